@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 comma := ,
 EXTRAS ?= dev$(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),$(comma)cuda12)
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint bench
 
 install: $(INSTALLED)
 
@@ -26,3 +26,11 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# PyTorch is installed only here. Choose among the benchmarks with, say, ONLY="regularizer favoritism".
+bench: .venv/.bench-installed
+	$(BIN)/python benchmarks $(ONLY)
+
+.venv/.bench-installed: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS),bench]'
+	touch $@

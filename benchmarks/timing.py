@@ -1,0 +1,117 @@
+"""What the benchmarks share: fair timing, the hardware's name, and the last line of JSON.
+
+Neither JAX nor PyTorch is imported until it is asked for, so that loader workers start without them.
+"""
+
+import contextlib
+import importlib
+import json
+import os
+import platform
+import re
+import sys
+import time
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+Name = TypeVar("Name", bound=Hashable)
+
+# JAX would otherwise take three quarters of a GPU that PyTorch has to share. It reads this on first using a device.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def require_torch() -> ModuleType:
+    """Returns PyTorch, or exits with status 2 and says how to install it."""
+    try:
+        return importlib.import_module("torch")
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        print("This benchmark's peer needs PyTorch. Run `make bench`, or `pip install '.[bench]'`.", file=sys.stderr)
+        sys.exit(2)
+
+
+def on_gpu() -> bool:
+    import jax
+
+    return jax.default_backend() == "gpu"
+
+
+def torch_device() -> str:
+    """Returns PyTorch's name for the kind of device that JAX uses. A GPU is never set against a CPU."""
+    if on_gpu() and not require_torch().cuda.is_available():
+        sys.exit("JAX sees a GPU and PyTorch does not. Install PyTorch's CUDA build, or set JAX_PLATFORMS=cpu.")
+    return "cuda" if on_gpu() else "cpu"
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def hardware() -> str:
+    """Returns the processor's name and the usable cores, after the GPU's name if JAX has one."""
+    import jax
+
+    processor = platform.processor() or platform.machine()
+    with contextlib.suppress(OSError):
+        if named := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            processor = named[1]
+    host = f"{cores()} cores of {processor}"
+    return f"{jax.devices()[0].device_kind}, {host}" if on_gpu() else host
+
+
+def wait_for(result: Any) -> None:
+    """Returns once the JAX arrays in `result`, and all that PyTorch has queued on a GPU, are computed."""
+    if jax := sys.modules.get("jax"):
+        jax.block_until_ready(result)
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
+def seconds_a_call(work: Callable[[], Any], calls: int = 1) -> float:
+    """Times `calls` calls in a row. Only the last result is awaited, so that dispatch runs ahead as in training."""
+    start = time.perf_counter()
+    for _ in range(calls):
+        result = work()
+    wait_for(result)
+    return (time.perf_counter() - start) / calls
+
+
+def interleaved(
+    works: Mapping[Name, Callable[[], Any]], *, rounds: int, calls: int = 1, warm_up: int = 2
+) -> dict[Name, np.ndarray]:
+    """Returns each work's seconds a call in every round, after `warm_up` untimed calls of each.
+
+    The works take turns, and every other round runs backwards, so that a machine that drifts favours none of them.
+    A work returns the JAX arrays that are to be awaited.
+    """
+    for work in works.values():
+        for _ in range(warm_up):
+            wait_for(work())
+    times = {name: np.empty(rounds) for name in works}
+    for turn in range(rounds):
+        for name in list(works)[:: -1 if turn % 2 else 1]:
+            times[name][turn] = seconds_a_call(works[name], calls)
+    return times
+
+
+def medians(times: Mapping[Name, np.ndarray]) -> dict[Name, float]:
+    return {name: float(np.median(rounds)) for name, rounds in times.items()}
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(name): _rounded(item) for name, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_rounded(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return float(f"{value:.5g}") if isinstance(value, float) else value
+
+
+def report(ratio: float, **figures: Any) -> None:
+    """Prints a benchmark's last line. A `ratio` above 1 is in our favour."""
+    print(json.dumps(_rounded({"ratio": ratio, **figures, "hardware": hardware()})), flush=True)
