@@ -36,8 +36,33 @@ class Batch:
     unreadable: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
+@dataclasses.dataclass(frozen=True)
+class Part:
+    """The rows of every batch that one host reads: run number `index` of `count` equal runs."""
+
+    index: int = 0
+    count: int = 1
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.index < self.count:
+            raise ValueError(f"There is no part {self.index} among {self.count}.")
+
+    def of(self, whole: np.ndarray) -> np.ndarray:
+        """Returns this part's rows of an array of the whole batch."""
+        size, left_over = divmod(len(whole), self.count)
+        if left_over:
+            raise ValueError(f"A batch of {len(whole)} cannot be cut into {self.count} equal parts.")
+        return whole[self.index * size : (self.index + 1) * size]
+
+
+WHOLE = Part()
+
+
 class Feed(Protocol):
-    """The training batches. It is called from several threads, and pickled for worker processes."""
+    """The training batches. It is called from several threads, and pickled for worker processes.
+
+    If `__call__` also takes `part`, a `Part`, it returns only those rows. Otherwise every host makes the whole batch.
+    """
 
     @property
     def steps_per_epoch(self) -> int: ...

@@ -6,7 +6,7 @@ import logging
 import numpy as np
 
 from fairjax.data.dataset import Dataset
-from fairjax.data.experiment import Batch
+from fairjax.data.experiment import WHOLE, Batch, Part
 from fairjax.data.images import UnreadableImage
 from fairjax.errors import InputError
 
@@ -40,9 +40,10 @@ class ShuffledFeed:
         order = _epoch_order(len(self.dataset), self.seed, epoch)
         return order.take(np.arange(self.batch_size) + position * self.batch_size, mode="wrap")
 
-    def __call__(self, step: int) -> Batch:
+    def __call__(self, step: int, part: Part = WHOLE) -> Batch:
         unreadable: dict[str, str] = {}
-        indices, images = zip(*(self._read(index, unreadable) for index in self.indices(step).tolist()), strict=True)
+        wanted = part.of(self.indices(step)).tolist()
+        indices, images = zip(*(self._read(index, unreadable) for index in wanted), strict=True)
         index = np.asarray(indices, np.int32)
         fields = {name: values[index] for name, values in self.dataset.fields.items()}
         return Batch({"image": np.stack(images), "index": index, **fields}, unreadable)

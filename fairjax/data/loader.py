@@ -1,18 +1,19 @@
 """Grain pipelines that read batches ahead of their use: a feed's for training, a data set's in order."""
 
 import contextlib
+import inspect
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 import grain
 import numpy as np
 from tqdm import tqdm
 
 from fairjax.data.dataset import Dataset
-from fairjax.data.experiment import Batch, Feed
+from fairjax.data.experiment import WHOLE, Batch, Feed, Part
 from fairjax.data.images import UnreadableImage
 from fairjax.data.unreadable import UnreadableTally
 from fairjax.errors import RunError
@@ -30,10 +31,21 @@ def _start_worker(index: int, count: int) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def training_batches(feed: Feed, steps: range, *, threads: int, workers: int) -> Generator[Batch, None, None]:
-    """Yields the batch of each step, read by `threads` threads in this process or in each of `workers` others."""
+def _read_part(feed: Callable[..., Batch], step: int, part: Part) -> Batch:
+    if part == WHOLE:
+        return feed(step)
+    if "part" in inspect.signature(feed).parameters:
+        return feed(step, part=part)
+    batch = feed(step)
+    return Batch({name: part.of(values) for name, values in batch.arrays.items()}, batch.unreadable)
+
+
+def training_batches(
+    feed: Feed, steps: range, *, threads: int, workers: int, part: Part = WHOLE
+) -> Generator[Batch, None, None]:
+    """Yields `part` of each step's batch, read by `threads` threads in this process or in each of `workers` others."""
     # Workers pass arrays through shared memory only where they find them in plain containers.
-    batches = grain.MapDataset.range(steps.start, steps.stop).map(lambda step: vars(feed(step)))
+    batches = grain.MapDataset.range(steps.start, steps.stop).map(lambda step: vars(_read_part(feed, step, part)))
     pipeline = batches.to_iter_dataset(grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads))
     if workers:
         options = grain.MultiprocessingOptions(num_workers=workers, per_worker_buffer_size=2)
@@ -51,17 +63,18 @@ def training_batches(feed: Feed, steps: range, *, threads: int, workers: int) ->
             ) from error
 
 
-def ordered_batches(dataset: Dataset, batch_size: int) -> Iterator[Batch]:
-    """Yields every example once, in order, in batches of one size.
+def ordered_batches(dataset: Dataset, batch_size: int, *, part: Part = WHOLE) -> Iterator[Batch]:
+    """Yields every example once, in order, in batches of one size, or `part` of each such batch.
 
     The array `valid` is false for unreadable images and for the padding of the last batch.
     """
 
     def read(start: int) -> Batch:
-        index = np.minimum(np.arange(start, start + batch_size, dtype=np.int32), len(dataset) - 1)
-        images, valid = np.zeros((batch_size, *dataset.frame.shape), np.uint8), np.zeros(batch_size, bool)
+        wanted = part.of(np.arange(start, start + batch_size, dtype=np.int32))
+        index = np.minimum(wanted, len(dataset) - 1)
+        images, valid = np.zeros((len(index), *dataset.frame.shape), np.uint8), np.zeros(len(index), bool)
         unreadable = {}
-        for row, example in enumerate(range(start, min(start + batch_size, len(dataset)))):
+        for row, example in enumerate(wanted[wanted < len(dataset)].tolist()):
             try:
                 images[row], valid[row] = dataset.image(example), True
             except UnreadableImage as error:

@@ -5,6 +5,8 @@ import functools
 import numpy as np
 from scipy import fft
 
+from fairjax.data.experiment import WHOLE, Part
+
 SIZE = 64
 _CELLS = 8
 _OFFSETS = np.minimum(np.arange(SIZE), SIZE - np.arange(SIZE))
@@ -39,9 +41,9 @@ def draw_codes(random: np.random.Generator, count: int) -> np.ndarray:
     return random.integers(0, 2, (count, _CELLS, _CELLS))
 
 
-def draw_imprints(random: np.random.Generator, count: int) -> np.ndarray:
-    """Returns smooth displacement fields [count, 2, 64, 64], in pixels."""
-    return 0.7 * _riesz(random.standard_normal((count, 2, SIZE, SIZE), np.float32), 1.0)
+def draw_imprints(random: np.random.Generator, count: int, part: Part = WHOLE) -> np.ndarray:
+    """Returns `part` of some smooth displacement fields [count, 2, 64, 64], in pixels."""
+    return 0.7 * _riesz(part.of(random.standard_normal((count, 2, SIZE, SIZE), np.float32)), 1.0)
 
 
 def render(codes: np.ndarray) -> np.ndarray:
@@ -69,15 +71,17 @@ def _displace(images: np.ndarray, imprints: np.ndarray) -> np.ndarray:
 
 
 def engrave(
-    random: np.random.Generator, rendered: np.ndarray, imprints: np.ndarray, noise: str = "gaussian"
+    random: np.random.Generator, rendered: np.ndarray, imprints: np.ndarray, noise: str = "gaussian", part: Part = WHOLE
 ) -> np.ndarray:
     """Returns each rendered code under its imprint, as uint8 [images, 64, 64, 1].
 
     Each gets fresh pixel noise with a deviation of 0.05, `gaussian` or `uniform`, which all its views then share.
+    Where the images are a `part` of a batch, they get the noise that they would have in the whole.
     """
+    whole = (len(rendered) * part.count, SIZE, SIZE)
     if noise == "uniform":
-        grain = (random.random(rendered.shape, np.float32) - 0.5) * 12**0.5
+        grain = (random.random(whole, np.float32) - 0.5) * 12**0.5
     else:
-        grain = random.standard_normal(rendered.shape, np.float32)
-    images = _stretch(_displace(rendered, imprints)) + 0.05 * grain
+        grain = random.standard_normal(whole, np.float32)
+    images = _stretch(_displace(rendered, imprints)) + 0.05 * part.of(grain)
     return np.round(255 * np.clip(images, 0, 1)).astype(np.uint8)[..., None]

@@ -11,7 +11,7 @@ from fairjax.data.biased import engraver
 from fairjax.data.biased.tasks import Gallery, RetrievalTask
 from fairjax.data.biased.views import EngravingViews
 from fairjax.data.dataset import digest
-from fairjax.data.experiment import Batch, Data
+from fairjax.data.experiment import WHOLE, Batch, Data, Part
 from fairjax.data.images import Frame, Preprocessing
 from fairjax.errors import InputError, check_choice, check_range
 
@@ -35,12 +35,14 @@ class EngravingFeed:
     noise: str
     seed: int
 
-    def __call__(self, step: int) -> Batch:
+    def __call__(self, step: int, part: Part = WHOLE) -> Batch:
         random = np.random.default_rng([_STREAMS["train"], self.seed, step])
-        index = np.arange(self.batch_size, dtype=np.int32)
+        index = part.of(np.arange(self.batch_size, dtype=np.int32))
         group = index // self.per_code
-        rendered = engraver.render(engraver.draw_codes(random, group[-1] + 1))
-        images = engraver.engrave(random, rendered[group], engraver.draw_imprints(random, len(index)), self.noise)
+        codes = engraver.draw_codes(random, -(-self.batch_size // self.per_code))
+        rendered = engraver.render(codes[group[0] : group[-1] + 1])[group - group[0]]
+        imprints = engraver.draw_imprints(random, self.batch_size, part)
+        images = engraver.engrave(random, rendered, imprints, self.noise, part)
         motion = np.interp(step, [0, self.ramp_steps], [_FIRST_MOTION, 1]) if self.ramp_steps else 1
         images = np.concatenate([images, np.full_like(images, round(255 * motion))], axis=-1)
         return Batch({"image": images, "index": index, "group": group[:, None]})
