@@ -1,14 +1,16 @@
 """Sources of images, and data sets: rows of a source with their fields."""
 
+import contextlib
 import dataclasses
 import hashlib
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from PIL import Image
 
-from fairjax.data.images import Frame
+from fairjax.data.images import Frame, UnreadableImage, decode
+from fairjax.data.jpeg import decode_plain
 
 
 def digest(*parts: object) -> str:
@@ -16,8 +18,8 @@ def digest(*parts: object) -> str:
     state = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
-            part = part.tolist() if part.dtype.kind in "OT" else part.tobytes()
-        state.update(hashlib.sha256(part if isinstance(part, bytes) else repr(part).encode()).digest())
+            part = part.tolist() if part.dtype.kind in "OT" else part.ravel().view(np.uint8).data
+        state.update(hashlib.sha256(part if isinstance(part, bytes | memoryview) else repr(part).encode()).digest())
     return state.hexdigest()[:32]
 
 
@@ -34,6 +36,14 @@ class Source(Protocol):
 
     def fingerprint(self) -> str:
         """Returns a hash that changes with the images but not with where they are stored."""
+
+
+@runtime_checkable
+class EncodedImages(Protocol):
+    """A source that can hand over its images undecoded, so that they are decoded straight into a batch."""
+
+    def encoded(self, indices: np.ndarray) -> Iterable[bytes]:
+        """Gives each image's file, or no bytes for one that is left to `read`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,10 +89,31 @@ class Dataset:
         """Returns the framed image, or raises `UnreadableImage`."""
         return self.frame(self.source.read(int(self.rows[index])))
 
+    def read_into(self, images: Sequence[np.ndarray], indices: np.ndarray) -> dict[int, str]:
+        """Fills `images` with the framed examples. Returns the cause, by position, of each that cannot be read."""
+        causes = {}
+        files: Iterable[bytes] = [b""] * len(images)
+        if self.frame.channels == 3 and self.frame.crop == 1 and isinstance(self.source, EncodedImages):
+            files = self.source.encoded(self.rows[indices])
+        for position, (pixels, file) in enumerate(zip(images, files, strict=True)):
+            if not decode_plain(file, pixels):
+                try:
+                    pixels[:] = self._framed(int(indices[position]), file)
+                except UnreadableImage as error:
+                    causes[position] = str(error)
+        return causes
+
+    def _framed(self, index: int, file: bytes) -> np.ndarray:
+        if file:
+            with contextlib.suppress(UnreadableImage):  # The source's own message says where the damage lies.
+                return self.frame(decode(file))
+        return self.image(index)
+
     def take(self, selection: np.ndarray) -> "Dataset":
         """Returns the examples that a mask or an array of indices selects."""
         fields = {name: values[selection] for name, values in self.fields.items()}
         return dataclasses.replace(self, rows=self.rows[selection], fields=fields)
 
     def fingerprint(self) -> str:
-        return digest(self.source.fingerprint(), self.rows, *(self.fields[name] for name in sorted(self.fields)))
+        rows = self.rows.astype(np.int64, copy=False)
+        return digest(self.source.fingerprint(), rows, *(self.fields[name] for name in sorted(self.fields)))

@@ -1,6 +1,7 @@
 """What a config's `data` section builds: all that the trainer and the evaluators read."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol, Self
 
@@ -69,6 +70,16 @@ class Feed(Protocol):
 
     def __call__(self, step: int) -> Batch:
         """Returns the batch of a step, counted from 0: a pure function of the seed and the step."""
+
+
+def read_part(feed: Callable[..., Batch], part: Part, step: int) -> Batch:
+    """Returns `part` of a step's batch, whether or not the feed knows of parts."""
+    if part == WHOLE:
+        return feed(step)
+    if "part" in inspect.signature(feed).parameters:
+        return feed(step, part=part)
+    batch = feed(step)
+    return Batch({name: part.of(values) for name, values in batch.arrays.items()}, batch.unreadable)
 
 
 class Task(Protocol):

@@ -1,22 +1,16 @@
 """Shuffled training batches that are a pure function of the seed and the step."""
 
-import functools
 import logging
 
 import numpy as np
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.experiment import WHOLE, Batch, Part
-from fairjax.data.images import UnreadableImage
+from fairjax.data.shuffling import shuffled
 from fairjax.errors import InputError
 
 _logger = logging.getLogger(__name__)
 _REPLACEMENT_TRIES = 100
-
-
-@functools.lru_cache(maxsize=3)  # Prefetching straddles the end of an epoch.
-def _epoch_order(size: int, seed: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch]).permutation(size)
 
 
 class ShuffledFeed:
@@ -37,28 +31,39 @@ class ShuffledFeed:
     def indices(self, step: int) -> np.ndarray:
         """Returns the examples of a step. Override this to sample another way."""
         epoch, position = divmod(step, self.steps_per_epoch)
-        order = _epoch_order(len(self.dataset), self.seed, epoch)
-        return order.take(np.arange(self.batch_size) + position * self.batch_size, mode="wrap")
+        positions = (np.arange(self.batch_size) + position * self.batch_size) % len(self.dataset)
+        return shuffled(positions, size=len(self.dataset), seed=self.seed, epoch=epoch)
 
     def __call__(self, step: int, part: Part = WHOLE) -> Batch:
+        index = part.of(self.indices(step)).astype(np.int32)
+        images = np.empty((len(index), *self.dataset.frame.shape), np.uint8)
         unreadable: dict[str, str] = {}
-        wanted = part.of(self.indices(step)).tolist()
-        indices, images = zip(*(self._read(index, unreadable) for index in wanted), strict=True)
-        index = np.asarray(indices, np.int32)
+        for row, cause in self._read(images, index).items():
+            unreadable[self.dataset.name(index[row])] = cause
+            index[row] = self._replace(int(index[row]), images[row], unreadable)
         fields = {name: values[index] for name, values in self.dataset.fields.items()}
-        return Batch({"image": np.stack(images), "index": index, **fields}, unreadable)
+        return Batch({"image": images, "index": index, **fields}, unreadable)
 
-    def _read(self, wanted: int, unreadable: dict[str, str]) -> tuple[int, np.ndarray]:
-        index = wanted
+    def _read(self, images: np.ndarray, index: np.ndarray) -> dict[int, str]:
+        """Fills `images`, and returns the cause, by row, of each that cannot be read."""
+        fresh = []
+        for row, example in enumerate(index.tolist()):
+            if example in self._cache:
+                images[row] = self._cache[example]
+            else:
+                fresh.append(row)
+        failures = self.dataset.read_into([images[row] for row in fresh], index[fresh])
+        causes = {fresh[position]: cause for position, cause in failures.items()}
+        for row in np.flatnonzero(index < self._cached_below).tolist():
+            if row not in causes and index[row] not in self._cache:
+                self._cache[int(index[row])] = images[row].copy()
+        return causes
+
+    def _replace(self, wanted: int, image: np.ndarray, unreadable: dict[str, str]) -> int:
         for attempt in range(_REPLACEMENT_TRIES):
-            try:
-                if index >= self._cached_below:
-                    return index, self.dataset.image(index)
-                if index not in self._cache:
-                    self._cache[index] = self.dataset.image(index)
-                return index, self._cache[index]
-            except UnreadableImage as error:
-                unreadable[self.dataset.name(index)] = str(error)
-                index = int(np.random.default_rng([self.seed, wanted, attempt, 1]).integers(len(self.dataset)))
+            index = int(np.random.default_rng([self.seed, wanted, attempt, 1]).integers(len(self.dataset)))
+            if not (causes := self._read(image[None], np.array([index]))):
+                return index
+            unreadable[self.dataset.name(index)] = causes[0]
         name, cause = next(iter(unreadable.items()))
         raise InputError(f"Hardly any training image can be read. The first is {name}: {cause}.")

@@ -21,6 +21,7 @@ _logger = logging.getLogger(__name__)
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
 HASHED_FILES = 20_000
 _HASHED_BYTES = 1 << 16
+_MAX_READ_AHEAD_BYTES = 1 << 18
 
 
 def existing_folder(field: str, path: str) -> Path:
@@ -120,6 +121,16 @@ class FolderSource:
 
     def read(self, index: int) -> Image.Image:
         return decode(self.root / self.paths[index])
+
+    def encoded(self, indices: np.ndarray) -> Iterator[bytes]:
+        for index in indices.tolist():
+            try:
+                with open(os.path.join(self.root, self.paths[index]), "rb", buffering=0) as file:
+                    size = os.fstat(file.fileno()).st_size
+                    content = file.read(size) if size <= _MAX_READ_AHEAD_BYTES else b""
+            except OSError:
+                content = b""
+            yield content
 
     def fingerprint(self) -> str:
         """Hashes every name and size, and the first 64 KiB of up to 20,000 files spread evenly over the set."""

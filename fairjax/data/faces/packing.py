@@ -87,7 +87,9 @@ def write_pack(folder: Path, people: People, frame: Frame, *, lossless: bool, ma
     check_destination(folder)
     shards = np.array_split(np.arange(len(people)), min(-(-len(people) // SHARD_IMAGES), MAX_SHARDS))
     encoding = _PNG if lossless else _JPEG
-    source = digest(people.source.fingerprint(), people.rows, people.labels, people.names, people.groups)
+    source = digest(
+        people.source.fingerprint(), people.rows.astype(np.int64), people.labels, people.names, people.groups
+    )
     manifest = {"images": source, **dataclasses.asdict(frame), "encoding": encoding["format"], "shards": len(shards)}
     tally = UnreadableTally(len(people), max_unreadable, setting="--max-unreadable")
     try:

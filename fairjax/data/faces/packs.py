@@ -5,6 +5,7 @@
 
 import dataclasses
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +50,8 @@ class PackSource:
     def name(self, index: int) -> str:
         return self._names[index]
 
-    def read(self, index: int) -> Image.Image:
-        shard = int(np.searchsorted(self._ends, index, side="right"))
-        record = int(index - self._ends[shard] + self._counts[shard])
+    def _stored(self, index: int) -> bytes:
+        shard, record = self._place(index)
         try:
             with self._opening:
                 if (reader := self._readers.get(shard)) is None:
@@ -59,9 +59,27 @@ class PackSource:
                     reader = self._readers[shard] = ArrayRecordReader(
                         path, _RANDOM_ACCESS, file_reader_buffer_size=2**15
                     )
-            return decode(reader.read([record])[0])
-        except (RuntimeError, IndexError, UnreadableImage) as error:
+            return reader.read([record])[0]
+        except (RuntimeError, IndexError) as error:
             self._readers.pop(shard, None)  # A reader that has failed may refuse sound records too.
+            raise UnreadableImage(str(error)) from error
+
+    def encoded(self, indices: np.ndarray) -> Iterator[bytes]:
+        for index in indices.tolist():
+            try:
+                yield self._stored(index)
+            except UnreadableImage:
+                yield b""
+
+    def _place(self, index: int) -> tuple[int, int]:
+        shard = int(np.searchsorted(self._ends, index, side="right"))
+        return shard, int(index - self._ends[shard] + self._counts[shard])
+
+    def read(self, index: int) -> Image.Image:
+        try:
+            return decode(self._stored(index))
+        except UnreadableImage as error:
+            shard, record = self._place(index)
             raise UnreadableImage(f"as record {record} of {shard_path(self._folder, shard)}, {error}") from error
 
     def fingerprint(self) -> str:

@@ -10,6 +10,13 @@ from fairjax.data.dataset import Source
 from fairjax.data.folders import FolderSource, composed, list_images
 
 
+def renumbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the distinct labels and each label's place among them, in a quarter of the memory of `np.unique`."""
+    present = np.zeros(labels.max(initial=0) + 1, bool)
+    present[labels] = True
+    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[labels]
+
+
 @dataclasses.dataclass(frozen=True)
 class People:
     """Some images of a source, each with its person.
@@ -51,9 +58,9 @@ class People:
 
     def take(self, selection: np.ndarray) -> "People":
         """Returns the selected images, with the people who remain numbered from 0 without gaps."""
-        present, labels = np.unique(self.labels[selection], return_inverse=True)
+        present, labels = renumbered(self.labels[selection])
         groups = None if self.groups is None else self.groups[present]
-        return People(self.source, self.rows[selection], labels.astype(np.int32), self.names[present], groups)
+        return People(self.source, self.rows[selection], labels, self.names[present], groups)
 
 
 def people_in_folders(root: Path, *, depth: int = 1) -> People:
@@ -82,10 +89,13 @@ def validation_mask(labels: np.ndarray, *, share: float, seed: int) -> np.ndarra
 
     Each person's count is rounded up or down at random, so that the share also holds over people with few images.
     """
+    marked = np.zeros(len(labels), bool)
+    if not share:
+        return marked
     random = np.random.default_rng([seed, 1])
     counts = np.bincount(labels)
-    wanted = np.minimum(np.floor(np.round(share * counts, 9) + random.random(len(counts))), counts - 1)
+    wanted = np.floor(np.round(share * counts, 9) + random.random(len(counts))).astype(int)
+    wanted = np.minimum(wanted, np.maximum(counts - 1, 0))
     order = np.lexsort((random.random(len(labels)), labels))
-    rank = np.empty(len(labels), np.int64)
-    rank[order] = np.arange(len(labels)) - (np.cumsum(counts) - counts)[labels[order]]
-    return rank < wanted[labels]
+    marked[order] = np.repeat(np.tile([True, False], len(counts)), np.stack([wanted, counts - wanted], axis=1).ravel())
+    return marked

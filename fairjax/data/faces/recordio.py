@@ -15,7 +15,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from fairjax.data.dataset import digest
-from fairjax.data.faces.people import People
+from fairjax.data.faces.people import People, renumbered
 from fairjax.data.images import UnreadableImage, decode
 from fairjax.errors import InputError
 from fairjax.tables import read_lines, read_table
@@ -26,6 +26,7 @@ MAX_LABEL = 2**24  # Labels are float32, which cannot tell larger whole numbers 
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 _LENGTH_BITS = 29
 _CHUNK_HEAD = struct.Struct("<4sI")
+_RECORD_START = struct.Struct("<4sII")
 # A chunk's head, then a payload's. `label` counts only if `label_count` is 0; otherwise that many labels follow.
 _HEADS = np.dtype(
     {
@@ -36,6 +37,7 @@ _HEADS = np.dtype(
 _PAYLOAD_HEAD_BYTES = 24
 _RECORDS_AT_ONCE = 16_384
 _HASHED_RECORDS = 2_000
+_MAX_GUESSED_BYTES = 2**18
 
 
 class _Damage(Exception):
@@ -65,6 +67,17 @@ def _image_start(label_count: Any) -> Any:
     return _PAYLOAD_HEAD_BYTES + 4 * label_count
 
 
+def _read_image(descriptor: int, offset: int, likely_bytes: int = 0) -> bytes:
+    """Returns a record's image. If the record is whole and takes at most `likely_bytes`, that needs a single read."""
+    chunk = os.pread(descriptor, likely_bytes, offset) if likely_bytes else b""
+    if len(chunk) >= _RECORD_START.size:
+        magic, word, label_count = _RECORD_START.unpack_from(chunk)
+        if magic == MAGIC and _CHUNK_HEAD.size + word <= len(chunk):
+            return chunk[_CHUNK_HEAD.size + _image_start(label_count) : _CHUNK_HEAD.size + word]
+    payload, _ = read_record(descriptor, offset)
+    return payload[_image_start(int.from_bytes(payload[:4], "little")) :]
+
+
 def _named(path: Path, record: object, offset: int, damage: _Damage) -> InputError:
     return InputError(f"{path}, record {record}, offset {offset}: {damage}. Copy the file and its index again.")
 
@@ -86,11 +99,21 @@ def _checked_index(path: Path) -> np.ndarray:
     return numbers.astype(np.int64)
 
 
+def _ascending(values: np.ndarray) -> np.ndarray | slice:
+    """Returns what sorts `values`. They mostly are sorted, and then neither it nor its use takes any memory."""
+    return slice(None) if (values[:-1] <= values[1:]).all() else np.argsort(values)
+
+
+def _all_differ(values: np.ndarray) -> bool:
+    ordered = np.sort(values)
+    return bool((ordered[:-1] != ordered[1:]).all())
+
+
 def _read_index(path: Path) -> np.ndarray:
     """Returns the keys and the offsets. A sound index as MXNet writes it skips the far slower reader of tables."""
     with contextlib.suppress(ValueError, UserWarning), warnings.catch_warnings(action="error"):
         numbers = np.loadtxt(path, np.int64, comments=None, ndmin=2).T
-        if len(numbers) == 2 and numbers.min() >= 0 and np.diff(np.sort(numbers)).all():
+        if len(numbers) == 2 and numbers.min() >= 0 and all(map(_all_differ, numbers)):
             return numbers
     return _checked_index(path)
 
@@ -148,26 +171,26 @@ def _scan(path: Path, index: Path | None) -> _Records:
     size = path.stat().st_size
     with path.open("rb", buffering=0) as file:
         if index:
-            listed = _read_index(index)
-            keys, offsets = listed[:, np.argsort(listed[1])]
+            keys, offsets = _read_index(index)
+            in_file = _ascending(offsets)
+            keys, offsets = keys[in_file], offsets[in_file]
         else:
             offsets = _walk(path, file.fileno(), size)
             keys = np.arange(len(offsets))
-        heads, covered = np.empty(len(offsets), _HEADS), 0
+        labels, imageless, covered = np.empty(len(offsets), np.float32), np.empty(len(offsets), bool), 0
         starts = range(0, len(offsets), _RECORDS_AT_ONCE)
         for start in tqdm(starts, f"opening {path.name}", leave=False, disable=None, delay=2):
             rows = slice(start, start + _RECORDS_AT_ONCE)
-            heads[rows], span = _heads(path, file.fileno(), size, keys[rows], offsets[rows])
+            heads, span = _heads(path, file.fileno(), size, keys[rows], offsets[rows])
+            counts = heads["label_count"]
+            labels[rows] = np.where(counts > 0, heads["first_label"], heads["label"])
+            imageless[rows] = (counts > 0) & (heads["length"] == _image_start(counts))
             covered += span
+            if not index:
+                keys[rows] = heads["id"]
     if covered < size:
         _logger.warning(f"{index} lists only {covered:,} of the {size:,} bytes of {path.name}. The rest is not read.")
-    counts = heads["label_count"]
-    return _Records(
-        keys if index else heads["id"] if np.diff(np.sort(heads["id"])).all() else None,
-        offsets,
-        np.where(counts > 0, heads["first_label"], heads["label"]),
-        (counts > 0) & (heads["length"] == _image_start(counts)),
-    )
+    return _Records(keys if index or _all_differ(keys) else None, offsets, labels, imageless)
 
 
 def _is_image(records: _Records) -> np.ndarray:
@@ -184,10 +207,10 @@ def _is_image(records: _Records) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class RecordSource:
-    """The image records of a `.rec` file. Only their keys and offsets are held in memory."""
+    """The image records of a `.rec` file. Only their offsets are held in memory, and their keys if those have gaps."""
 
     path: Path
-    keys: np.ndarray
+    keys: np.ndarray | range
     offsets: np.ndarray
 
     def __len__(self) -> int:
@@ -198,8 +221,16 @@ class RecordSource:
 
     def _encoded(self, index: int) -> bytes:
         with open(self.path, "rb", buffering=0) as file:
-            payload, _ = read_record(file.fileno(), int(self.offsets[index]))
-        return payload[_image_start(int.from_bytes(payload[:4], "little")) :]
+            return _read_image(file.fileno(), int(self.offsets[index]))
+
+    def encoded(self, indices: np.ndarray) -> list[bytes]:
+        offsets, images = self.offsets[indices], []
+        gaps = self.offsets.take(indices + 1, mode="clip") - offsets  # Records mostly lie in the order of their keys.
+        gaps[(gaps < 0) | (gaps > _MAX_GUESSED_BYTES)] = 0
+        with contextlib.suppress(_Damage, OSError), open(self.path, "rb", buffering=0) as file:
+            for offset, gap in zip(offsets.tolist(), gaps.tolist(), strict=True):
+                images.append(_read_image(file.fileno(), offset, gap))
+        return images + [b""] * (len(indices) - len(images))
 
     def read(self, index: int) -> Image.Image:
         try:
@@ -210,7 +241,8 @@ class RecordSource:
     def fingerprint(self) -> str:
         """Hashes every key, and up to 2,000 images spread evenly over the file."""
         sampled = np.linspace(0, len(self) - 1, min(len(self), _HASHED_RECORDS)).round().astype(int)
-        return digest(self.keys, *map(self._encoded, sampled.tolist()))
+        keys = np.arange(self.keys.start, self.keys.stop) if isinstance(self.keys, range) else self.keys
+        return digest(keys, *map(self._encoded, sampled.tolist()))
 
 
 def _check_property(path: Path, people: People, highest_label: int) -> None:
@@ -224,8 +256,8 @@ def _check_property(path: Path, people: People, highest_label: int) -> None:
         )
 
 
-def people_in_records(path: Path) -> People:
-    """Reads a `.rec` file in either layout. A person's name is their label, and labels may have gaps."""
+def _images(path: Path) -> tuple[RecordSource, np.ndarray]:
+    """Returns the images in the order of their keys, and their labels as they are stored."""
     index = path.with_suffix(".idx")
     if not index.exists():
         _logger.info(f"There is no {index.name} beside {path}, so its records are found by walking through it.")
@@ -233,19 +265,26 @@ def people_in_records(path: Path) -> People:
         records = _scan(path, index if index.exists() else None)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    keys = np.arange(len(records.offsets)) if records.keys is None else records.keys.astype(np.int64)
-    rows = np.flatnonzero(_is_image(records))
-    if not len(rows):
+    if not (is_image := _is_image(records)).any():
         raise InputError(f"{path} holds no images.")
-    rows = rows[np.argsort(keys[rows])]
-    values = records.labels[rows]
-    for row in rows[~((values >= 0) & (values <= MAX_LABEL) & (values == np.floor(values)))]:
+    keys = np.flatnonzero(is_image) if records.keys is None else records.keys[is_image]
+    by_key = _ascending(keys)
+    keys = keys[by_key]
+    if (first := int(keys[0])) + len(keys) - 1 == keys[-1]:
+        keys = range(first, first + len(keys))
+    return RecordSource(path, keys, records.offsets[is_image][by_key]), records.labels[is_image][by_key]
+
+
+def people_in_records(path: Path) -> People:
+    """Reads a `.rec` file in either layout. A person's name is their label, and labels may have gaps."""
+    source, values = _images(path)
+    for row in np.flatnonzero(~((values >= 0) & (values <= MAX_LABEL) & (values == np.floor(values)))):
         raise InputError(
-            f"{path}, record {keys[row]}, offset {records.offsets[row]}: the label {records.labels[row]} is not an "
+            f"{path}, record {source.keys[row]}, offset {source.offsets[row]}: the label {values[row]} is not an "
             f"identity. It must be a whole number from 0 to {MAX_LABEL:,}."
         )
-    distinct, labels = np.unique(values.astype(np.int64), return_inverse=True)
-    source = RecordSource(path, keys[rows], records.offsets[rows])
-    people = People(source, np.arange(len(rows)), labels.astype(np.int32), np.array(list(map(str, distinct))))
+    distinct, labels = renumbered(values.astype(np.int32))
+    names = distinct.astype(f"U{len(str(distinct[-1]))}")
+    people = People(source, np.arange(len(source), dtype=np.int32), labels, names)
     _check_property(path.with_name("property"), people, int(distinct[-1]))
     return people

@@ -1,0 +1,148 @@
+"""Processes that read batches for this one.
+
+Grain's own each import JAX, hold a copy of the index, and send every batch through fresh shared memory that a single
+thread has to copy. These start without JAX, share one index, and are read from by as many threads as they run.
+"""
+
+import contextlib
+import itertools
+import mmap
+import multiprocessing
+import os
+import pickle
+import queue
+import signal
+import socket
+import struct
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO
+
+import cloudpickle
+import numpy as np
+
+from fairjax.data.experiment import Batch
+from fairjax.errors import RunError
+
+_LENGTH = struct.Struct("<Q")
+_ALIGNMENT = 64
+
+
+def _pickled(value: object) -> tuple[bytes, list[memoryview]]:
+    """Returns a pickle without the contents of its arrays, and views of those."""
+    buffers: list[pickle.PickleBuffer] = []
+    return cloudpickle.dumps(value, 5, buffers.append), [buffer.raw() for buffer in buffers]
+
+
+def _send(line: socket.socket, value: object) -> None:
+    outline, arrays = _pickled(value)
+    head = pickle.dumps((outline, [len(array) for array in arrays]))
+    line.sendall(_LENGTH.pack(len(head)) + head)
+    for array in filter(len, arrays):
+        line.sendall(array)
+
+
+def _receive_bytes(line: socket.socket, count: int) -> memoryview:
+    rest = whole = np.empty(count, np.uint8).data
+    while len(rest):
+        if not (received := line.recv_into(rest, len(rest), socket.MSG_WAITALL)):
+            raise ConnectionResetError
+        rest = rest[received:]
+    return whole
+
+
+def _receive(line: socket.socket) -> Any:
+    (length,) = _LENGTH.unpack(_receive_bytes(line, _LENGTH.size))
+    outline, sizes = pickle.loads(_receive_bytes(line, length))
+    return pickle.loads(outline, buffers=[_receive_bytes(line, size) for size in sizes])
+
+
+def _stored(value: object) -> BinaryIO:
+    """Returns a nameless file from which `_mapped` makes the value. Nothing is left of it, however a run ends."""
+    file = open(os.memfd_create("feed"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()  # noqa: SIM115
+    (outline, arrays), spans = _pickled(value), []
+    for array in arrays:
+        spans.append(slice(start := file.tell(), start + file.write(array)))
+        file.write(bytes(-file.tell() % _ALIGNMENT))
+    end = file.tell()
+    file.write(pickle.dumps((outline, spans)) + _LENGTH.pack(end))
+    file.flush()
+    return file
+
+
+def _mapped(descriptor: int) -> Any:
+    content = memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_COPY))
+    (end,) = _LENGTH.unpack(content[-_LENGTH.size :])
+    outline, spans = pickle.loads(content[end:])
+    return pickle.loads(outline, buffers=[content[span] for span in spans])
+
+
+def _answer(read: Callable[[int], Batch], line: socket.socket) -> None:
+    with line, contextlib.suppress(ConnectionError):  # The trainer has gone.
+        while True:
+            step = _receive(line)
+            try:
+                _send(line, read(step))
+            except Exception as error:
+                error.add_note(f"In a loader worker:\n{traceback.format_exc()}")
+                _send(line, error)
+
+
+def _work(lines: Sequence[socket.socket]) -> None:
+    # Ctrl-C reaches the whole process group, and it is the trainer's to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    read = _mapped(socket.recv_fds(lines[0], 1, 1)[1][0])
+    threads = [threading.Thread(target=_answer, args=(read, line)) for line in lines]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+@contextlib.contextmanager
+def _worker(stored: BinaryIO, threads: int) -> Iterator[Sequence[socket.socket]]:
+    """Starts a process, and gives a line to each of its threads."""
+    ours, theirs = zip(*(socket.socketpair() for _ in range(threads)), strict=True)
+    socket.send_fds(ours[0], [b"\0"], [stored.fileno()])
+    process = multiprocessing.get_context("spawn").Process(target=_work, args=(theirs,), daemon=True)
+    process.start()
+    for line in theirs:
+        line.close()
+    try:
+        yield ours
+    finally:
+        process.kill()
+        process.join()
+        for line in ours:
+            line.close()
+
+
+@contextlib.contextmanager
+def in_workers(read: Callable[[int], Batch], *, workers: int, threads: int) -> Iterator[Callable[[int], Batch]]:
+    """Gives a function like `read` that runs in other processes, for `workers` × `threads` callers at a time."""
+    idle: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
+
+    def read_there(step: int) -> Batch:
+        line = idle.get()
+        try:
+            _send(line, step)
+            answer = _receive(line)
+        except OSError as error:
+            raise RunError(
+                "A loader worker died. The system may have killed it for want of memory. "
+                "Run the same command to resume, perhaps with fewer data.workers."
+            ) from error
+        finally:
+            idle.put(line)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    with contextlib.ExitStack() as cleanup:
+        with _stored(read) as stored:
+            lines = [cleanup.enter_context(_worker(stored, threads)) for _ in range(workers)]
+        for line in itertools.chain(*zip(*lines, strict=True)):  # Every worker's first thread, then its second.
+            idle.put(line)
+        yield read_there
