@@ -19,7 +19,7 @@ MAX_GENUINE_PAIRS = 50_000_000
 _ROWS_AT_ONCE = 4096
 
 
-def _unit_rows(embeddings: ArrayLike) -> np.ndarray:
+def unit_rows(embeddings: ArrayLike) -> np.ndarray:
     """Returns float32 rows of length 1. A row with no direction becomes NaN."""
     raw = np.asarray(embeddings)
     if raw.ndim != 2 or 0 in raw.shape or not np.can_cast(raw.dtype, np.float64):
@@ -32,7 +32,7 @@ def _unit_rows(embeddings: ArrayLike) -> np.ndarray:
     return unit
 
 
-def _per_image(what: str, values: ArrayLike, count: int) -> np.ndarray:
+def per_image(what: str, values: ArrayLike, count: int) -> np.ndarray:
     array = np.asarray(values)
     if array.shape not in ((count,), (count, 1)):
         raise InputError(f"There are {count:,} embeddings, but {what!r} has shape {array.shape}. Give one value each.")
@@ -88,9 +88,9 @@ def audit_embeddings(
     check_choice("The rule", rule, RULES)
     if pairs is None and np.ndim(embeddings) and (count := np.shape(embeddings)[0]) > MAX_EMBEDDINGS:
         raise InputError(f"{count:,} embeddings are past the limit of {MAX_EMBEDDINGS:,} for all pairs. Use a sample.")
-    unit = _unit_rows(embeddings)
-    columns = {name: _per_image(name, values, len(unit)) for name, values in (attributes or {}).items()}
-    people = None if identity is None else as_names(_per_image("identity", identity, len(unit)))
+    unit = unit_rows(embeddings)
+    columns = {name: per_image(name, values, len(unit)) for name, values in (attributes or {}).items()}
+    people = None if identity is None else as_names(per_image("identity", identity, len(unit)))
     if pairs is not None:
         listed = np.asarray(pairs)
         scores = _cosines(unit, listed)

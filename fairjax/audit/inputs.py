@@ -1,11 +1,12 @@
 """Reads the files that `fairjax audit` takes into the arguments of `audit_scores` and `audit_embeddings`."""
 
+import contextlib
 import dataclasses
 import logging
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -176,24 +177,57 @@ def _read_array(path: Path, archive: zipfile.ZipFile, name: str) -> np.ndarray:
         return np.lib.format.read_array(file)
 
 
-def _embedding_arguments(path: Path, archive: zipfile.ZipFile, selection: Selection) -> dict[str, Any]:
-    present = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-    by_key = {column_key(name): name for name in present}
+@dataclasses.dataclass(frozen=True)
+class Arrays:
+    """An open .npz file. `renamed` is as in `Selection`."""
 
-    def array(role: str) -> np.ndarray:
-        name = selection.renamed.get(role, role)
+    path: Path
+    archive: zipfile.ZipFile
+    renamed: Mapping[str, str]
+
+    @property
+    def names(self) -> list[str]:
+        return [name.removesuffix(".npy") for name in self.archive.namelist() if name.endswith(".npy")]
+
+    def find(self, role: str) -> str:
+        """Returns the file's own name for an array."""
+        name, by_key = self.renamed.get(role, role), {column_key(name): name for name in self.names}
         if column_key(name) not in by_key:
             advice = f" Name it with --columns={role}=NAME." * (role in ARRAY_ROLES)
-            raise InputError(f"{path} has no array {name!r}.{advice} {describe_choices(name, present)}")
-        return _read_array(path, archive, name if name in present else by_key[column_key(name)])
+            raise InputError(f"{self.path} has no array {name!r}.{advice} {describe_choices(name, self.names)}")
+        return name if name in self.names else by_key[column_key(name)]
+
+    def read(self, role: str) -> np.ndarray:
+        return _read_array(self.path, self.archive, self.find(role))
+
+
+@contextlib.contextmanager
+def open_arrays(path: Path, renamed: Mapping[str, str] = {}, *, version: int = 1) -> Iterator[Arrays]:
+    """Opens an .npz file. Any failure to read it, within the block too, becomes an `InputError`."""
+    for role in renamed:
+        check_choice("A role in --columns", role, ARRAY_ROLES)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            arrays = Arrays(path, archive, renamed)
+            if "format" in arrays.names:
+                check_format(path, {"format": arrays.read("format").tolist()}, version=version)
+            yield arrays
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is damaged or not an .npz file ({error}). Write it with numpy.savez.") from error
+
+
+def _embedding_arguments(arrays: Arrays, selection: Selection) -> dict[str, Any]:
+    path, present, array = arrays.path, arrays.names, arrays.read
 
     def yes_or_no(name: str) -> np.ndarray:
         return parse_flags(as_names(array(name)).reshape(-1), lambda row: f"{path}, array {name!r}, row {row}")
 
-    if "format" in present:
-        check_format(path, {"format": array("format").tolist()}, version=1)
     arguments: dict[str, Any] = {"embeddings": array("embeddings"), "identity": array("identity")}
-    group_by = selection.group_by or ["group"] * ("group" in by_key or "group" in selection.renamed)
+    group_by = selection.group_by or ["group"] * ("group" in map(column_key, present) or "group" in selection.renamed)
     attributes = {name: as_names(array(name)) for name in group_by}
     flags = selection.flags
     if list(flags) == ["all"]:
@@ -208,14 +242,5 @@ def _embedding_arguments(path: Path, archive: zipfile.ZipFile, selection: Select
 
 def read_embeddings(path: Path, selection: Selection) -> dict[str, Any]:
     """Returns arguments for `audit_embeddings` from an .npz file."""
-    for role in selection.renamed:
-        check_choice("A role in --columns", role, ARRAY_ROLES)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return _embedding_arguments(path, archive, selection)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged or not an .npz file ({error}). Write it with numpy.savez.") from error
+    with open_arrays(path, selection.renamed) as arrays:
+        return _embedding_arguments(arrays, selection)

@@ -13,7 +13,7 @@ from fairjax.audit.inputs import Selection, read_embeddings, read_score_lists, r
 from fairjax.audit.limits import Limit, Verdict, overall_verdict
 from fairjax.audit.scores import RULES
 from fairjax.audit.verification import DEFAULT_REPORT_FMRS, OperatingPoints
-from fairjax.commands.arguments import folder_or_file, listed
+from fairjax.commands.arguments import folder_or_file, listed, renaming, share
 from fairjax.commands.logged_warnings import collected_warnings
 from fairjax.errors import InputError
 from fairjax.report.destination import check_destination, claim_destination
@@ -25,25 +25,11 @@ from fairjax.report.verification import as_terminal_text
 logger = logging.getLogger(__name__)
 
 
-def _share(text: str) -> float:
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number such as 0.001 or 0.1%") from None
-
-
 def _limit(text: str, *, is_ceiling: bool) -> Limit:
     metric, _, bound = text.rpartition("=")
-    if not metric or not math.isfinite(value := _share(bound)):
+    if not metric or not math.isfinite(value := share(bound)):
         raise argparse.ArgumentTypeError(f"{text!r} is not METRIC=NUMBER, such as fmr_ratio=2")
     return Limit(metric, value, is_ceiling)
-
-
-def _renaming(text: str) -> dict[str, str]:
-    parts = [item.partition("=") for item in listed(text)]
-    if not all(role and name for role, _, name in parts):
-        raise argparse.ArgumentTypeError(f"{text!r} is not ROLE=NAME,…, such as score=cosine,same=mated")
-    return {role.strip(): name.strip() for role, _, name in parts}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,11 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--impostor", type=folder_or_file, metavar="FILE", help="in place of FILE: impostor scores, one a line")
     add("--out", required=True, type=folder_or_file, metavar="DIR", help="for results.json and report.html")
     add("--overwrite", action="store_true", help="replace another audit in DIR")
-    add("--fmr", type=_share, help="fit the shared threshold to this overall FMR (default: 0.001)")
+    add("--fmr", type=share, help="fit the shared threshold to this overall FMR (default: 0.001)")
     add("--threshold", type=float, metavar="T", help="use this deployed threshold instead")
     add(
         "--report-fmrs",
-        type=lambda text: [_share(item) for item in listed(text)],
+        type=lambda text: [share(item) for item in listed(text)],
         default=DEFAULT_REPORT_FMRS,
         metavar="A,B",
         help="also report the FNMR at these FMRs (default: 0.01,0.001,0.0001)",
@@ -65,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--group-by", type=listed, default=[], metavar="A,B", help="columns of groups; several add intersections")
     add("--attributes", type=listed, default=[], metavar="A,B", help="yes/no columns, which may overlap, or `all`")
     add("--rule", choices=RULES, default="both", help="which images of a pair must have such an attribute")
-    add("--columns", type=_renaming, default={}, metavar="ROLE=NAME,…", help="the file's own names for the columns")
+    add("--columns", type=renaming, default={}, metavar="ROLE=NAME,…", help="the file's own names for the columns")
     add("--scores", choices=("similarities", "distances"), help="what the scores are (default: detected)")
     add("--set-name", metavar="NAME", help="lets `compare` pair audits of one set that has no identities")
     for flag, is_ceiling in (("--at-most", True), ("--at-least", False)):

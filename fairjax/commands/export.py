@@ -11,6 +11,7 @@ from PIL import Image
 
 from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.model_arguments import add_model_arguments, check_new_file, file_digest, new_file
+from fairjax.data.images import Frame
 from fairjax.errors import RunError, check_range
 from fairjax.files import read_json
 from fairjax.models.embedder import compile_weights
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--size", type=int, help="take images of this side, and crop and resize them in the graph")
 
 
-def _origin(file: Path, weights: Weights) -> dict[str, Any]:
+def describe_origin(file: Path, weights: Weights) -> dict[str, Any]:
     """Leaves out the config's paths, which say more about the training machine than a deployed file should."""
     origin = {"backbone": weights.model["name"], "family": weights.family, "weights_sha256": file_digest(file)}
     if weights.family != "fairjax" or not file.with_name(CONFIG_FILE).exists():
@@ -41,16 +42,19 @@ def _origin(file: Path, weights: Weights) -> dict[str, Any]:
     return origin | {"folder": file.absolute().parent.name}
 
 
-def _lowest_cosine(exported: OnnxModel, weights: Weights) -> float:
-    """Compares the two on a few smooth random images."""
+def smooth_images(frame: Frame) -> np.ndarray:
+    """Returns a few random images to compare two forms of a model on."""
     coarse = np.random.default_rng(0).integers(0, 256, (3, 8, 8, 3), np.uint8)
-    images = [exported.frame(Image.fromarray(image)) for image in coarse]
-    frame = weights.preprocessing.frame
+    return np.stack([frame(Image.fromarray(image)) for image in coarse])
+
+
+def _lowest_cosine(exported: OnnxModel, weights: Weights) -> float:
+    images, frame = smooth_images(exported.frame), weights.preprocessing.frame
     with jax.default_matmul_precision("highest"):
         ours = compile_weights(weights)(
             np.stack([image if exported.frame == frame else frame(image) for image in images])
         )
-    theirs = exported(np.stack(images))
+    theirs = exported(images)
     if np.array_equal(ours, theirs):  # Even if they are zero, where a cosine is undefined.
         return 1.0
     return float(np.min(np.sum(ours * theirs, axis=1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)))
@@ -62,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_range("--size", arguments.size, at_least=16, at_most=1024)
     file = find_model_file(arguments.model)
     weights = load_weights(str(file), family=arguments.family, backbone=arguments.backbone)
-    model = to_onnx(weights, _origin(file, weights), size=arguments.size or 0)
+    model = to_onnx(weights, describe_origin(file, weights), size=arguments.size or 0)
     with new_file(arguments.out) as temporary:
         temporary.write_bytes(model.SerializeToString())
         cosine = _lowest_cosine(exported := OnnxModel(temporary), weights)

@@ -47,7 +47,7 @@ def _describe(results: Results) -> Part:
     return Part(part.summary, [*own, *part.sections])
 
 
-def _write_metrics_csv(path: Path, results: Mapping[str, Results]) -> None:
+def write_metrics_csv(path: Path, results: Mapping[str, Results]) -> None:
     rows = []
     for evaluator, found in results.items():
         errors, few = found.notes.get("errors", {}), found.notes.get("too_few_errors", {})
@@ -87,5 +87,5 @@ def write_output(
     parts.append(("", Part(sections=training_sections(history))))
     listed = {**facts, **{name.replace("_", " ").capitalize(): f"{count:,}" for name, count in counts.items()}}
     write_page(folder, title, parts, all_warnings(results, warnings), listed)
-    _write_metrics_csv(folder / "metrics.csv", results)
+    write_metrics_csv(folder / "metrics.csv", results)
     save_results(folder, results, warnings, counts)

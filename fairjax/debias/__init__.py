@@ -1,0 +1,7 @@
+"""Repairs a frozen model from its embeddings. NumPy only."""
+
+from fairjax.debias.faircal import FairCal, fit_faircal
+from fairjax.debias.fitting import fit_map
+from fairjax.debias.map import DebiasMap
+
+__all__ = ["DebiasMap", "FairCal", "fit_faircal", "fit_map"]

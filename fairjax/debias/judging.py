@@ -1,0 +1,118 @@
+"""Audits the scores of all pairs of the held-out images, and says whether a map helped."""
+
+import dataclasses
+
+import numpy as np
+
+from fairjax.audit.findings import GroupFindings, VerificationFindings
+from fairjax.audit.groups import Family, Group
+from fairjax.audit.measurement import Measurement, Threshold
+from fairjax.audit.pairs import Pairs, Population
+from fairjax.audit.resampling import draw_resamples, variance_of
+from fairjax.audit.results import Results
+from fairjax.audit.verification import OperatingPoints, ScoredSet, audit_scored_set
+from fairjax.metrics.verification import ErrorCurve
+
+_TAIL_PAIRS = 100_000
+_NORMAL_QUANTILE = 1.96
+
+
+def _population(scores: np.ndarray, people: np.ndarray, fmr: float) -> Population:
+    """Takes a square of scores. The counts are exact, and the intervals see the high impostors and some of the rest."""
+    first, second = (side.astype(np.int32) for side in np.triu_indices(len(people), 1))
+    values, first, second = scores[first, second], people[first], people[second]
+    same = first == second
+    genuine = Pairs.ordered(values[same], first[same], second[same])
+    rows, tail = np.flatnonzero(~same), max(_TAIL_PAIRS, int(3 * fmr * len(values)))
+    curve = ErrorCurve(genuine.scores, values[rows])
+    high = values[rows] >= curve.impostor[-tail] if len(rows) > tail else np.ones(len(rows), bool)
+    stride = 1 + int(np.sum(~high)) // _TAIL_PAIRS
+    thinned = np.random.default_rng(0).choice(rows[~high], np.sum(~high) // stride, replace=False)
+    bands = [
+        Pairs.ordered(values[at], first[at], second[at], each) for at, each in ((thinned, stride), (rows[high], 1))
+    ]
+    impostor = Pairs(*map(np.concatenate, zip(*(vars(band).values() for band in bands), strict=True)))
+    return Population(genuine, impostor, curve)
+
+
+def judged_groups(results: Results) -> list[GroupFindings]:
+    """Returns those of the main groups that have impostor pairs."""
+    assert isinstance(results.details, VerificationFindings)
+    return [group for family in results.details.families[:1] for group in family.groups if group.impostor_count]
+
+
+def _add_gap(results: Results) -> None:
+    """Adds `fmr_gap`: the audit's `fmr_ratio`, except that a group with no false match counts as having half of one."""
+    rates = [rate for group in judged_groups(results) if (rate := group.rates["fmr"])]
+    floored = np.array([np.maximum(np.append(rate.value, rate.replicates), 0.5 / rate.trials) for rate in rates])
+    gaps = np.fmax.reduce(floored) / np.fmin.reduce(floored)
+    results.metrics["fmr_gap"], results.replicates["fmr_gap"] = float(gaps[0]), gaps[1:]
+    if "fmr_ratio" in results.intervals:
+        results.intervals["fmr_gap"] = results.intervals["fmr_ratio"]
+    if any(rate.too_few for rate in rates):
+        results.notes["too_few_errors"]["fmr_gap"] = True
+
+
+def _add_safe_fnmr(results: Results, overall: Population, groups: list[Population], units: int, fmr: float) -> None:
+    """Adds the FNMR at the lowest threshold that keeps every group's FMR within `fmr`, and that threshold."""
+    resamples, thresholds = draw_resamples(units), []
+    for group in groups:
+        own = group.curve.threshold_at(fmr)
+        thresholds.append(Measurement(group, resamples, [own]).fit(own))
+    safe = Threshold(max(own.value for own in thresholds), np.fmax.reduce([own.resampled for own in thresholds]))
+    rate = Measurement(overall, resamples, [safe.value]).fnmr(safe)[1]
+    results.metrics |= {"safe_fnmr": rate.value, "safe_threshold": safe.value}
+    results.intervals["safe_fnmr"], results.replicates["safe_fnmr"] = rate.bounds(), rate.replicates
+    if rate.too_few:
+        results.notes["too_few_errors"]["safe_fnmr"] = True
+
+
+def audit_square(scores: np.ndarray, people: np.ndarray, families: list[Family], fmr: float) -> Results:
+    """Audits [N, N] scores of images whose people are numbered from 0. Two main groups must have two people each."""
+    overall, main, units = _population(scores, people, fmr), {}, int(people.max()) + 1
+
+    def select(group: Group) -> Population:
+        population = _population(scores[np.ix_(group.members, group.members)], people[group.members], fmr)
+        if group in families[0].groups and population.curve.impostor_count:
+            main[group] = population
+        return population
+
+    scored = ScoredSet(overall, select, families, units, list(map(str, range(units))))
+    results = audit_scored_set(scored, OperatingPoints(fmr, None, ()))
+    _add_gap(results)
+    _add_safe_fnmr(results, overall, list(main.values()), units, fmr)
+    return results
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """How a metric moved, with a 95% interval from resampling the same people on both sides.
+
+    Attributes:
+        value, interval: a factor for `fmr_gap`, and otherwise a difference.
+        direction: 1 or -1 if it rose or fell beyond noise, else 0.
+    """
+
+    value: float
+    interval: tuple[float, float]
+    direction: int
+
+
+def change(before: Results, after: Results, metric: str) -> Change:
+    scale, back = (np.log, np.exp) if metric == "fmr_gap" else (np.asarray, np.asarray)
+    old, new = (scale(np.append(side.metrics[metric] or 0.0, side.replicates[metric])) for side in (before, after))
+    value, reach = new[0] - old[0], _NORMAL_QUANTILE * np.sqrt(variance_of((new - old)[1:]))
+    higher = before if value < 0 else after
+    if metric == "fmr_gap":  # Half a false match against none can look like a steady gap.
+        sure = higher.notes["beyond_noise"]["fmr_ratio"]
+    else:
+        sure = metric not in higher.notes["too_few_errors"]
+    direction = int(np.sign(value)) if sure and abs(value) > reach else 0
+    return Change(float(back(value)), (float(back(value - reach)), float(back(value + reach))), direction)
+
+
+def verdict(gap: Change, fnmr: Change) -> str:
+    """Returns `helps`, `trade_off`, `harms` or `not_shown`."""
+    if gap.direction < 0:
+        return "trade_off" if fnmr.direction > 0 else "helps"
+    return "harms" if gap.direction > 0 or fnmr.direction > 0 else "not_shown"

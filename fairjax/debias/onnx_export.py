@@ -1,0 +1,84 @@
+"""Writes a map as an ONNX model, alone or after a face model."""
+
+import importlib.metadata
+import json
+
+import numpy as np
+import onnx
+
+from fairjax.debias.map import CAP_RANK, FORMAT, DebiasMap
+from fairjax.errors import InputError
+from fairjax.models.onnx_export import IR_VERSION, OPSET
+from fairjax.models.onnx_graph import Graph
+
+INPUT, OUTPUT = "embedding", "debiased"
+METADATA_KEY = "fairjax.debias"
+_PREFIX = "fairjax_debias/"
+_OLDEST_OPSET = 8  # Where Min learnt to broadcast.
+
+
+def _graph(fitted: DebiasMap, opset: int) -> onnx.GraphProto:
+    """Keeps to operators that mean the same in every opset, since a face model's own opset must stay."""
+    graph = Graph()
+
+    def unit(rows: str) -> str:
+        return graph.add("LpNormalization", rows, axis=1, p=2)
+
+    rows = unit(graph.add("Flatten", graph.add("Cast", INPUT, to=onnx.TensorProto.FLOAT), axis=1))
+    query = unit(graph.add("MatMul", graph.add("Sub", rows, fitted.centre), fitted.metric))
+    affinities = graph.add("MatMul", query, fitted.keys.T)
+    if opset < 10:
+        highest = graph.add("TopK", affinities, axis=1, k=CAP_RANK)
+    else:
+        highest = graph.add("TopK", affinities, np.array([CAP_RANK]), axis=1)
+    graph.nodes[-1].output.append("unused_positions")
+    capped = graph.add("Min", affinities, graph.add("Gather", highest, np.array([CAP_RANK - 1]), axis=1))
+    weights = graph.add("Softmax", graph.add("Add", capped, fitted.log_weights), axis=1)
+    unit(graph.add("Sub", rows, graph.add("MatMul", weights, fitted.shifts)))
+    graph.nodes[-1].output[0] = OUTPUT
+    first, last = (
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", fitted.size])
+        for name in (INPUT, OUTPUT)
+    )
+    return onnx.helper.make_graph(graph.nodes, "debias", [first], [last], graph.constants)
+
+
+def _marked(model: onnx.ModelProto, fitted: DebiasMap) -> onnx.ModelProto:
+    model.metadata_props.add(key=METADATA_KEY, value=json.dumps({"format": FORMAT, "map_sha256": fitted.digest}))
+    return model
+
+
+def map_to_onnx(fitted: DebiasMap) -> onnx.ModelProto:
+    """Returns a model from [batch, size] embeddings of any length to mapped ones of length 1."""
+    model = onnx.helper.make_model(
+        _graph(fitted, OPSET),
+        opset_imports=[onnx.helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="fairjax",
+        producer_version=importlib.metadata.version("fairjax"),
+    )
+    return _marked(model, fitted)
+
+
+def join(model: onnx.ModelProto, fitted: DebiasMap, where: object) -> onnx.ModelProto:
+    """Appends the map to a face model with one output, in place. Its input and its output's name stay as they are."""
+    if any(entry.key == METADATA_KEY for entry in model.metadata_props):
+        raise InputError(f"{where} already ends in a map. Name the model without it.")
+    opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 0)
+    if opset < _OLDEST_OPSET:
+        raise InputError(f"{where} has ONNX opset {opset}, and the map needs {_OLDEST_OPSET}. Export it again.")
+    tail, graph = onnx.compose.add_prefix_graph(_graph(fitted, opset), _PREFIX), model.graph
+    name = tail.node[-1].output[0] = tail.output[0].name = graph.output[0].name
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [_PREFIX + INPUT if each == name else each for each in names]
+    for value in graph.value_info:
+        if value.name == name:
+            value.name = _PREFIX + INPUT
+    if dimensions := graph.output[0].type.tensor_type.shape.dim:
+        tail.output[0].type.tensor_type.shape.dim[0].CopyFrom(dimensions[0])
+    graph.node.extend(tail.node)
+    graph.initializer.extend(tail.initializer)
+    graph.output[0].CopyFrom(tail.output[0])
+    model.ir_version = max(model.ir_version, 4)  # Before 4, every constant had to be an input too.
+    return _marked(model, fitted)

@@ -1,0 +1,73 @@
+"""Checks embeddings and their identities, and picks rows of them."""
+
+import logging
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fairjax.audit.embeddings import per_image, unit_rows
+from fairjax.audit.groups import as_names
+from fairjax.errors import InputError
+from fairjax.tables import factorize
+
+MAX_SIZE = 4096
+
+_logger = logging.getLogger(__name__)
+
+
+def directions(embeddings: ArrayLike, size: int | None = None) -> np.ndarray:
+    """Returns float32 rows of length 1. Refuses a row that has no direction, and rows of another `size`."""
+    unit = unit_rows(embeddings)
+    if size is not None and unit.shape[1] != size:
+        raise InputError(
+            f"The embeddings have {unit.shape[1]:,} values each, but the fit was to {size:,}. "
+            "Use embeddings of the model that it was fitted to."
+        )
+    if not 2 <= unit.shape[1] <= MAX_SIZE:
+        raise InputError(f"The embeddings have {unit.shape[1]:,} values each, but must have from 2 to {MAX_SIZE:,}.")
+    if (broken := np.isnan(unit).any(axis=1)).any():
+        raise InputError(
+            f"{broken.sum():,} of the embeddings are zero, NaN or infinite. The first is row {broken.argmax()}. "
+            "Remove those rows, or embed their images again."
+        )
+    return unit
+
+
+def number_people(identity: ArrayLike, count: int, *, at_least: int) -> np.ndarray:
+    """Returns each row's person as a number from 0, or -1 where the identity is empty."""
+    names, people = factorize(as_names(per_image("identity", identity, count)))
+    if names[0] == "":
+        people = people - 1
+        nameless = people < 0
+        _logger.warning(
+            f"{nameless.sum():,} embeddings have no identity, and are left out. The first is row {nameless.argmax()}."
+        )
+    if (found := people.max() + 1) < at_least:
+        raise InputError(f"There are {found:,} identities, and a fit needs at least {at_least}. Embed more people.")
+    return people
+
+
+def places(people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns each row's place, from 0, in a random order of its person's rows."""
+    order = np.lexsort((rng.random(len(people)), people))
+    result = np.empty(len(people), int)
+    result[order] = np.arange(len(people)) - np.searchsorted(people[order], people[order])
+    return result
+
+
+def sample_rows(people: np.ndarray, most_rows: int, each: int, rng: np.random.Generator) -> np.ndarray:
+    """Returns up to `each` random rows of every person, from random people until there are `most_rows`."""
+    rows = np.flatnonzero((people >= 0) & (places(people, rng) < each))
+    turn = rng.permutation(people.max() + 1)[people[rows]]
+    return np.sort(rows[np.argsort(turn, kind="stable")[:most_rows]])
+
+
+def means_by(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Returns the mean of the rows with each label, in the order of the labels that occur."""
+    order = np.argsort(labels, kind="stable")
+    _, starts, counts = np.unique(labels[order], return_index=True, return_counts=True)
+    return np.add.reduceat(values[order], starts) / counts.astype(values.dtype).reshape(-1, *[1] * (values.ndim - 1))
+
+
+def normalized(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.float32(1e-12))

@@ -1,0 +1,147 @@
+"""Fits a map and FairCal to some of the people, and tries both on the others."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fairjax.audit.embeddings import per_image
+from fairjax.audit.fingerprint import fingerprint
+from fairjax.audit.groups import Family, make_families
+from fairjax.audit.results import Results
+from fairjax.debias.faircal import calibrate_rows
+from fairjax.debias.fitting import MAX_PEOPLE, fit_rows
+from fairjax.debias.judging import Change, audit_square, change, verdict
+from fairjax.debias.map import DebiasMap
+from fairjax.debias.rows import directions, means_by, normalized, number_people, sample_rows
+from fairjax.errors import InputError
+
+MIN_PEOPLE = 60
+MIN_REPEATED = 10
+MAX_HELD_OUT_PEOPLE = 2000
+MAX_HELD_OUT_ROWS = 4000
+MAX_GROUPS = 40
+COMPARED = ("fmr_gap", "fnmr", "safe_fnmr", "eer")
+_ADVISED_PEOPLE = 500
+_FAIRCAL_CLUSTERS = 100
+_PEOPLE_A_CLUSTER, _MOST_CLUSTERS = 100, 8
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """A map, and how it did on people whom it never saw.
+
+    Attributes:
+        results: the audits `before`, `after` and `faircal`.
+        changes: from `before` to `after`, for each metric of `COMPARED`.
+        fmr: the overall FMR at each audit's threshold.
+        judged_by: the arrays that gave the audits their groups. Empty if the groups were found by clustering.
+        counts: of the people and images on each side.
+    """
+
+    map: DebiasMap
+    results: dict[str, Results]
+    changes: dict[str, Change]
+    fmr: float
+    judged_by: list[str]
+    counts: dict[str, int]
+
+    @property
+    def verdict(self) -> str:
+        return verdict(self.changes["fmr_gap"], self.changes["fnmr"])
+
+
+def hold_out(people: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Returns which rows are held out. Those with several images and those with one are drawn apart."""
+    images = np.bincount(people[people >= 0])
+    repeated, single = (rng.permutation(np.flatnonzero(kind)) for kind in (images > 1, images == 1))
+    if len(repeated) < MIN_REPEATED:
+        raise InputError(
+            f"{len(repeated)} identities have two or more embeddings, and judging a map needs at least "
+            f"{MIN_REPEATED}. Embed more images of each person."
+        )
+    wanted = min(round(share * len(images)), MAX_HELD_OUT_PEOPLE)
+    in_proportion = round(wanted * len(repeated) / len(images))
+    # In a large set of mostly single images, a sample in proportion would have next to no genuine pair.
+    repeats = max(in_proportion, min(round(share * len(repeated)), MAX_HELD_OUT_PEOPLE // 4))
+    return np.isin(people, np.concatenate([repeated[:repeats], single[: wanted - repeats]]))
+
+
+def discover_groups(unit: np.ndarray, people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns each row's group, from k-means on the people's mean embeddings. The largest group comes first."""
+    from sklearn.cluster import KMeans  # Slow to import, and applying a map does not need it.
+
+    points = normalized(means_by(people, unit - unit.mean(axis=0)))
+    count = int(np.clip(len(points) // _PEOPLE_A_CLUSTER, 2, _MOST_CLUSTERS))
+    labels = KMeans(count, n_init=4, random_state=rng.integers(2**31)).fit_predict(points)
+    ranks = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
+    return np.array([f"cluster {rank + 1}" for rank in ranks])[labels[people]]
+
+
+def _families(attributes: Mapping[str, np.ndarray], people: np.ndarray) -> list[Family]:
+    """Returns the one family to judge on, which for several attributes is their intersection."""
+    families, warnings = make_families(attributes, people.shape, either=False, intersect=True)
+    groups, named = families[0].groups if families else [], " and ".join(map(repr, attributes))
+    if len(groups) > MAX_GROUPS:
+        raise InputError(f"{named} would make {len(groups)} groups, past the limit of {MAX_GROUPS}. Merge some.")
+    if sum(len(np.unique(people[group.members])) > 1 for group in groups) < 2:
+        raise InputError(
+            f"Fewer than two groups of {named} have two held-out identities, so there is no gap to judge. "
+            "Give more people, or other groups."
+        )
+    for warning in warnings:
+        _logger.warning("%s", warning)
+    return families[:1]
+
+
+def run_trial(
+    embeddings: ArrayLike,
+    identity: ArrayLike,
+    *,
+    fit_groups: ArrayLike | None = None,
+    judge_by: Mapping[str, ArrayLike] = {},
+    share: float = 0.3,
+    fmr: float = 0.001,
+    seed: int = 0,
+) -> Trial:
+    """Holds out `share` of the people. Without `judge_by`, their groups are clusters of those people alone."""
+    unit = directions(embeddings)
+    people = number_people(identity, len(unit), at_least=MIN_PEOPLE)
+    # A stream for each step, so that the groups to judge by cannot change the map.
+    splitting, clustering, fitting, calibrating = np.random.default_rng(seed).spawn(4)
+    held = hold_out(people, share, splitting)
+    each = int(np.clip(MAX_HELD_OUT_ROWS // len(np.unique(people[held])), 4, 20))
+    rows = sample_rows(np.where(held, people, -1), MAX_HELD_OUT_ROWS, each, splitting)
+    unseen, strangers = unit[rows], np.unique(people[rows], return_inverse=True)[1].astype(np.int32)
+    others = np.where(held, -1, people)
+    given = None if fit_groups is None else per_image("groups", fit_groups, len(unit))
+    attributes = {name: per_image(name, values, len(unit))[rows] for name, values in judge_by.items()}
+
+    fitted = fit_rows(unit, others, given, fitting)
+    families = _families(attributes or {"cluster": discover_groups(unseen, strangers, clustering)}, strangers)
+    faircal, mapped = calibrate_rows(unit, others, _FAIRCAL_CLUSTERS, calibrating), fitted.apply(unseen)
+    scorers = {
+        "before": lambda: unseen @ unseen.T,
+        "after": lambda: mapped @ mapped.T,
+        "faircal": lambda: np.concatenate([faircal.score(part, unseen) for part in np.array_split(unseen, 8)]),
+    }
+    results = {name: audit_square(scores(), strangers, families, fmr) for name, scores in scorers.items()}
+    for audit in results.values():
+        audit.fingerprint = fingerprint(rows.tolist(), strangers, families, None)
+
+    counts = {
+        "fitted_identities": min(len(np.unique(others[others >= 0])), MAX_PEOPLE),
+        "held_out_identities": int(strangers.max()) + 1,
+        "held_out_images": len(rows),
+    }
+    if counts["fitted_identities"] < _ADVISED_PEOPLE:
+        _logger.warning(
+            f"The map rests on {counts['fitted_identities']} identities. With fewer than about {_ADVISED_PEOPLE}, "
+            "it can raise the false match rate of a small group, which so few held-out people may not show."
+        )
+    changes = {metric: change(results["before"], results["after"], metric) for metric in COMPARED}
+    return Trial(fitted, results, changes, fmr, list(judge_by), counts)

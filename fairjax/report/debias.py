@@ -1,0 +1,178 @@
+"""The page and the results of `fairjax debias fit`."""
+
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from fairjax.audit.results import Results
+from fairjax.audit.stored import save_results
+from fairjax.debias.judging import Change, judged_groups
+from fairjax.debias.trial import Trial
+from fairjax.report.numbers import FEW, FEW_NOTE, percent, span, with_interval
+from fairjax.report.output import write_metrics_csv
+from fairjax.report.page import Part, Section, write_page
+from fairjax.report.plots import Plot, line_style, plot_label
+from fairjax.report.tables import Table, as_text, one_line
+
+_COLUMNS = {"before": "Before", "after": "With the map", "faircal": "FairCal"}
+_ROWS = {"fmr_gap": "Highest FMR over lowest", "fnmr": "FNMR", "safe_fnmr": "Safe FNMR", "eer": "EER"}
+_MOVES = {-1: "falls beyond noise", 0: "changes within noise", 1: "rises beyond noise"}
+VERDICTS = {
+    "helps": "The map helps: it narrows the gap between the groups' false match rates, with no clear rise in FNMR.",
+    "trade_off": "The map narrows the gap between the groups' false match rates, but it rejects more genuine pairs.",
+    "not_shown": "The map is not shown to help: the gap between the groups is no narrower beyond noise.",
+    "harms": "The map does not help: it makes things worse. Do not use it.",
+}
+
+
+def _times(value: float) -> str:
+    return f"{value:.3g}×" if value < 100 else f"{value:,.0f}×"
+
+
+def _points(value: float) -> str:
+    return f"{100 * value:+.2f}"
+
+
+def _shower(metric: str) -> Callable[[float], str]:
+    return _times if metric == "fmr_gap" else percent
+
+
+def _cell(results: Results, metric: str) -> str:
+    few = metric in results.notes["too_few_errors"]
+    return with_interval(results.metrics[metric], results.intervals.get(metric), few=few, show=_shower(metric))
+
+
+def _table(caption: str, header: list[str], rows: list[list[str]], note: str = "") -> Table:
+    few = any(FEW in cell for row in rows for cell in row[1:])
+    return Table(caption, header, rows, f"{note} {FEW_NOTE * few}".strip())
+
+
+def _change_cell(metric: str, change: Change) -> str:
+    if metric == "fmr_gap":
+        return f"{_times(change.value)}\n{span(change.interval, _times)}"
+    return f"{_points(change.value)} points\n{span(change.interval, _points)}"
+
+
+def _main_table(trial: Trial) -> Table:
+    audits = trial.results.values()
+    rows = [
+        [title, *(_cell(audit, metric) for audit in audits), _change_cell(metric, trial.changes[metric])]
+        for metric, title in _ROWS.items()
+    ]
+    for metric, title in (("threshold", "Threshold"), ("safe_threshold", "Safe threshold")):
+        rows.append([title, *(f"{audit.metrics[metric]:.5g}" for audit in audits), ""])
+    note = (
+        f"The threshold gives an overall false match rate (FMR) of {trial.fmr:g}, and the safe one keeps every group "
+        "within that. FNMR is the share of genuine pairs rejected. A group with no false match counts as having half "
+        "of one."
+    )
+    return _table("Held-out people, with 95% intervals", ["", *_COLUMNS.values(), "The map's change"], rows, note)
+
+
+def _group_table(trial: Trial, kind: str) -> Table:
+    rows = [
+        [
+            group.label,
+            f"{group.impostor_count if kind == 'fmr' else group.genuine_count:,}",
+            *(_cell(audit, f"{kind}/{group.label}") for audit in trial.results.values()),
+        ]
+        for group in judged_groups(trial.results["before"])
+    ]
+    return _table(f"Each group's {kind.upper()} at the threshold", ["Group", "Pairs", *_COLUMNS.values()], rows)
+
+
+def _group_plot(trial: Trial) -> Plot:
+    groups = judged_groups(trial.results["before"])
+
+    def draw(figure: Figure) -> None:
+        axes, half = figure.subplots(), np.array([0.5 / group.impostor_count for group in groups])
+        for index, (name, audit) in enumerate(trial.results.items()):
+            rates = np.array([audit.metrics[f"fmr/{group.label}"] for group in groups], float)
+            ends = np.array([audit.intervals[f"fmr/{group.label}"] for group in groups], float).T
+            style: dict[str, Any] = line_style(index) | {"linestyle": "none"}
+            heights = np.arange(len(groups)) + 0.22 * (index - 1)
+            axes.hlines(heights, *np.maximum(ends, half), color=style["color"], linewidth=1)
+            axes.plot(np.where(rates > 0, rates, np.nan), heights, **style, label=_COLUMNS[name])
+            axes.plot(np.where(rates > 0, np.nan, half), heights, **style, markerfacecolor="white")
+        axes.axvline(trial.fmr, color="#777777", linestyle=":", linewidth=1)
+        axes.set(xscale="log", xlabel="False match rate", ylim=(len(groups) - 0.5, -0.5))
+        axes.xaxis.set(major_formatter=FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
+        axes.xaxis.set(minor_formatter=NullFormatter())
+        axes.set_yticks(range(len(groups)), [plot_label(group.label) for group in groups])
+        axes.grid(axis="x")
+        figure.legend(loc="outside upper center", ncols=3)
+
+    caption = (
+        "Each group's false match rate at one threshold, with 95% intervals. The dotted line is the rate over all "
+        "pairs. A hollow marker stands for no false match, and is drawn at half of one."
+    )
+    return Plot("group_fmr", caption, draw, (7.5, 1.2 + 0.45 * len(groups)))
+
+
+def _summary(trial: Trial) -> list[str]:
+    before, after = (trial.results[name].metrics for name in ("before", "after"))
+
+    def moved(metric: str) -> str:
+        old, new = (_shower(metric)(side[metric] or 0.0) for side in (before, after))
+        return f"{_MOVES[trial.changes[metric].direction]}, from {old} to {new}"
+
+    sentences = [
+        VERDICTS[trial.verdict],
+        f"On {trial.counts['held_out_identities']:,} people whom the fit never saw, the highest group's false match "
+        f"rate over the lowest's {moved('fmr_gap')}. The FNMR {moved('fnmr')}.",
+    ]
+    if trial.changes["eer"].direction > 0:
+        sentences[-1] += f" The EER {moved('eer')}, so judge the map anew with --fmr if you use a looser threshold."
+    if trial.verdict in ("helps", "trade_off"):
+        sentences.append(
+            f"The map moves every cosine, so set the threshold anew: {after['threshold']:.4f} gave a false match "
+            f"rate of {trial.fmr:g} here, in place of {before['threshold']:.4f}."
+        )
+    if not trial.judged_by:
+        sentences.append(
+            "No group labels were read. The groups are clusters of the held-out people, so this shows whether crowded "
+            "regions of the embedding were evened out, and not how any demographic group is served. To judge that, "
+            "add --group-by."
+        )
+    return sentences
+
+
+def trial_warnings(trial: Trial, others: Sequence[str]) -> list[str]:
+    """Returns `others`, and the audits' cautions that a reader of these tables needs."""
+    cautions = [warning for warning in trial.results["before"].warnings if "impostor pairs" in warning]
+    if any("fmr_gap" in audit.notes["too_few_errors"] for audit in trial.results.values()):
+        cautions.append("Some groups have too few false matches to judge. Give more people, or a higher --fmr.")
+    return [*others, *cautions]
+
+
+def trial_text(trial: Trial) -> str:
+    """Returns the table and the verdict, for a terminal."""
+    return "\n\n".join([as_text(_main_table(trial)), *(textwrap.fill(one_line(text), 100) for text in _summary(trial))])
+
+
+def write_trial(folder: Path, trial: Trial, *, title: str, facts: Mapping[str, str], warnings: Sequence[str]) -> None:
+    """Writes figures/, report.html, metrics.csv, replicates.npz and, last, results.json."""
+    baseline = (
+        "FairCal was fitted to the same people, without groups. It gives a probability for each pair and no "
+        "embedding, so a vector index cannot use it."
+    )
+    sections = [
+        Section("Before and after", [_main_table(trial), baseline]),
+        Section("Groups", [_group_plot(trial), _group_table(trial, "fmr"), _group_table(trial, "fnmr")]),
+    ]
+    counts = {name.replace("_", " ").capitalize(): f"{count:,}" for name, count in trial.counts.items()}
+    write_page(folder, title, [("", Part(_summary(trial), sections))], warnings, {**facts, **counts})
+    changes = Results(
+        {metric: change.value for metric, change in trial.changes.items()},
+        {metric: change.interval for metric, change in trial.changes.items()},
+        notes={"beyond_noise": {metric: bool(change.direction) for metric, change in trial.changes.items()}},
+    )
+    outcome = Results({}, notes={"debias": {"verdict": trial.verdict, "judged_by": trial.judged_by}})
+    results = {**trial.results, "change": changes, "": outcome}
+    write_metrics_csv(folder / "metrics.csv", results)
+    save_results(folder, results, warnings, trial.counts)
