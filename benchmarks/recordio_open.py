@@ -10,30 +10,14 @@ import argparse
 import json
 import os
 import resource
-import struct
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from fairjax.data.faces.recordio import MAGIC, people_in_records
+from record_files import IMAGES_EACH, write_records
 
-IMAGES_EACH = 46
-
-
-def write(path: Path, records: int, image_bytes: int) -> None:
-    people, body = -(-records // IMAGES_EACH), bytes(image_bytes // 4 * 4)
-    with path.open("wb") as file, path.with_suffix(".idx").open("w") as index:
-
-        def add(key: int, first: int, second: int, image: bytes = b"") -> None:
-            index.write(f"{key}\t{file.tell()}\n")
-            file.write(MAGIC + struct.pack("<IIfQQff", 32 + len(image), 2, 0, key, 0, first, second) + image)
-
-        for row in range(records):
-            add(row + 1, row // IMAGES_EACH, 1, body)
-        add(0, records + 1, records + 1 + people)
-        for person in range(people):
-            add(records + 1 + person, 1 + person * IMAGES_EACH, 1 + min((person + 1) * IMAGES_EACH, records))
+from fairjax.data.faces.recordio import people_in_records
 
 
 def read_all(path: Path) -> None:
@@ -61,7 +45,7 @@ def main() -> None:
     parser.add_argument("--folder", help="where to write the file, which is removed afterwards")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-        write(path := Path(folder) / "train.rec", arguments.records, arguments.image_bytes)
+        write_records(path := Path(folder) / "train.rec", arguments.records, [bytes(arguments.image_bytes)])
 
         def open_checked() -> None:
             people = people_in_records(path)

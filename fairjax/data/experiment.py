@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol, Self
 
@@ -22,6 +23,13 @@ BUILDERS = {
     "celeba": "fairjax.data.biased.celeba:build",
     "attribute_folder": "fairjax.data.biased.attribute_folder:build",
 }
+ALIGNMENT = 64
+
+
+def aligned_bytes(*shape: int) -> np.ndarray:
+    """Returns an unfilled uint8 array that JAX takes onto a CPU device without copying it."""
+    memory = np.empty(math.prod(shape) + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, np.uint8, memory, offset=-memory.ctypes.data % ALIGNMENT)
 
 
 @dataclasses.dataclass(frozen=True)

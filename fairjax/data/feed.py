@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from fairjax.data.dataset import Dataset
-from fairjax.data.experiment import WHOLE, Batch, Part
+from fairjax.data.experiment import WHOLE, Batch, Part, aligned_bytes
 from fairjax.data.shuffling import shuffled
 from fairjax.errors import InputError
 
@@ -36,7 +36,7 @@ class ShuffledFeed:
 
     def __call__(self, step: int, part: Part = WHOLE) -> Batch:
         index = part.of(self.indices(step)).astype(np.int32)
-        images = np.empty((len(index), *self.dataset.frame.shape), np.uint8)
+        images = aligned_bytes(len(index), *self.dataset.frame.shape)
         unreadable: dict[str, str] = {}
         for row, cause in self._read(images, index).items():
             unreadable[self.dataset.name(index[row])] = cause

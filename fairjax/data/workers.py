@@ -21,13 +21,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 import cloudpickle
-import numpy as np
 
-from fairjax.data.experiment import Batch
+from fairjax.data.experiment import ALIGNMENT, Batch, aligned_bytes
 from fairjax.errors import RunError
 
 _LENGTH = struct.Struct("<Q")
-_ALIGNMENT = 64
 
 
 def _pickled(value: object) -> tuple[bytes, list[memoryview]]:
@@ -45,7 +43,7 @@ def _send(line: socket.socket, value: object) -> None:
 
 
 def _receive_bytes(line: socket.socket, count: int) -> memoryview:
-    rest = whole = np.empty(count, np.uint8).data
+    rest = whole = aligned_bytes(count).data
     while len(rest):
         if not (received := line.recv_into(rest, len(rest), socket.MSG_WAITALL)):
             raise ConnectionResetError
@@ -65,7 +63,7 @@ def _stored(value: object) -> BinaryIO:
     (outline, arrays), spans = _pickled(value), []
     for array in arrays:
         spans.append(slice(start := file.tell(), start + file.write(array)))
-        file.write(bytes(-file.tell() % _ALIGNMENT))
+        file.write(bytes(-file.tell() % ALIGNMENT))
     end = file.tell()
     file.write(pickle.dumps((outline, spans)) + _LENGTH.pack(end))
     file.flush()

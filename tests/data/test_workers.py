@@ -23,6 +23,7 @@ def test_workers_give_the_feeds_batches_in_order_and_leave_nothing_running():
     batches.close()
     assert not multiprocessing.active_children()
     for step, batch in enumerate(kept, 3):
+        assert batch.arrays["image"].ctypes.data % 64 == feed(step).arrays["image"].ctypes.data % 64 == 0
         for name, values in feed(step).arrays.items():
             np.testing.assert_array_equal(batch.arrays[name], values[10:], strict=True)
 
