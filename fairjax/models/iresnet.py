@@ -9,7 +9,8 @@ from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
 from fairjax.errors import check_range
-from fairjax.models.layers import Backbone, PReLU, batch_norm, subsample
+from fairjax.models.feature_norm import FeatureNorm, Slopes
+from fairjax.models.layers import Backbone, batch_norm, convolution, subsample
 
 BLOCKS = {
     "iresnet18": (2, 2, 2, 2),
@@ -21,11 +22,7 @@ WIDTHS = (64, 128, 256, 512)
 OPTIONS = ("subsampling_shortcut", "final_scale")
 """Where other families depart from insightface's network. Imported weights set these fields; no config does."""
 
-
-def _conv(width: int, size: int, stride: int, *, dtype: DTypeLike, name: str) -> nn.Conv:
-    # With stride 2, "SAME" would pad one side only and shift every feature against PyTorch's.
-    initial = nn.initializers.normal(0.1)
-    return nn.Conv(width, (size, size), stride, size // 2, use_bias=False, dtype=dtype, kernel_init=initial, name=name)
+_conv = functools.partial(convolution, kernel_init=nn.initializers.normal(0.1))
 
 
 class IBlock(nn.Module):
@@ -39,9 +36,10 @@ class IBlock(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
         conv = functools.partial(_conv, self.width, dtype=self.dtype)
-        norm = functools.partial(batch_norm, train, dtype=self.dtype)
-        branch = norm(name="bn2")(conv(3, 1, name="conv1")(norm(name="bn1")(x)))
-        branch = norm(name="bn3")(conv(3, self.stride, name="conv2")(PReLU(name="prelu")(branch)))
+        norm = functools.partial(FeatureNorm, train)
+        branch = conv(3, 1, name="conv1")(norm(name="bn1")(x))
+        branch = norm(name="bn2")(branch, Slopes(name="prelu")(self.width))
+        branch = norm(name="bn3")(conv(3, self.stride, name="conv2")(branch))
         if self.stride > 1:
             x = subsample(x, self.stride)
             if not (self.subsampling_shortcut and x.shape == branch.shape):
@@ -59,7 +57,7 @@ class ITrunk(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
         x = _conv(WIDTHS[0], 3, 1, dtype=self.dtype, name="conv1")(x)
-        x = PReLU(name="prelu")(batch_norm(train, dtype=self.dtype, name="bn1")(x))
+        x = FeatureNorm(train, name="bn1")(x, Slopes(name="prelu")(WIDTHS[0]))
         for stage, (width, count) in enumerate(zip(WIDTHS, self.blocks, strict=True), start=1):
             for block in range(count):
                 stride, name = 1 if block else 2, f"layer{stage}_{block}"

@@ -6,6 +6,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from fairjax.models.cpu_convolution import convolve
+
+MOMENTUM = 0.9
+"""PyTorch's, for BatchNorm. Flax's default of 0.99 lags too far behind in short runs."""
+
 
 class Backbone(nn.Module):
     """An encoder: the `trunk` maps images to a feature map, and the `neck` maps that to float32 embeddings."""
@@ -24,17 +29,14 @@ def leaky_relu_by_channel(x: jax.Array, slope: jax.Array) -> jax.Array:
     return jnp.where(x >= 0, x, slope.astype(x.dtype) * x)
 
 
-class PReLU(nn.Module):
-    """A leaky ReLU that learns one slope a channel. Flax's own learns one for all."""
-
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return leaky_relu_by_channel(x, self.param("slope", nn.initializers.constant(0.25), x.shape[-1:]))
+def convolution(width: int, size: int, stride: int = 1, **options: Any) -> nn.Conv:
+    """Returns a convolution without a bias, for an odd `size`."""
+    # With stride 2, "SAME" would pad one side only and shift every feature against PyTorch's.
+    return nn.Conv(width, (size, size), stride, size // 2, use_bias=False, conv_general_dilated=convolve, **options)
 
 
 def batch_norm(train: bool, **options: Any) -> nn.BatchNorm:
-    """Returns BatchNorm with PyTorch's momentum. Flax's default of 0.99 lags too far behind in short runs."""
-    return nn.BatchNorm(use_running_average=not train, momentum=0.9, **options)
+    return nn.BatchNorm(use_running_average=not train, momentum=MOMENTUM, **options)
 
 
 @jax.jit

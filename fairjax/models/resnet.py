@@ -9,17 +9,15 @@ from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
 from fairjax.errors import check_range
-from fairjax.models.layers import Backbone, batch_norm, overlapping_max_pool, subsample
+from fairjax.models.feature_norm import FeatureNorm
+from fairjax.models.layers import Backbone, convolution, overlapping_max_pool, subsample
 
 LAYOUTS = {"resnet18": ((2, 2, 2, 2), False), "resnet34": ((3, 4, 6, 3), False), "resnet50": ((3, 4, 6, 3), True)}
 """The blocks of each stage, and whether they are bottlenecks."""
 WIDTHS = (64, 128, 256, 512)
 EXPANSION = 4
 
-
-def _conv(width: int, size: int, stride: int, *, dtype: DTypeLike, name: str) -> nn.Conv:
-    initial = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
-    return nn.Conv(width, (size, size), stride, size // 2, use_bias=False, dtype=dtype, kernel_init=initial, name=name)
+_conv = functools.partial(convolution, kernel_init=nn.initializers.variance_scaling(2.0, "fan_out", "normal"))
 
 
 class Block(nn.Module):
@@ -33,7 +31,7 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
         conv = functools.partial(_conv, dtype=self.dtype)
-        norm = functools.partial(batch_norm, train, dtype=self.dtype)
+        norm = functools.partial(FeatureNorm, train)
         layers = [(self.width, 3, self.stride), (self.width, 3, 1)]
         if self.bottleneck:
             layers = [(self.width, 1, 1), layers[0], (EXPANSION * self.width, 1, 1)]
@@ -56,7 +54,7 @@ class Trunk(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
-        x = batch_norm(train, dtype=self.dtype, name="bn1")(_conv(WIDTHS[0], 7, 2, dtype=self.dtype, name="conv1")(x))
+        x = FeatureNorm(train, name="bn1")(_conv(WIDTHS[0], 7, 2, dtype=self.dtype, name="conv1")(x))
         x = nn.relu(overlapping_max_pool(x))
         for stage, (width, count) in enumerate(zip(WIDTHS, self.blocks, strict=True), start=1):
             for block in range(count):

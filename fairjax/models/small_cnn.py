@@ -6,7 +6,8 @@ from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
 from fairjax.errors import check_range
-from fairjax.models.layers import Backbone, DenseNeck, batch_norm, max_pool
+from fairjax.models.feature_norm import FeatureNorm
+from fairjax.models.layers import Backbone, DenseNeck, convolution, max_pool
 
 
 class SmallTrunk(nn.Module):
@@ -18,11 +19,9 @@ class SmallTrunk(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
         for block in range(4):
-            x = nn.Conv(self.width << block, (3, 3), padding=1, use_bias=False, dtype=self.dtype, name=f"conv{block}")(
-                x
-            )
+            x = convolution(self.width << block, 3, dtype=self.dtype, name=f"conv{block}")(x)
             # ReLU and the maximum commute, and pooling first leaves it a quarter of the work.
-            x = nn.relu(max_pool(batch_norm(train, dtype=self.dtype, name=f"bn{block}")(x)))
+            x = nn.relu(max_pool(FeatureNorm(train, name=f"bn{block}")(x)))
         return x
 
 

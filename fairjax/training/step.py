@@ -11,6 +11,7 @@ import optax
 from jax.sharding import Mesh
 
 from fairjax.methods.method import Fields, Logs, Method, Outputs, Peers
+from fairjax.models.cpu_convolution import step_options
 from fairjax.training.devices import AXIS, by_rows, replicated
 from fairjax.training.state import TrainState
 
@@ -87,7 +88,12 @@ def compile_step(
         )
     else:
         leading = (-1,)
-        compiled = jax.jit(functools.partial(step, peers=Peers()), out_shardings=replicated(mesh), donate_argnums=0)
+        compiled = jax.jit(
+            functools.partial(step, peers=Peers()),
+            out_shardings=replicated(mesh),
+            donate_argnums=0,
+            compiler_options=step_options(),
+        )
     # An argument rather than a constant, so that all seeds share one compiled program.
     key = jax.device_put(jax.random.fold_in(jax.random.key(seed), 1), replicated(mesh))
 

@@ -1,0 +1,130 @@
+"""Convolutions that train faster on a CPU. Other devices, small layers and inference get the plain operation.
+
+XLA's CPU convolution is fast forwards, but its kernel gradient is four times slower, and strided gradients multiply
+zeros. Here the gradients are matrix products and forward convolutions, and 3×3 layers use Winograd's F(4×4, 3×3)
+(Lavin and Gray, 2016), which needs a quarter of the multiplications. Arrays are [batch, height, width, channels].
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
+
+MIN_PRODUCTS = 2**28
+"""The multiplications below which a layer is not worth the longer compilation."""
+_TILED_CHANNELS = 128  # With fewer, moving the tiles takes as long as a forward convolution does.
+_FEW_CHANNELS = 8
+
+# On each axis, 4 outputs are OUTPUT @ ((KERNEL @ 3 weights) * (INPUT @ 6 inputs)). `kron` does both axes at once.
+_INPUT, _KERNEL, _OUTPUT = (
+    np.kron(matrix, matrix).astype(np.float32)
+    for matrix in (
+        [
+            [4, 0, -5, 0, 1, 0],
+            [0, -4, -4, 1, 1, 0],
+            [0, 4, -4, -1, 1, 0],
+            [0, -2, -1, 2, 1, 0],
+            [0, 2, -1, -2, 1, 0],
+            [0, 4, 0, -5, 0, 1],
+        ],
+        np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
+        [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]],
+    )
+)
+
+
+def _plain(x: jax.Array, kernel: jax.Array, stride: int = 1, padding: Any = None) -> jax.Array:
+    padding = padding or [(len(kernel) // 2,) * 2] * 2
+    return jax.lax.conv_general_dilated(
+        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+def _stored(x: jax.Array) -> jax.Array:
+    """Makes XLA write `x` out. A copy that it fuses with the next reshape is not vectorised, and ten times slower."""
+    return set_xla_metadata(jax.jit(lambda x: x)(x), inlineable="false")
+
+
+def _windows(x: jax.Array, side: int, stride: int, padding: int) -> jax.Array:
+    """Returns [batch, rows, columns, side, side, channels]: a window at every `stride`-th pixel, zero outside `x`."""
+    rows, columns = (np.arange(0, size, stride)[:, None] + np.arange(side) for size in x.shape[1:3])
+    below, right = (max(at.max() + 1 - padding - size, 0) for at, size in [(rows, x.shape[1]), (columns, x.shape[2])])
+    x = jnp.pad(x, [(0, 0), (padding, below), (padding, right), (0, 0)])
+    if side == stride and not padding:
+        return x.reshape(len(x), len(rows), side, len(columns), side, -1).swapaxes(2, 3)
+    return x[:, rows[:, None, :, None], columns[None, :, None, :]]
+
+
+def _transformed(matrix: np.ndarray, x: jax.Array) -> jax.Array:
+    return (matrix @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
+
+
+def _tiles(matrix: np.ndarray, x: jax.Array, side: int) -> jax.Array:
+    """Returns [36, tiles, channels]: `matrix` times the `side` × `side` pixels around each 4×4 tile."""
+    pixels = _windows(x, side, 4, (side - 4) // 2).transpose(3, 4, 0, 1, 2, 5)
+    return _transformed(matrix, _stored(pixels.reshape(side * side, -1, x.shape[-1])))
+
+
+def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    if (len(kernel), stride) != (3, 1) or min(kernel.shape[2:]) < _TILED_CHANNELS:
+        return _plain(x, kernel, stride)
+    batch, height, width, channels = x.shape
+    rows, columns = -(-height // 4), -(-width // 4)
+    products = _tiles(_INPUT, x, 6) @ _transformed(_KERNEL, kernel.reshape(9, channels, -1))
+    tiles = _transformed(_OUTPUT, products).reshape(4, 4, batch, rows, columns, -1)
+    return _stored(tiles.transpose(2, 3, 0, 4, 1, 5).reshape(batch, 4 * rows, 4 * columns, -1)[:, :height, :width])
+
+
+def _input_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array, stride: int) -> jax.Array:
+    turned = kernel[::-1, ::-1].swapaxes(2, 3)
+    if stride == 1:
+        return _forward(gradient, turned, 1)
+    if (len(kernel), stride) != (3, 2):
+        return jax.linear_transpose(lambda x: _plain(x, kernel, stride), x)(gradient)[0]
+    # Even pixels met only the kernel's middle, and odd ones only its ends. Each pair of columns is one wider pixel.
+    middle = jnp.pad(turned[:, 1:2], [(0, 0), (0, 1), (0, 0), (0, 0)])
+    paired = jnp.concatenate([middle, turned[:, ::2]], axis=3)
+    even, odd = (_plain(gradient, part, 1, [(0, len(part) - 1), (0, 1)]) for part in (paired[1:2], paired[::2]))
+    batch, height, width, channels = x.shape
+    return jnp.stack([even, odd], axis=2).reshape(batch, 2 * even.shape[1], -1, channels)[:, :height, :width]
+
+
+def _kernel_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array, stride: int) -> jax.Array:
+    side = len(kernel)
+    if (side, stride) == (3, 1) and x.shape[-1] > _FEW_CHANNELS:
+        products = jnp.einsum("atc,atk->ack", _tiles(_INPUT, x, 6), _tiles(_OUTPUT.T, gradient, 4))
+        return _transformed(_KERNEL.T, products).reshape(kernel.shape)
+    # With one summed axis the product reads its operands in place. With several, XLA would transpose one first.
+    rows = gradient.reshape(-1, gradient.shape[-1])
+    windows = _stored(_windows(x, side, stride, side // 2)).reshape(len(rows), -1)
+    return jnp.einsum("pw,pk->wk", windows, rows).reshape(kernel.shape)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    return _plain(x, kernel, stride)
+
+
+def _backward(stride: int, inputs: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return _input_gradient(*inputs, gradient, stride), _kernel_gradient(*inputs, gradient, stride)
+
+
+_convolve.defvjp(lambda x, kernel, stride: (_forward(x, kernel, stride), (x, kernel)), _backward)
+
+
+def step_options() -> dict[str, str] | None:
+    """Returns a train step's `compiler_options`. XLA's usual order doubles the pages that each step faults in anew."""
+    return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if jax.default_backend() == "cpu" else None
+
+
+def convolve(x: jax.Array, kernel: jax.Array, strides: Sequence[int], padding: Any, **options: Any) -> jax.Array:
+    """`lax.conv_general_dilated` for `layers.convolution`: an odd square kernel, half padded, with one stride."""
+    products = x.size // x.shape[-1] // strides[0] ** 2 * kernel.size
+    if jax.default_backend() != "cpu" or products < MIN_PRODUCTS:
+        return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
+    # Winograd's sums cancel too much for bfloat16.
+    return _convolve(x.astype(jnp.float32), kernel.astype(jnp.float32), strides[0]).astype(x.dtype)
