@@ -6,10 +6,10 @@ from pathlib import Path
 
 from fairjax.commands import train
 from fairjax.commands.arguments import folder_or_file
+from fairjax.commands.compare import publish
 from fairjax.config.loading import load_config
-from fairjax.report.comparison import comparison_text, load_comparison
-from fairjax.report.comparison_output import choose_axes, write_comparison
-from fairjax.report.destination import check_destination, claim_destination
+from fairjax.report.comparison import load_comparison
+from fairjax.report.destination import check_destination
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,8 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--smoke", action="store_true", help="only prove the wiring, in seconds")
 
 
-def _summary(study: Study, folder: Path, *, smoke: bool) -> str:
-    command = {"verb": "demo", "smoke": smoke}
+def _run_study(study: Study, folder: Path, *, smoke: bool) -> None:
+    command: dict[str, object] = {"verb": "demo", "smoke": smoke}
     check_destination(folder, command, overwrite=False)
     for method in study.methods:
         print(f"Training {method} in {folder / method}", flush=True)
@@ -58,13 +58,12 @@ def _summary(study: Study, folder: Path, *, smoke: bool) -> str:
         loaded = load_config(f"{study.config}:{'smoke' if smoke else study.size},{method}", {"train.devices": "1"})
         train.train(loaded, folder / method)
     comparison = load_comparison([folder / method for method in study.methods], study.metrics)
-    claim_destination(folder, command)
-    write_comparison(folder, comparison, choose_axes(comparison, []), title=study.title.partition(".")[0])
-    reports = f"Report: {folder / 'report.html'}\nThe method's own: {folder / study.methods[1] / 'report.html'}"
-    return f"\n{study.title}\n\n{comparison_text(comparison)}\n\n{reports}"
+    print(f"\n{study.title}\n")
+    publish(comparison, [], folder, command, study.title.partition(".")[0])
+    print(f"The method's own: {folder / study.methods[1] / 'report.html'}\n", flush=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
     for study in STUDIES:
-        print(_summary(study, arguments.workdir / study.folder, smoke=arguments.smoke), end="\n\n", flush=True)
+        _run_study(study, arguments.workdir / study.folder, smoke=arguments.smoke)
     return 0

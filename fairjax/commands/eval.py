@@ -23,7 +23,7 @@ from fairjax.report.output import write_output
 from fairjax.report.tables import as_text, one_line
 from fairjax.report.ten_fold import ten_fold_tables
 from fairjax.report.verification import as_terminal_text
-from fairjax.training.workdir import CONFIG_FILE, FORMAT
+from fairjax.stored_config import CONFIG_FILE, FORMAT
 
 _logger = logging.getLogger(__name__)
 

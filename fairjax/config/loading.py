@@ -2,7 +2,7 @@
 
 import dataclasses
 import runpy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from fairjax.config.defaults import set_fields
 from fairjax.config.validation import validate
 from fairjax.config.variants import split_variants
 from fairjax.errors import InputError, describe_choices
+from fairjax.stored_config import dotted_fields
 
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number"}
@@ -40,14 +41,6 @@ def _find(file: str) -> Path:
     if name not in shipped:
         raise InputError(f"The config {file!r} is neither a file nor a shipped one. {describe_choices(name, shipped)}")
     return shipped[name]
-
-
-def _fields(config: ConfigDict, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in config.items():
-        if isinstance(value, ConfigDict):
-            yield from _fields(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
 
 
 def _parse(field: str, text: str, default: Any) -> Any:
@@ -89,7 +82,7 @@ def load_config(spec: str, overrides: Mapping[str, str] | None = None) -> Loaded
         file, variants = spec, ""
     path = _find(file)
     config = _run(path, variants)
-    known = dict(_fields(config))
+    known = dict(dotted_fields(config.to_dict()))
     for field, text in (overrides or {}).items():
         if field not in known:
             siblings = [name for name in known if name.split(".")[0] == field.split(".")[0]]

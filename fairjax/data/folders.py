@@ -24,13 +24,18 @@ _HASHED_BYTES = 1 << 16
 _MAX_READ_AHEAD_BYTES = 1 << 18
 
 
-def existing_folder(field: str, path: str) -> Path:
-    """Returns the folder that a setting names, or refuses it."""
+def existing_path(field: str, path: str | Path) -> Path:
+    """Returns the file or folder that a setting or a flag names, or refuses it."""
     if not path:
-        raise InputError(f"{field} is not set. Add --config.{field}=FOLDER.")
-    folder = Path(path).expanduser()
-    if not folder.is_dir():
-        raise InputError(f"{field} is {path}, which {'is not a folder' if folder.exists() else 'does not exist'}.")
+        raise InputError(f"{field} is not set. Add {field if field[0] == '-' else f'--config.{field}'}=PATH.")
+    if not (place := Path(path).expanduser()).exists():
+        raise InputError(f"{field} is {path}, which does not exist.")
+    return place
+
+
+def existing_folder(field: str, path: str) -> Path:
+    if not (folder := existing_path(field, path)).is_dir():
+        raise InputError(f"{field} is {path}, which is not a folder.")
     return folder
 
 

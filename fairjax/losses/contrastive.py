@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from fairjax.losses.discrepancies import inner_products, to_sphere
+from fairjax.losses.discrepancies import inner_products
+from fairjax.losses.margins import unit
 from fairjax.losses.uow import same_group
 
 _BASE_TEMPERATURE = 0.07
@@ -29,7 +30,7 @@ def _others(z: Views) -> Pairs:
 
 
 def _pair_losses(z: Views, denominator: Pairs, temperature: float) -> Float[Array, "anchors anchors"]:
-    similarity = inner_products(to_sphere(z).reshape(-1, z.shape[-1])) / temperature
+    similarity = inner_products(unit(z).reshape(-1, z.shape[-1])) / temperature
     empty = ~jnp.any(denominator, axis=1, keepdims=True)
     log_sum = jax.nn.logsumexp(similarity, axis=1, keepdims=True, where=denominator | empty)
     # With nothing to contrast against, FSCL's code is left with the row's maximum, a constant.

@@ -8,19 +8,13 @@ import abc
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 from scipy import special
 
 from fairjax.losses.heat_kernel import heat_series, heat_weights
-
-
-def to_sphere(z: Float[Array, "*batch dim"]) -> Float[Array, "*batch dim"]:
-    """Returns unit vectors in float32. A zero vector stays zero, with a finite gradient."""
-    z = jnp.asarray(z, jnp.float32)
-    return z * jax.lax.rsqrt(jnp.maximum(jnp.sum(z * z, axis=-1, keepdims=True), 1e-24))
+from fairjax.losses.margins import unit
 
 
 def inner_products(z: Float[Array, "batch dim"]) -> Float[Array, "batch batch"]:
@@ -44,7 +38,7 @@ class Discrepancy(abc.ABC):
         """Returns the kernel between all pairs of samples."""
         if z.ndim != 2 or z.shape[1] != self.dim:
             raise ValueError(f"z must have the shape [batch, {self.dim}], but has {list(z.shape)}")
-        return self._gram(to_sphere(z) if self.spherical else jnp.asarray(z, jnp.float32))
+        return self._gram(unit(z) if self.spherical else jnp.asarray(z, jnp.float32))
 
     def per_example(
         self, gram: Float[Array, "batch batch"], together: Bool[Array, "*partitions batch batch"]

@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from fairjax.losses.discrepancies import inner_products, to_sphere
+from fairjax.losses.discrepancies import inner_products
+from fairjax.losses.margins import unit
 from fairjax.losses.uow import same_group
 
 
@@ -17,7 +18,7 @@ def end_regularizers(
 
     A term without pairs is 0. Groups of several attributes are ordered as words in a dictionary are.
     """
-    cosines = jnp.clip(inner_products(to_sphere(features)), -1, 1)
+    cosines = jnp.clip(inner_products(unit(features)), -1, 1)
     below = jnp.tri(len(features), k=-1, dtype=bool)
     together = same_group(group)[0]
     group_sums = jnp.sum(together * jnp.sum(cosines, axis=1, where=together & below), axis=1)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from fairjax.losses.discrepancies import Discrepancy, to_sphere
+from fairjax.losses.discrepancies import Discrepancy
+from fairjax.losses.margins import unit
 
 PARTITIONS = ("intersection", "each", "both")
 
@@ -76,6 +77,6 @@ def uow_regularizer(
 
 def alignment(z: Float[Array, "batch views dim"], *, spherical: bool) -> Float[Array, ""]:
     """Returns how far the views lie from their mean μ: 1 - mean <z, μ> on the sphere, else ½ mean (z - μ)²."""
-    z = to_sphere(z) if spherical else jnp.asarray(z, jnp.float32)
+    z = unit(z) if spherical else jnp.asarray(z, jnp.float32)
     centre = jnp.mean(z, axis=1, keepdims=True)
     return 1 - jnp.mean(jnp.sum(z * centre, axis=-1)) if spherical else jnp.mean((z - centre) ** 2) / 2

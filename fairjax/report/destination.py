@@ -7,10 +7,11 @@ from typing import Any
 from fairjax import files
 from fairjax.audit.stored import RESULTS_FILE
 from fairjax.errors import InputError
+from fairjax.stored_config import CONFIG_FILE
 
 COMMAND_FILE = "command.json"
 _FORMAT = 1
-_OUTPUTS = ("results.json", "report.html", "config.json", "figures", "metrics.csv", "replicates.npz", "comparison.*")
+_OUTPUTS = ("results.json", "report.html", CONFIG_FILE, "figures", "metrics.csv", "replicates.npz", "comparison.*")
 
 
 def check_destination(folder: Path, command: Mapping[str, Any], *, overwrite: bool) -> None:

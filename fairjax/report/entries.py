@@ -5,15 +5,15 @@ import collections
 import dataclasses
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from fairjax.audit.stored import RESULTS_FILE, Stored, load_results
 from fairjax.errors import InputError
 from fairjax.files import read_json
+from fairjax.stored_config import CONFIG_FILE, FORMAT, dotted_fields
 
-_CONFIG_FILE = "config.json"
 _SEARCH_DEPTH = 3
 
 
@@ -41,19 +41,11 @@ class _Recipe:
     seed: int
 
 
-def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in config.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
-
-
 def _recipe(folder: Path) -> _Recipe | None:
-    stored = read_json(folder / _CONFIG_FILE, version=1) if (folder / _CONFIG_FILE).exists() else {}
+    stored = read_json(folder / CONFIG_FILE, version=FORMAT) if (folder / CONFIG_FILE).exists() else {}
     if not isinstance(stored.get("config"), dict):
         return None
-    fields = dict(_flatten(stored["config"]))
+    fields = dict(dotted_fields(stored["config"]))
     return _Recipe(str(stored.get("name", "")), stored.get("variants", []), fields, fields.pop("seed", 0))
 
 
@@ -62,7 +54,7 @@ def _search(folder: Path, depth: int, unfinished: list[Path]) -> Iterator[tuple[
         if "comparison" not in (stored := load_results(folder)).content:
             yield folder, stored
             return
-    elif (folder / _CONFIG_FILE).exists():
+    elif (folder / CONFIG_FILE).exists():
         unfinished.append(folder)
         return
     for child in sorted(folder.iterdir()) if depth else []:

@@ -14,9 +14,8 @@ from flax import traverse_util
 
 from fairjax.errors import InputError
 from fairjax.files import PARTIAL_SUFFIX, read_json, to_plain, write_json
+from fairjax.stored_config import CONFIG_FILE, FORMAT
 
-FORMAT = 1
-CONFIG_FILE = "config.json"
 _LOCK_FILE = ".lock"
 _PACKAGES = ("fairjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
 # How and where a run is computed, as opposed to what. Data may move, since its fingerprint is checked instead.

@@ -12,8 +12,9 @@ from fairjax.data.experiment import Data
 from fairjax.data.faces.alignment import check_framing, sampled_sizes
 from fairjax.data.faces.evaluation_sets import aligned_gallery, gallery_task, read_pairs_at
 from fairjax.data.faces.rfw import read_rfw
-from fairjax.data.faces.sources import existing_path, open_people
+from fairjax.data.faces.sources import open_people
 from fairjax.data.faces.training import attribute_rules, centre_frame, check_face_fields, face_data
+from fairjax.data.folders import existing_path
 from fairjax.data.verification import VerificationTask
 from fairjax.errors import InputError, check_range
 

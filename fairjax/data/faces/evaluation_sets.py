@@ -15,8 +15,8 @@ from fairjax.data.faces.packs import MANIFEST
 from fairjax.data.faces.pair_lists import read_pair_list
 from fairjax.data.faces.races import race_folder
 from fairjax.data.faces.rfw import is_rfw, read_rfw
-from fairjax.data.faces.sources import aligned, existing_path, image_folder, record_file, stored_people, with_landmarks
-from fairjax.data.folders import FolderSource, image_depth, list_all_images
+from fairjax.data.faces.sources import aligned, image_folder, record_file, stored_people, with_landmarks
+from fairjax.data.folders import FolderSource, existing_path, image_depth, list_all_images
 from fairjax.data.groups import DEFAULT_RULES, AttributeRules, read_groups
 from fairjax.data.images import IMAGE_SUFFIXES, Frame
 from fairjax.data.verification import VerificationTask

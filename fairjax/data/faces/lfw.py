@@ -11,8 +11,9 @@ from fairjax.data.faces.evaluation_sets import gallery_task
 from fairjax.data.faces.gallery import Gallery
 from fairjax.data.faces.pair_lists import read_pair_list, read_people
 from fairjax.data.faces.people import People
-from fairjax.data.faces.sources import aligned, existing_path, stored_people, with_landmarks
+from fairjax.data.faces.sources import aligned, stored_people, with_landmarks
 from fairjax.data.faces.training import attribute_rules, centre_frame, check_face_fields, face_data
+from fairjax.data.folders import existing_path
 from fairjax.errors import InputError
 
 

@@ -13,21 +13,12 @@ from fairjax.data.faces.packs import MANIFEST, PackSource, people_in_pack
 from fairjax.data.faces.people import People, people_in_folders
 from fairjax.data.faces.races import BUPT_LIST, landmarks_beside, people_by_race, race_folder, with_bupt_list
 from fairjax.data.faces.recordio import people_in_records
-from fairjax.data.folders import FolderSource
+from fairjax.data.folders import FolderSource, existing_path
 from fairjax.errors import InputError
 
 _logger = logging.getLogger(__name__)
 # What LFW's archives unpack to, the best aligned first.
 LFW_FOLDERS = ("lfw-deepfunneled", "images_deepfunneled", "lfw_funneled", "images_funneled", "lfw", "images")
-
-
-def existing_path(field: str, path: str | Path) -> Path:
-    """Returns the file or folder that a setting or a flag names, or refuses it."""
-    if not path:
-        raise InputError(f"{field} is not set. Add {field if field[0] == '-' else f'--config.{field}'}=PATH.")
-    if not (place := Path(path).expanduser()).exists():
-        raise InputError(f"{field} is {path}, which does not exist.")
-    return place
 
 
 def image_folder(root: Path) -> Path:
