@@ -4,8 +4,10 @@ Every genuine pair is kept. Of the impostors, it keeps exact counts above some 1
 pairs themselves, and for the intervals ever thinner samples of the rest.
 """
 
+import collections
 import concurrent.futures
 import dataclasses
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -141,16 +143,23 @@ class AllPairs:
         blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
         threads = min(max((library["num_threads"] for library in blas.info()), default=1), _MAX_THREADS)
         with blas.limit(limits=1), concurrent.futures.ThreadPoolExecutor(threads) as pool:
-            for start in range(0, len(blocks), 2 * threads):
-                for steps in list(pool.map(self._scan, blocks[start : start + 2 * threads])):
-                    for record in steps:
-                        record()
-                self._overall.prune(len(edges) - 1)
-                # A group's tail must reach down to the shared threshold, however high the group's FMR is there.
-                shared = int(np.searchsorted(-self._overall.above, -fmr * total)) - 1
-                for impostors in self._groups.values():
-                    impostors.prune(max(shared, self._overall.samples[0].floor))
+            # Scanning goes on while this thread records. Floors only rise, so a stale one merely keeps too much.
+            scans = (pool.submit(self._scan, block) for block in blocks)
+            pending = collections.deque(itertools.islice(scans, 2 * threads))
+            for done in range(1, len(blocks) + 1):
+                for record in pending.popleft().result():
+                    record()
+                if done in (1, len(blocks)) or done % (2 * threads) == 0:
+                    self._prune(fmr * total)
+                pending.extend(itertools.islice(scans, 1))
         self._genuine.found = [self._genuine.joined(-np.inf)]
+
+    def _prune(self, false_matches: float) -> None:
+        self._overall.prune(len(self._overall.edges) - 1)
+        # A group's tail must reach down to the shared threshold, however high the group's FMR is there.
+        shared = int(np.searchsorted(-self._overall.above, -false_matches)) - 1
+        for impostors in self._groups.values():
+            impostors.prune(max(shared, self._overall.samples[0].floor))
 
     def _scan(self, corner: tuple[int, int]) -> list[Callable[[], None]]:
         down, across = (slice(start, min(start + BLOCK, len(self._identity))) for start in corner)
