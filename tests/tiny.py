@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import flax.linen as nn
 import jax
@@ -13,9 +14,10 @@ from PIL import Image
 from fairjax.config.loading import load_config
 from fairjax.main import main
 from fairjax.models.layers import Backbone
-from fairjax.training.devices import build_mesh, replicated
+from fairjax.training.devices import build_mesh
+from fairjax.training.layout import Layout
 from fairjax.training.state import initial_state
-from fairjax.training.step import compile_step
+from fairjax.training.step import TrainStep
 
 
 def write_faces(root, *, people=8, images=5, size=20, suffix=".png"):
@@ -43,12 +45,29 @@ def train(spec, workdir, **fields):
     return json.loads((workdir / "results.json").read_text())
 
 
-def start(spec, workdir, **fields):
+def start(spec, workdir, *more_flags, env=None, **fields):
     """Starts a run in a process group of its own."""
-    command = [sys.executable, "-m", "fairjax.main", *flags(spec, workdir, **fields)]
+    command = [sys.executable, "-m", "fairjax.main", *flags(spec, workdir, **fields), *more_flags]
     return subprocess.Popen(
-        command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, start_new_session=True
+        command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, start_new_session=True, env=env
     )
+
+
+def wait_for_lines(process, workdir, count):
+    log, deadline = workdir / "metrics.jsonl", time.monotonic() + 600
+    while not log.exists() or log.read_bytes().count(b"\n") < count:
+        assert process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def outcome(workdir):
+    metrics = json.loads((workdir / "results.json").read_text())["metrics"]
+    return metrics, (workdir / "metrics.jsonl").read_text(), (workdir / "model.safetensors").read_bytes()
+
+
+def saved_steps(workdir):
+    return sorted(int(path.name) for path in (workdir / "checkpoints").iterdir())
 
 
 def log_of(workdir):
@@ -74,18 +93,28 @@ def plain_backbone(model):
     return Backbone(_Layer(12), _Layer(model.embedding_size), model.embedding_size)
 
 
-def one_step(method, batch, *, devices, parallel):
-    """Returns the gradients, the new state and the logs of one real train step, with random noise as augmentation."""
-    mesh = build_mesh(devices=devices, batch_size=len(batch["image"]))
+def step_and_state(method, batch, *, devices, parallel="jit", shard=0):
+    """Returns a real train step, with random noise as augmentation, its first state, and their layout.
+
+    `shard` is the number of classes, if they are to be sharded.
+    """
+    layout = Layout(build_mesh(devices=devices, batch_size=len(batch["image"])), method.per_class * bool(shard), shard)
     optimizer = optax.trace(decay=0.0)  # Its state after a step is the gradient.
 
     def create(key):
         shape = batch["image"].shape[1:]
-        return initial_state(key, method=method, optimizer=optimizer, image_shape=shape, keep_best=False)
+        return layout.padded(initial_state(key, method=method, optimizer=optimizer, image_shape=shape, keep_best=False))
 
     def view(key, image):
         return image / 127.5 - 1 + 0.1 * jax.random.normal(key, image.shape)
 
-    state = jax.jit(create, out_shardings=replicated(mesh))(jax.random.key(0))
-    state, logs = compile_step(method, optimizer, view, mesh=mesh, parallel=parallel, seed=0)(state, batch)
+    step = TrainStep(method, optimizer, view, layout=layout, parallel=parallel, seed=0)
+    return step, jax.jit(create)(jax.random.key(0)), layout
+
+
+def one_step(method, batch, **how):
+    """Returns the gradients, the new state and the logs of that step."""
+    step, state, layout = step_and_state(method, batch, **how)
+    state, logs = step(state, batch)
+    state = layout.to_stored(state)
     return jax.device_get((state.optimizer.trace, state, logs))

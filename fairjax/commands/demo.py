@@ -10,6 +10,7 @@ from fairjax.commands.compare import publish
 from fairjax.config.loading import load_config
 from fairjax.report.comparison import load_comparison
 from fairjax.report.destination import check_destination
+from fairjax.training.compilation_cache import keep_compiled_programs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +65,7 @@ def _run_study(study: Study, folder: Path, *, smoke: bool) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    keep_compiled_programs()
     for study in STUDIES:
         _run_study(study, arguments.workdir / study.folder, smoke=arguments.smoke)
     return 0

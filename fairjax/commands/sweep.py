@@ -5,10 +5,7 @@ import contextlib
 import logging
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-
-import filelock
 
 from fairjax.audit.stored import RESULTS_FILE
 from fairjax.commands.arguments import folder_or_file
@@ -18,7 +15,7 @@ from fairjax.errors import InputError, Interrupted, RunError
 from fairjax.report.comparison import load_comparison
 from fairjax.report.destination import check_destination, claim_destination
 from fairjax.training.signals import StopRequest
-from fairjax.training.workdir import check_workdir
+from fairjax.training.workdir import check_workdir, locked
 
 # Each run guards its own folder, so a sweep may be repeated with a wider grid.
 _COMMAND: dict[str, object] = {"verb": "sweep"}
@@ -42,17 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_display_arguments(parser)
     parser.epilog = "Set a field for every run with --config.a.b=value."
     parser.set_defaults(overrides={})
-
-
-@contextlib.contextmanager
-def _held(workdir: Path) -> Iterator[None]:
-    try:
-        with filelock.FileLock(workdir / ".lock", blocking=False):
-            claim_destination(workdir, _COMMAND)
-            (workdir / "logs").mkdir(exist_ok=True)
-            yield
-    except filelock.Timeout:
-        raise InputError(f"Another process is using {workdir}. Wait for it, or choose another --workdir.") from None
 
 
 def _train(cell: Cell, folder: Path, log: Path) -> int:
@@ -98,7 +84,9 @@ def run(arguments: argparse.Namespace) -> int:
         print("\n".join(f"{folder}{' (finished)' * (folder / RESULTS_FILE).exists()}" for folder in folders))
         return 0
 
-    with _held(workdir):
+    with locked(workdir):
+        claim_destination(workdir, _COMMAND)
+        (workdir / "logs").mkdir(exist_ok=True)
         try:
             failures = _train_all(folders, workdir / "logs")
         except Interrupted as interruption:

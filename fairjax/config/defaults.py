@@ -38,10 +38,12 @@ def base_config() -> ConfigDict:
                 "batch_size": 256,
                 "parallel": "jit",
                 "devices": 0,
+                "shard_classes": False,
                 "patience": 0,
                 "monitor": "validation/loss",
                 "monitor_mode": "min",
                 "log_every": 50,
+                "profile_steps": 0,
             },
             "checkpoint": {"every_seconds": 600.0, "every_epochs": 1, "keep": 2},
         }

@@ -25,6 +25,7 @@ PAPER = {
     "method.name": "labellessface",
     "method.scale": 64.0,
     "method.margin": 0.3,
+    "method.sample_rate": 1.0,
     "method.gamma": 10.0,
     "method.harmony": 1.0,
     "method.confidence": "validation",
@@ -71,12 +72,11 @@ SMOKE = {
 
 
 def method_variant(name: str, **fields: Any) -> Callable[[ConfigDict], None]:
-    """Returns the variant that swaps the method. The config's scale and margin stay, unless `fields` has them."""
+    """Returns the variant that swaps the method. The config's scale, margin and sampling stay, unless in `fields`."""
 
     def swap(config: ConfigDict) -> None:
-        config.method = ConfigDict(
-            {"name": name, "scale": config.method.scale, "margin": config.method.margin} | fields
-        )
+        kept = {field: config.method[field] for field in ("scale", "margin", "sample_rate")}
+        config.method = ConfigDict({"name": name} | kept | fields)
 
     return swap
 

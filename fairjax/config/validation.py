@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from fairjax.errors import check_choice, check_range
+from fairjax.errors import InputError, check_choice, check_range
 
 _RANGES: dict[str, dict[str, float]] = {
     "seed": {"at_least": 0, "below": 2**31},
@@ -21,6 +21,7 @@ _RANGES: dict[str, dict[str, float]] = {
     "train.devices": {"at_least": 0},
     "train.patience": {"at_least": 0},
     "train.log_every": {"at_least": 1},
+    "train.profile_steps": {"at_least": 0, "at_most": 1000},
     "checkpoint.every_seconds": {"at_least": 0},
     "checkpoint.every_epochs": {"at_least": 1},
     "checkpoint.keep": {"at_least": 1},
@@ -38,3 +39,5 @@ def validate(config: ConfigDict) -> None:
         check_range(field, config[field], **bounds)
     for field, choices in _CHOICES.items():
         check_choice(field, config[field], choices)
+    if config.train.shard_classes and config.train.parallel == "pmap":
+        raise InputError("pmap gives every device all classes. For train.shard_classes, set train.parallel=jit.")

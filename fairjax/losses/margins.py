@@ -41,6 +41,13 @@ def margin_cross_entropy(
     return jax.nn.logsumexp(scale * jnp.where(is_true, target[:, None], cosines), axis=1) - scale * target
 
 
+def arcface_loss(
+    cosines: Float[Array, "batch classes"], labels: Int[Array, "batch"], *, scale: float, margin: ArrayLike
+) -> Float[Array, "batch"]:
+    """Returns each example's ArcFace loss (Deng et al., 2019), for one margin or one an example."""
+    return margin_cross_entropy(cosines, labels, angular_margin(true_class(cosines, labels), margin), scale=scale)
+
+
 def fair_margin_loss(
     cosines: Float[Array, "batch classes"],
     labels: Int[Array, "batch"],
@@ -55,5 +62,4 @@ def fair_margin_loss(
     penalising it; its text makes d = 1 equal to ArcFace, so the margin belongs inside the cosine.
     """
     cosines, labels = jnp.asarray(cosines, jnp.float32), jnp.asarray(labels)
-    target = angular_margin(true_class(cosines, labels), jnp.asarray(coefficients)[labels] * margin)
-    return margin_cross_entropy(cosines, labels, target, scale=scale)
+    return arcface_loss(cosines, labels, scale=scale, margin=jnp.asarray(coefficients)[labels] * margin)

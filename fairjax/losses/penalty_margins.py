@@ -18,9 +18,10 @@ def cosface_loss(cosines: Cosines, labels: Labels, *, scale: float, margin: Arra
 def _largest(cosines: Cosines, among: Bool[Array, "batch classes"]) -> Float[Array, "batch"]:
     """Returns as many of the largest cosines as there are rows, in order, filled up with −∞."""
     rows, classes = cosines.shape
-    # Row by row first, so that devices exchange a few candidates and not the whole matrix.
-    candidates = jax.lax.top_k(jnp.where(among, jax.lax.stop_gradient(cosines), -jnp.inf), min(rows, classes))[0]
-    return jax.lax.top_k(candidates.ravel(), rows)[0]
+    values = jnp.where(among, jax.lax.stop_gradient(cosines), -jnp.inf)
+    # They lie in the columns with the largest maxima, so devices exchange those columns and not the whole matrix.
+    columns = jax.lax.top_k(values.max(axis=0), min(rows, classes))[1]
+    return jax.lax.top_k(values[:, columns].ravel(), rows)[0]
 
 
 def _mean_square(cosines: Cosines, chosen: Bool[Array, "batch classes"]) -> Float[Array, "batch"]:

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from fairjax.losses.margins import angular_margin, margin_cross_entropy, true_class
+from fairjax.losses.margins import arcface_loss
 from fairjax.methods.margin_softmax import cosines_of, is_correct, margin_method
 from fairjax.methods.method import Fields, Logs, Method, Outputs
 
@@ -15,7 +15,7 @@ def build(config: ConfigDict, num_classes: int) -> Method:
 
     def loss(outputs: Outputs, batch: Fields, state: Any, key: jax.Array) -> tuple[jax.Array, Any, Logs]:
         cosines, labels = cosines_of(outputs), batch["label"]
-        losses = margin_cross_entropy(cosines, labels, angular_margin(true_class(cosines, labels), margin), scale=scale)
+        losses = arcface_loss(cosines, labels, scale=scale, margin=margin)
         return losses.mean(), state, {"accuracy": is_correct(cosines, labels).mean()}
 
     return margin_method(config, num_classes, loss)

@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 
 from fairjax.errors import check_choice, check_range
 from fairjax.losses.favoritism import favoritism, margin_coefficients
-from fairjax.losses.margins import fair_margin_loss
-from fairjax.methods.margin_softmax import cosines_of, is_correct, margin_method
+from fairjax.losses.margins import arcface_loss, fair_margin_loss
+from fairjax.methods.margin_softmax import cosines_of, is_correct, margin_method, sample_rate, sampled
 from fairjax.methods.method import Fields, Logs, Method, Outputs, Scan
 
 State = dict[str, jax.Array]
@@ -70,20 +70,21 @@ def build(config: ConfigDict, num_classes: int) -> Method:
         zeros = jnp.zeros(num_classes)
         return {"coefficients": zeros + 1, "confidence_sums": zeros, "counts": zeros.astype(jnp.int32)}
 
-    def losses_of(cosines: jax.Array, batch: Fields, state: State, margin: float) -> jax.Array:
-        return fair_margin_loss(cosines, batch["label"], state["coefficients"], scale=settings.scale, margin=margin)
+    def measure(outputs: Outputs, batch: Fields, state: State) -> dict[str, jax.Array]:
+        cosines, labels = cosines_of(outputs), batch["label"]
+        losses = fair_margin_loss(cosines, labels, state["coefficients"], scale=settings.scale, margin=measured_margin)
+        return {"label": labels, "confidence": jnp.exp(-losses)}
 
     def loss(outputs: Outputs, batch: Fields, state: State, key: jax.Array) -> tuple[jax.Array, State, Logs]:
-        cosines = cosines_of(outputs)
-        losses = losses_of(cosines, batch, state, settings.margin)
+        sample, positions = sampled(config, outputs, batch["label"], key)
+        cosines, margins = cosines_of(sample), state["coefficients"][batch["label"]] * settings.margin
+        losses = arcface_loss(cosines, positions, scale=settings.scale, margin=margins)
         if running:
-            measured = losses if settings.confidence_with_margin else losses_of(cosines, batch, state, 0.0)
-            state = _add_confidences(state, batch["label"], jnp.exp(-measured))
-        return losses.mean(), state, {"accuracy": is_correct(cosines, batch["label"]).mean()}
-
-    def measure(outputs: Outputs, batch: Fields, state: State) -> dict[str, jax.Array]:
-        losses = losses_of(cosines_of(outputs), batch, state, measured_margin)
-        return {"label": batch["label"], "confidence": jnp.exp(-losses)}
+            # A sample leaves out most rivals and would inflate the confidences, so they always face all classes.
+            alike = settings.confidence_with_margin and sample_rate(config) == 1
+            confidence = jnp.exp(-losses) if alike else measure(outputs, batch, state)["confidence"]
+            state = _add_confidences(state, batch["label"], confidence)
+        return losses.mean(), state, {"accuracy": is_correct(cosines, positions).mean()}
 
     @jax.jit
     def next_margins(state: State) -> tuple[State, jax.Array]:
@@ -103,5 +104,13 @@ def build(config: ConfigDict, num_classes: int) -> Method:
     warnings = functools.partial(diagnose, watched=min(WATCHED_EPOCHS, config.train.epochs))
     splits = () if running else (settings.confidence,)
     return margin_method(
-        config, num_classes, loss, init_state=init_state, refresh=refresh, diagnose=warnings, splits=splits
+        config,
+        num_classes,
+        loss,
+        samples=True,
+        init_state=init_state,
+        refresh=refresh,
+        diagnose=warnings,
+        splits=splits,
+        per_class=("centres", "coefficients", "confidence_sums", "counts"),
     )

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from fairjax.errors import check_range
+from fairjax.losses.class_sampling import sample_classes
 from fairjax.losses.margins import class_cosines, margin_cross_entropy, true_class
-from fairjax.methods.method import Fields, Logs, Method, Outputs, Peers
+from fairjax.methods.method import Fields, Logs, Loss, Method, Outputs, Peers
 from fairjax.models.backbones import build_backbone
 from fairjax.models.layers import Backbone
 
@@ -40,17 +41,34 @@ def is_correct(cosines: jax.Array, labels: jax.Array) -> jax.Array:
     return (jnp.argmax(cosines, axis=1) == labels).astype(jnp.float32)
 
 
-def margin_method(
-    config: ConfigDict,
-    num_classes: int,
-    loss: Callable[[Outputs, Fields, Any, jax.Array], tuple[jax.Array, Any, Logs]],
-    **parts: Any,
-) -> Method:
-    """Returns a face method with this loss. `parts` are further fields of `Method`, or replace the usual ones."""
+def sample_rate(config: ConfigDict) -> float:
+    rate = config.method.get("sample_rate", 1.0)
+    check_range("method.sample_rate", rate, above=0, at_most=1)
+    return rate
+
+
+def sampled(config: ConfigDict, outputs: Outputs, labels: jax.Array, key: jax.Array) -> tuple[Outputs, jax.Array]:
+    """Returns the outputs with this step's sample of the centres, and the labels' positions in that sample."""
+    if sample_rate(config) == 1:
+        return outputs, labels
+    shards = (config.train.devices or jax.device_count()) if config.train.shard_classes else 1
+    centres, labels = sample_classes(key, outputs.shared["centres"], labels, rate=sample_rate(config), shards=shards)
+    return outputs._replace(shared={"centres": centres}), labels
+
+
+def margin_method(config: ConfigDict, num_classes: int, loss: Loss, *, samples: bool = False, **parts: Any) -> Method:
+    """Returns a face method. `parts` are further fields of `Method`, or replace the usual ones.
+
+    The loss is handed only the sampled classes, unless it `samples` them itself.
+    """
     scale = config.method.scale
     check_range("method.scale", scale, above=0)
     # Twice the margin, LabellessFace's largest, must stay below π.
     check_range("method.margin", config.method.margin, at_least=0, at_most=1.5)
+
+    def on_sample(outputs: Outputs, batch: Fields, state: Any, key: jax.Array) -> tuple[jax.Array, Any, Logs]:
+        outputs, labels = sampled(config, outputs, batch["label"], key)
+        return loss(outputs, {**batch, "label": labels}, state, key)
 
     def validate(outputs: Outputs, batch: Fields, state: Any) -> dict[str, jax.Array]:
         # Without the margin, so that epochs and methods compare even while margins move.
@@ -58,5 +76,7 @@ def margin_method(
         losses = margin_cross_entropy(cosines, labels, true_class(cosines, labels), scale=scale)
         return {"loss": losses, "accuracy": is_correct(cosines, labels)}
 
-    usual: dict[str, Any] = {"model": CentreModel(build_backbone(config.model), num_classes), "validate": validate}
-    return Method(num_views=1, fields=("label",), loss=loss, **(usual | parts))
+    model = CentreModel(build_backbone(config.model), num_classes)
+    usual: dict[str, Any] = {"model": model, "validate": validate, "per_class": ("centres",)}
+    whole = sample_rate(config) == 1 or samples
+    return Method(num_views=1, fields=("label",), loss=loss if whole else on_sample, **(usual | parts))

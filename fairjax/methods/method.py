@@ -57,6 +57,7 @@ class Peers:
 
 Fields = Mapping[str, jax.Array]
 Logs = dict[str, Any]
+Loss = Callable[[Outputs, Fields, Any, jax.Array], tuple[jax.Array, Any, Logs]]
 Measure = Callable[[Outputs, Fields, Any], dict[str, jax.Array]]
 """Pure: (outputs, batch, state) to arrays with one entry an example."""
 Scan = Callable[[str, Measure], dict[str, Any]]
@@ -78,17 +79,19 @@ class Method:
         validate: measured on the validation split after each epoch; the means are logged as `validation/<name>`.
         diagnose: warnings, given the log lines of the epochs so far. Each text is shown once, so keep it constant.
         splits: the splits that `refresh` scans, so that a missing one is refused before training.
+        per_class: the names of the parameters and state arrays that have one row a class, for `train.shard_classes`.
     """
 
     model: nn.Module
     num_views: int
     fields: tuple[str, ...]
-    loss: Callable[[Outputs, Fields, Any, jax.Array], tuple[jax.Array, Any, Logs]]
+    loss: Loss
     init_state: Callable[[], Any] = dict
     refresh: Callable[[Any, Scan, jax.Array], tuple[Any, Logs]] | None = None
     validate: Measure | None = None
     diagnose: Callable[[Sequence[Logs]], list[str]] | None = None
     splits: tuple[str, ...] = ()
+    per_class: tuple[str, ...] = ()
 
 
 def build_method(config: ConfigDict, num_classes: int) -> Method:

@@ -1,10 +1,13 @@
 """Checkpoints. All use of Orbax is here, since its interface keeps changing."""
 
+import concurrent.futures
+import contextlib
 import dataclasses
 import logging
 import re
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +16,13 @@ import orbax.checkpoint as ocp
 
 from fairjax.errors import InputError, RunError, is_out_of_memory
 from fairjax.files import check_format
+from fairjax.training.hosts import is_leader
+from fairjax.training.speed import Speed
 from fairjax.training.state import Progress, TrainState
 
 FORMAT = 1
 _SPARE_BYTES = 2**20
+_TIMEOUT_SECONDS = 3600
 _REMEDY = "Earlier checkpoints are intact: make room, then run the same command to resume."
 
 
@@ -36,11 +42,16 @@ def _hide_late_callbacks() -> None:
 
 
 class Checkpoints:
-    """One folder a saved step. A folder takes its name only once it is whole, and older ones go only after that."""
+    """One folder a saved step, which all hosts write together and in the background.
+
+    A folder takes its name only once it is whole, and older ones go only after that.
+    """
 
     def __init__(self, folder: Path, *, keep: int) -> None:
         self._folder, self._keep = folder.absolute(), keep
-        self._checkpointer = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
+        self._checkpointer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), timeout_secs=_TIMEOUT_SECONDS)
+        self._finisher = concurrent.futures.ThreadPoolExecutor(1)
+        self._saving: concurrent.futures.Future[None] | None = None
         logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error it raises.
         _hide_late_callbacks()
         self._folder.mkdir(exist_ok=True)
@@ -50,6 +61,8 @@ class Checkpoints:
         return sorted(int(path.name) for path in self._folder.iterdir() if path.name.isdecimal())
 
     def _remove_unfinished(self) -> None:
+        if not is_leader():
+            return
         for path in [*self._folder.glob("*.orbax-checkpoint-tmp*"), *self._folder.glob("*.pruned")]:
             shutil.rmtree(path, ignore_errors=True)
 
@@ -63,23 +76,45 @@ class Checkpoints:
                 f"{usage.free / 1e6:,.1f} MB free. {_REMEDY}"
             )
 
-    def save(self, step: int, state: TrainState, progress: Progress) -> None:
-        self._check_room(step, state)
-        items = ocp.args.Composite(
-            state=ocp.args.StandardSave(state),
-            progress=ocp.args.JsonSave({"format": FORMAT, **dataclasses.asdict(progress)}),
-        )
+    @contextlib.contextmanager
+    def _explained(self, step: int) -> Iterator[None]:
         try:
-            self._checkpointer.save(self._folder / str(step), items)
+            yield
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             self._remove_unfinished()
             raise RunError(
                 f"Cannot save step {step} in {self._folder}: {_first_line(error)}. Is the disk full? {_REMEDY}"
             ) from error
-        for old in self.steps()[: -self._keep]:
+
+    def save(self, step: int, state: TrainState, progress: Progress) -> None:
+        """Returns once the state has been copied to the host. A later call of this or of `wait` tells of a failure."""
+        self.wait()
+        self._check_room(step, state)
+        items = ocp.args.Composite(
+            state=ocp.args.StandardSave(state),
+            progress=ocp.args.JsonSave({"format": FORMAT, **dataclasses.asdict(progress)}),
+        )
+        with self._explained(step):
+            self._checkpointer.save(self._folder / str(step), items)
+        self._saving = self._finisher.submit(self._finish, step)
+
+    def _finish(self, step: int) -> None:
+        with self._explained(step):
+            self._checkpointer.wait_until_finished()
+        for old in self.steps()[: -self._keep] if is_leader() else []:
             # Renamed first, so that a kill during the removal leaves no half checkpoint under a real name.
             (self._folder / str(old)).rename(self._folder / f"{old}.pruned")
         self._remove_unfinished()
+
+    def wait(self, *, block: bool = True) -> None:
+        """Raises what went wrong in the last save. Without `block`, only if that save has ended."""
+        if self._saving and (block or self._saving.done()):
+            saving, self._saving = self._saving, None
+            saving.result()
+
+    def close(self) -> None:
+        self._finisher.shutdown()
+        self.wait()
 
     def restore(self, step: int, like: TrainState) -> tuple[TrainState, Progress]:
         """Restores onto the shardings that `like` carries, whatever devices the checkpoint came from."""
@@ -97,4 +132,5 @@ class Checkpoints:
                 f"The checkpoint {path} is damaged: {_first_line(error)}. "
                 "Move it out of that folder to resume from the one before."
             ) from error
-        return state, Progress(**{name: value for name, value in stored.items() if name != "format"})
+        fields = {name: value for name, value in stored.items() if name not in ("format", "speed")}
+        return state, Progress(**fields, speed=Speed(**stored.get("speed", {})))

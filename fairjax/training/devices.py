@@ -1,6 +1,7 @@
 """The mesh of devices, and how arrays lie on it."""
 
 import jax
+import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from fairjax.errors import InputError
@@ -9,9 +10,16 @@ AXIS = "data"
 
 
 def build_mesh(*, devices: int, batch_size: int, parallel: str = "jit") -> Mesh:
-    """Returns a mesh over the first `devices` devices, or over all of them for 0."""
-    available = jax.local_devices()
+    """Returns a mesh over the first `devices` devices, or over all of them for 0. With several hosts, it covers all."""
+    available = sorted(jax.devices(), key=lambda device: device.process_index)
     count = devices or len(available)
+    if jax.process_count() > 1:
+        each = [len(jax.local_devices(host)) for host in range(jax.process_count())]
+        if count != len(available) or len(set(each)) > 1:
+            raise InputError(
+                f"Several hosts train on all their devices and need as many each, but train.devices is {devices} and "
+                f"they have {each}. Set train.devices=0, and choose the cards with CUDA_VISIBLE_DEVICES."
+            )
     if count > len(available):
         raise InputError(
             f"train.devices is {count}, but JAX finds {len(available)} ({available[0].platform}). For GPUs, check "
@@ -34,3 +42,10 @@ def replicated(mesh: Mesh) -> NamedSharding:
 
 def by_rows(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(AXIS))
+
+
+def from_rows(mesh: Mesh, rows: np.ndarray) -> jax.Array:
+    """Returns the array that all hosts' rows make together, divided among the devices."""
+    if jax.process_count() == 1:
+        return jax.device_put(rows, by_rows(mesh))
+    return jax.make_array_from_process_local_data(by_rows(mesh), rows)

@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import math
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,11 @@ from fairjax.errors import Interrupted, RunError
 from fairjax.files import to_plain
 from fairjax.methods.method import Logs
 from fairjax.training.checkpoints import Checkpoints
-from fairjax.training.metrics_log import MetricsLog
+from fairjax.training.hosts import Poll, is_leader, own_part, share, together
+from fairjax.training.metrics_log import MetricsLog, NoLog
 from fairjax.training.progress_bar import ProgressBar
 from fairjax.training.signals import StopRequest
+from fairjax.training.speed import Speed, Stopwatch
 from fairjax.training.state import Progress
 from fairjax.training.step import all_finite
 from fairjax.training.trainer import Trainer
@@ -38,34 +41,44 @@ class Trained:
 
     variables: dict[str, Any]
     epoch: int
-    history: list[Logs]
+    history: Sequence[Logs]
     warnings: list[str]
     unreadable: dict[str, str]
+    speed: Speed
 
 
 class Loop:
-    """One process's share of a run: from the newest checkpoint in `workdir`, or from the start."""
+    """One process's share of a run: from the newest checkpoint in `workdir`, or from the start.
+
+    Hosts must make the same calls in the same order, so whatever one of them alone can know goes through a poll.
+    """
 
     def __init__(self, trainer: Trainer, workdir: Path) -> None:
         self._trainer, self._config = trainer, trainer.config
         self._checkpoints = Checkpoints(workdir / "checkpoints", keep=self._config.checkpoint.keep)
-        self._step = self._saved_step = max(self._checkpoints.steps(), default=0)
+        self._step = self._saved_step = share(max(self._checkpoints.steps(), default=0))[0]
         if self._step:
-            self._state, self._progress = self._checkpoints.restore(self._step, trainer.abstract_state())
+            stored, self._progress = self._checkpoints.restore(self._step, trainer.stored_state())
+            self._state = trainer.layout.from_stored(stored)
             _logger.info(f"Resuming from step {self._step}.")
         else:
             self._state, self._progress = trainer.initial_state(), Progress()
         self._saved_at = time.monotonic()
         images = trainer.steps_per_epoch * self._config.train.batch_size
         self._tally = UnreadableTally(images, self._config.data.max_unreadable, self._progress.unreadable)
-        self._log = MetricsLog(workdir, self._progress.log_bytes)
+        with together():
+            self._log = MetricsLog(workdir, self._progress.log_bytes) if is_leader() else NoLog()
+        profile_steps = self._config.train.profile_steps * is_leader()
+        self._stopwatch = Stopwatch(self._progress.speed, workdir / "profile", profile_steps)
         self._bar = ProgressBar(self._step, trainer.total_steps, self._config.train.batch_size)
-        self._stop = StopRequest()
+        self._stop, self._poll, self._overdue = StopRequest(), Poll(trainer.layout.mesh), False
         self._unread: tuple[int, Logs] | None = None
         self._warned: set[str] = set()
 
     def run(self) -> Trained:
-        with contextlib.closing(self._log), contextlib.closing(self._bar), self._stop:
+        with self._stop, contextlib.ExitStack() as closing:
+            for part in (self._log, self._bar, self._checkpoints, self._stopwatch):
+                closing.callback(part.close)
             try:
                 self._finish_epoch()
                 self._take_steps()
@@ -73,42 +86,54 @@ class Loop:
                 self._save()
                 raise
             self._save()
-            self._stop.check()
+        if number := max(share(self._stop.number)):
+            raise Interrupted(number)
         epochs = self._step // self._trainer.steps_per_epoch
         if self._step < self._trainer.total_steps:
             _logger.info(f"Stopped after epoch {epochs}, as {self._config.train.monitor} no longer improves.")
         variables, best_epoch = self._state.best or self._state.variables, epochs - self._progress.stale_epochs
-        return Trained(variables, best_epoch, self._log.records, self._diagnose(), self._tally.causes)
+        causes, speed = self._tally.causes, self._progress.speed
+        return Trained(variables, best_epoch, self._log.records, self._diagnose(), causes, speed)
 
     def _take_steps(self) -> None:
         trainer, data, checkpoint = self._trainer, self._config.data, self._config.checkpoint
         steps = range(self._step, trainer.total_steps)
-        batches = training_batches(trainer.data.feed, steps, threads=data.threads, workers=data.workers)
+        batches = training_batches(
+            trainer.data.feed, steps, threads=data.threads, workers=data.workers, part=own_part()
+        )
         with contextlib.closing(batches):
             while (
                 self._step < trainer.total_steps and not 0 < self._config.train.patience <= self._progress.stale_epochs
             ):
                 try:
-                    batch = next(batches)
+                    batch = self._stopwatch.begin_step(batches, self._state.step)
                 except RunError:
-                    self._stop.check()  # A SIGTERM to the whole process group ends the workers too.
-                    self._save()
+                    if jax.process_count() == 1:  # Other hosts have gone on to a step that this one cannot take.
+                        self._stop.check()  # A SIGTERM to the whole process group ends the workers too.
+                        self._save()
                     raise
                 self._take_in(batch)
                 self._state, logs = trainer.step(self._state, batch.arrays)
+                logs["learning_rate"] = trainer.learning_rate(self._step)
                 self._step += 1
                 # The step before is read only now, so the devices always have one to work on.
                 self._read_logs()
                 self._unread = self._step, logs
+                self._stopwatch.end_step(self._state.step)
+                self._checkpoints.wait(block=False)
                 epoch, position = divmod(self._step, trainer.steps_per_epoch)
                 if not position:
                     self._end_epoch()
-                epoch_due = not position and epoch % checkpoint.every_epochs == 0
-                if epoch_due or time.monotonic() - self._saved_at >= checkpoint.every_seconds:
+                if self._overdue or (not position and epoch % checkpoint.every_epochs == 0):
                     self._save()
 
     def _take_in(self, batch: Batch) -> None:
-        self._stop.check()
+        overdue = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
+        # A vote to save names the checkpoint that it found too old, since it may be read after a newer one.
+        number, too_old = self._poll(self._stop.number, self._saved_step if overdue else -1)
+        self._overdue = too_old == self._saved_step
+        if number > 0:
+            raise Interrupted(number)
         self._tally.add(batch.unreadable)
 
     def _read_logs(self) -> None:
@@ -119,11 +144,10 @@ class Loop:
         loss, epoch = float(logs["loss"]), math.ceil(step / self._trainer.steps_per_epoch)
         if not math.isfinite(loss):
             raise self._divergence(f"The loss is {loss} at step {step}")
-        self._bar.update(step, epoch, loss)
+        self._bar.update(step, epoch, loss, self._progress.speed.input_share)
         ends_epoch = step % self._trainer.steps_per_epoch == 0
         if step == 1 or step % self._config.train.log_every == 0 or ends_epoch:
-            rate = self._trainer.learning_rate(step - 1)
-            record = {"step": step, "epoch": epoch, **to_plain(jax.device_get({**logs, "learning_rate": rate}))}
+            record = {"step": step, "epoch": epoch, **to_plain(jax.device_get(logs))}
             if ends_epoch:
                 self._progress.open_epoch = record
             else:
@@ -149,7 +173,7 @@ class Loop:
 
     def _diagnose(self) -> list[str]:
         epochs = [record for record in self._log.records if record["step"] % self._trainer.steps_per_epoch == 0]
-        return self._trainer.method.diagnose(epochs) if self._trainer.method.diagnose else []
+        return self._trainer.method.diagnose(epochs) if self._trainer.method.diagnose and epochs else []
 
     def _check_weights(self) -> None:
         if not all_finite(self._state):
@@ -167,6 +191,10 @@ class Loop:
         if self._step == self._saved_step:
             return
         self._check_weights()
+        speed = self._progress.speed
+        for causes, waited in share((self._tally.causes, speed.input_seconds)):
+            self._tally.add(causes)
+            speed.input_seconds = max(speed.input_seconds, waited)  # All wait for the slowest reader.
         self._progress.log_bytes, self._progress.unreadable = self._log.sync(), self._tally.causes
-        self._checkpoints.save(self._step, self._state, self._progress)
+        self._checkpoints.save(self._step, self._trainer.layout.to_stored(self._state), self._progress)
         self._saved_step, self._saved_at = self._step, time.monotonic()

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -71,3 +72,16 @@ class MetricsLog:
         self._file.close()
         with contextlib.suppress(OSError):  # It would hide why the run stopped, and a resumed run rewrites the events.
             self._board.close()
+
+
+class NoLog:
+    """Stands in for the log on all hosts but the leader."""
+
+    records: Sequence[Logs] = ()
+
+    def write(self, values: Logs) -> None: ...
+
+    def sync(self) -> int:
+        return 0
+
+    def close(self) -> None: ...

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 
 from fairjax.methods.method import Method, Peers
+from fairjax.training.speed import Speed
 
 
 class TrainState(flax.struct.PyTreeNode):
@@ -48,6 +49,7 @@ class Progress:
     log_bytes: int = 0
     open_epoch: dict[str, Any] | None = None
     unreadable: dict[str, str] = dataclasses.field(default_factory=dict)
+    speed: Speed = dataclasses.field(default_factory=Speed)
 
 
 def initial_state(

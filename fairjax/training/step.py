@@ -8,16 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.sharding import Mesh
 
 from fairjax.methods.method import Fields, Logs, Method, Outputs, Peers
 from fairjax.models.cpu_convolution import step_options
-from fairjax.training.devices import AXIS, by_rows, replicated
+from fairjax.training.devices import AXIS, from_rows, replicated
+from fairjax.training.layout import Layout
 from fairjax.training.state import TrainState
 
 View = Callable[[jax.Array, jax.Array], jax.Array]
 """Maps a key and one uint8 image to one input of the model."""
-TrainStep = Callable[[TrainState, Mapping[str, np.ndarray]], tuple[TrainState, Logs]]
 
 
 def visible_fields(method: Method, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -35,9 +34,11 @@ def _step(
     optimizer: optax.GradientTransformation,
     view: View,
     peers: Peers,
+    layout: Layout,
 ) -> tuple[TrainState, Logs]:
+    state = layout.unpadded(state)
     view_key, dropout_key, batch_key, loss_key = jax.random.split(jax.random.fold_in(key, state.step), 4)
-    batch = jax.tree.map(peers.gather, fields)
+    batch = layout.facing_classes(jax.tree.map(peers.gather, fields))
     # One key for each view of the global batch, so augmentation is the same on any number of devices.
     view_keys = peers.share(jax.random.split(view_key, (len(batch["index"]), method.num_views)))
     views = jax.vmap(jax.vmap(view, in_axes=(0, None)))(view_keys, images)
@@ -53,7 +54,7 @@ def _step(
             rngs={"dropout": dropout_key, "batch": batch_key},
             mutable=["batch_stats"],
         )
-        outputs = Outputs(jax.tree.map(peers.gather, outputs.examples), outputs.shared)
+        outputs = Outputs(layout.facing_classes(jax.tree.map(peers.gather, outputs.examples)), outputs.shared)
         loss, method_state, logs = method.loss(outputs, batch, state.method, loss_key)
         return loss, (updated.get("batch_stats", {}), method_state, {"loss": loss, **logs})
 
@@ -63,47 +64,60 @@ def _step(
         gradients, batch_stats = jax.lax.pmean((gradients, batch_stats), peers.axis)
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
     params = optax.apply_updates(state.params, updates)
-    return TrainState(state.step + 1, params, batch_stats, optimizer_state, method_state, state.best), logs
+    state = TrainState(state.step + 1, params, batch_stats, optimizer_state, method_state, state.best)
+    return (state if peers.axis else layout.padded(state)), logs
 
 
-def compile_step(
-    method: Method, optimizer: optax.GradientTransformation, view: View, *, mesh: Mesh, parallel: str, seed: int
-) -> TrainStep:
-    """Returns the step for host batches. It consumes the state that it is given.
+class TrainStep:
+    """The step for this host's rows of a batch. It consumes the state that it is given.
 
-    The state is the same under `jit` and `pmap`: one copy, replicated over the mesh.
+    The state is the same under `jit` and `pmap`: one copy, laid over the mesh.
     """
-    step = functools.partial(_step, method=method, optimizer=optimizer, view=view)
-    leading: tuple[int, ...]
-    compiled: Callable[..., tuple[TrainState, Logs]]
-    if parallel == "pmap":
-        leading = (mesh.size, -1)
-        compiled = jax.pmap(
-            functools.partial(step, peers=Peers(AXIS)),
-            AXIS,
-            in_axes=(None, 0, 0, None),
-            out_axes=None,
-            donate_argnums=0,
-            devices=list(mesh.devices.flat),
-        )
-    else:
-        leading = (-1,)
-        compiled = jax.jit(
-            functools.partial(step, peers=Peers()),
-            out_shardings=replicated(mesh),
-            donate_argnums=0,
-            compiler_options=step_options(),
-        )
-    # An argument rather than a constant, so that all seeds share one compiled program.
-    key = jax.device_put(jax.random.fold_in(jax.random.key(seed), 1), replicated(mesh))
 
-    def run(state: TrainState, arrays: Mapping[str, np.ndarray]) -> tuple[TrainState, Logs]:
-        batch = jax.tree.map(
-            lambda x: x.reshape(*leading, *x.shape[1:]), (arrays["image"], visible_fields(method, arrays))
-        )
-        return compiled(state, *jax.device_put(batch, by_rows(mesh)), key)
+    def __init__(
+        self,
+        method: Method,
+        optimizer: optax.GradientTransformation,
+        view: View,
+        *,
+        layout: Layout,
+        parallel: str,
+        seed: int,
+    ) -> None:
+        self._method, self._mesh = method, layout.mesh
+        step = functools.partial(_step, method=method, optimizer=optimizer, view=view, layout=layout)
+        self._leading = (self._mesh.size, -1) if parallel == "pmap" else (-1,)
+        self._compiled: Any
+        if parallel == "pmap":
+            self._compiled = jax.pmap(
+                functools.partial(step, peers=Peers(AXIS)),
+                AXIS,
+                in_axes=(None, 0, 0, None),
+                out_axes=None,
+                donate_argnums=0,
+                devices=list(self._mesh.devices.flat),
+            )
+        else:
+            shardings = None if layout.divided else replicated(self._mesh), replicated(self._mesh)
+            self._compiled = jax.jit(
+                functools.partial(step, peers=Peers()),
+                out_shardings=shardings,
+                donate_argnums=0,
+                compiler_options=step_options(),
+            )
+        # An argument rather than a constant, so that all seeds share one compiled program.
+        self._key = layout.scatter(jax.random.fold_in(jax.random.key(seed), 1))
 
-    return run
+    def _inputs(self, arrays: Mapping[str, np.ndarray]) -> tuple[Any, ...]:
+        batch = arrays["image"], visible_fields(self._method, arrays)
+        return *jax.tree.map(lambda x: from_rows(self._mesh, x.reshape(*self._leading, *x.shape[1:])), batch), self._key
+
+    def __call__(self, state: TrainState, arrays: Mapping[str, np.ndarray]) -> tuple[TrainState, Logs]:
+        return self._compiled(state, *self._inputs(arrays))
+
+    def compile(self, state: TrainState, arrays: Mapping[str, np.ndarray]) -> jax.stages.Compiled:
+        """Returns the program without running it, to be measured. `state` need only have shapes and shardings."""
+        return self._compiled.lower(state, *self._inputs(arrays)).compile()
 
 
 @jax.jit

@@ -15,12 +15,13 @@ from fairjax.data.experiment import Batch, Data
 from fairjax.errors import InputError, RunError, check_choice
 from fairjax.evaluators.dispatch import evaluate
 from fairjax.methods.method import Logs, Measure, Method, Peers
-from fairjax.training.devices import replicated
 from fairjax.training.fine_tuning import with_backbone
+from fairjax.training.hosts import share
 from fairjax.training.inference import Inference
+from fairjax.training.layout import Layout
 from fairjax.training.optimizer import build_optimizer, build_schedule
 from fairjax.training.state import Progress, TrainState, initial_state
-from fairjax.training.step import compile_step, visible_fields
+from fairjax.training.step import TrainStep, visible_fields
 
 
 def check_fit(config: ConfigDict, method: Method, data: Data) -> None:
@@ -32,6 +33,8 @@ def check_fit(config: ConfigDict, method: Method, data: Data) -> None:
         )
     if config.train.patience and data.validation is None and not (method.validate and "validation" in data.splits):
         raise InputError("Early stopping needs validation data. Raise data.validation, or set train.patience=0.")
+    if config.train.shard_classes and not method.per_class:
+        raise InputError(f"{config.method.name} has no per-class arrays to shard. Set train.shard_classes=false.")
     offered = data.feed(0).arrays
     for field in set(method.fields) - set(offered):
         raise InputError(f"The method reads the field {field!r}, and this data has only {', '.join(offered)}.")
@@ -67,7 +70,8 @@ class Trainer:
         mesh: Mesh,
         pretrained: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        self.config, self.method, self.data, self._mesh = config, method, data, mesh
+        self.config, self.method, self.data = config, method, data
+        self.layout = layout = Layout(mesh, method.per_class if config.train.shard_classes else (), data.num_classes)
         self._pretrained = pretrained or {}
         self.steps_per_epoch = data.feed.steps_per_epoch
         self.total_steps = config.train.epochs * self.steps_per_epoch
@@ -78,24 +82,26 @@ class Trainer:
         def view(key: jax.Array, image: jax.Array) -> jax.Array:
             return data.preprocessing.normalize(data.augment(key, image / 255))
 
-        self.step = compile_step(method, optimizer, view, mesh=mesh, parallel=config.train.parallel, seed=config.seed)
-        self.inference = Inference(method, data.preprocessing, mesh=mesh, batch_size=config.train.batch_size)
+        self.step = TrainStep(method, optimizer, view, layout=layout, parallel=config.train.parallel, seed=config.seed)
+        self.inference = Inference(method, data.preprocessing, layout=layout, batch_size=config.train.batch_size)
         shape, keep_best = data.preprocessing.frame.shape, config.train.patience > 0
-        create = functools.partial(
-            initial_state, method=method, optimizer=optimizer, image_shape=shape, keep_best=keep_best
+        self._unpadded = create = jax.jit(
+            functools.partial(initial_state, method=method, optimizer=optimizer, image_shape=shape, keep_best=keep_best)
         )
         # It runs once, and on a CPU optimising its random number generators takes longer than running them.
         options = {"xla_backend_optimization_level": 0} if mesh.devices.flat[0].platform == "cpu" else None
-        self._create = jax.jit(create, out_shardings=replicated(mesh), compiler_options=options)
+        self._create = jax.jit(lambda key: layout.padded(create(key)), compiler_options=options)
 
     def initial_state(self) -> TrainState:
         return with_backbone(self._create(jax.random.key(self.config.seed)), self._pretrained)
 
     def abstract_state(self) -> TrainState:
-        """Returns the state's shapes, types and shardings, for a checkpoint to be restored onto."""
-        sharding = replicated(self._mesh)
-        shapes = self._create.eval_shape(jax.random.key(0))
-        return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), shapes)
+        """Returns the shapes, types and shardings of the state between steps."""
+        return self.layout.padded_like(self._create.eval_shape(jax.random.key(0)))
+
+    def stored_state(self) -> TrainState:
+        """Returns the shapes, types and shardings for a checkpoint to be restored onto."""
+        return self.layout.stored_like(self._unpadded.eval_shape(jax.random.key(0)))
 
     def end_epoch(self, state: TrainState, on_batch: Callable[[Batch], None]) -> tuple[TrainState, Logs]:
         """Validates, then lets the method refresh its state. `on_batch` sees every batch that this reads."""
@@ -112,9 +118,9 @@ class Trainer:
             ).metrics
         logs = {f"validation/{name}": value for name, value in validation.items()}
         if self.method.refresh:
-            key = jax.random.fold_in(jax.random.fold_in(jax.random.key(self.config.seed), 2), state.step)
-            method_state, refreshed = self.method.refresh(state.method, scan, key)
-            state = state.replace(method=jax.device_put(method_state, replicated(self._mesh)))
+            key = jax.random.fold_in(jax.random.fold_in(jax.random.key(self.config.seed), 2), int(state.step))
+            method_state, refreshed = self.method.refresh(self.layout.gather(state.method), scan, key)
+            state = state.replace(method=self.layout.scatter(method_state))
             logs |= refreshed
         return state, logs
 
@@ -124,7 +130,8 @@ class Trainer:
         if not train.patience:
             return state
         check_choice("train.monitor", train.monitor, logs)
-        score = math.nan if logs[train.monitor] is None else float(logs[train.monitor])
+        # The leader's, since hosts that differed in its last bit could stop at different epochs.
+        score = share(math.nan if logs[train.monitor] is None else float(logs[train.monitor]))[0]
         if not math.isfinite(score):
             raise RunError(f"{train.monitor} is not finite at step {state.step}. Try a lower optimizer.learning_rate.")
         best = progress.best_score

@@ -20,9 +20,12 @@ _LOCK_FILE = ".lock"
 _PACKAGES = ("fairjax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
 # How and where a run is computed, as opposed to what. Data may move, since its fingerprint is checked instead.
 FREE_FIELDS = frozenset(
-    {"train.parallel", "train.devices", "train.log_every", "checkpoint.every_seconds", "checkpoint.every_epochs"}
-    | {"checkpoint.keep", "data.threads", "data.workers", "data.cache_mb", "data.max_unreadable", "data.groups"}
+    {"train.parallel", "train.devices", "train.shard_classes", "train.log_every", "train.profile_steps"}
+    | {"checkpoint.every_seconds", "checkpoint.every_epochs", "checkpoint.keep"}
+    | {"data.threads", "data.workers", "data.cache_mb", "data.max_unreadable", "data.groups"}
 )
+# What a run did whose stored config lacks the field. Each field that a release adds needs an entry here or above.
+IMPLIED = {"method.sample_rate": 1.0}
 
 
 def _may_change(field: str) -> bool:
@@ -51,7 +54,7 @@ def _versions() -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def _locked(workdir: Path) -> Iterator[None]:
+def locked(workdir: Path) -> Iterator[None]:
     """The operating system holds the lock for this process, so it cannot outlive a kill."""
     lock = filelock.FileLock(workdir / _LOCK_FILE, blocking=False)
     try:
@@ -81,7 +84,7 @@ def _stored_run(workdir: Path, config: Mapping[str, Any]) -> dict[str, Any] | No
     changes = [
         f"{field} was {before.get(field)!r} and is now {now.get(field)!r}"
         for field in sorted(before.keys() | now.keys())
-        if before.get(field) != now.get(field) and not _may_change(field)
+        if before.get(field, IMPLIED.get(field)) != now.get(field, IMPLIED.get(field)) and not _may_change(field)
     ]
     if changes:
         more = f"; and {len(changes) - 5} more" * (len(changes) > 5)
@@ -96,7 +99,7 @@ def check_workdir(workdir: Path, config: Mapping[str, Any]) -> None:
     """Refuses, without creating anything, a folder that is in use or holds something other than this config's run."""
     if workdir.is_dir():
         if _stored_run(workdir, config):
-            with _locked(workdir):
+            with locked(workdir):
                 pass
     elif workdir.exists():
         raise InputError(f"{workdir} is a file. Choose a folder as --workdir.")
@@ -105,7 +108,7 @@ def check_workdir(workdir: Path, config: Mapping[str, Any]) -> None:
 @contextlib.contextmanager
 def claim_workdir(workdir: Path, description: Mapping[str, Any]) -> Iterator[None]:
     """Holds the folder for one run. `description` has its `config`, and the `fingerprints` of its data by name."""
-    with _locked(workdir):
+    with locked(workdir):
         stored = _stored_run(workdir, description["config"])
         if stored is None:
             provenance = {"versions": _versions(), "commit": _commit()}

@@ -24,7 +24,7 @@ def test_a_method_variant_changes_the_method_alone_in_either_order():
     plain, one, other = (
         load_config(f"labellessface_lfw:{v}").config.to_dict() for v in ("cpu", "cpu,arcface", "arcface,cpu")
     )
-    assert one == other == plain | {"method": {"name": "arcface", "scale": 24.0, "margin": 0.3}}
+    assert one == other == plain | {"method": {"name": "arcface", "scale": 24.0, "margin": 0.3, "sample_rate": 1.0}}
 
 
 def test_overrides_take_the_type_of_the_default():

@@ -14,8 +14,8 @@ EMBEDDINGS = (CENTRES[LABELS] + 0.9 * RANDOM.normal(size=(8, 6))).astype(np.floa
 COEFFICIENTS = np.array([0.5, 1.0, 1.5, 1.7], np.float32)
 
 
-def method_of(variant="labellessface", **fields):
-    return build_method(tiny.config_of(f"labellessface_demo:smoke,{variant}", method__scale=4, **fields), 4)
+def method_of(variant="labellessface", classes=4, **fields):
+    return build_method(tiny.config_of(f"labellessface_demo:smoke,{variant}", method__scale=4, **fields), classes)
 
 
 def part(rows):
@@ -77,3 +77,16 @@ def test_warnings():
 def test_an_inert_run_says_so_in_its_results_however_short(tmp_path):
     results = tiny.train("labellessface_demo:smoke", tmp_path, method__gamma=0.001)
     assert any("inert" in warning for warning in results["warnings"])
+
+
+@pytest.mark.parametrize("with_margin", [True, False])
+def test_sampling_lowers_the_loss_but_does_not_inflate_the_confidences(with_margin):
+    centres = np.r_[CENTRES, np.random.default_rng(1).normal(size=(196, 6))].astype(np.float32)
+    outputs, results = Outputs({"embeddings": EMBEDDINGS}, {"centres": centres}), []
+    for rate in (1.0, 0.1):
+        method = method_of(classes=200, method__sample_rate=rate, method__confidence_with_margin=with_margin)
+        state = {**method.init_state(), "coefficients": np.linspace(2, 0, 200)}
+        results.append(jax.jit(method.loss)(outputs, {"label": LABELS}, state, jax.random.key(0)))
+    assert results[1][0] < results[0][0] - 1
+    assert results[0][1]["confidence_sums"][:3].all()
+    chex.assert_trees_all_close(results[0][1], results[1][1], rtol=1e-5)

@@ -54,18 +54,30 @@ def test_divergence_stops_the_run_before_it_is_saved(tmp_path, capsys, method, f
 def test_a_failed_write_leaves_the_last_checkpoint(tmp_path):
     checkpoints, state = Checkpoints(tmp_path, keep=1), {"weights": jax.random.normal(jax.random.key(0), (100_000,))}
     checkpoints.save(1, state, Progress(stale_epochs=2))
+    checkpoints.wait()
     # A limit on file size fails a write part-way, as a full disk does.
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
     try:
         with pytest.raises(RunError, match="Cannot save step 2"):
             checkpoints.save(2, state, Progress())
+            checkpoints.wait()
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.name for path in tmp_path.iterdir()] == ["1"]
     restored, progress = checkpoints.restore(1, state)
     chex.assert_trees_all_equal(restored, state)
     assert progress.stale_epochs == 2
+
+
+def test_a_save_holds_the_state_as_it_was_though_the_next_step_overwrites_it(tmp_path):
+    checkpoints, state = Checkpoints(tmp_path, keep=1), {"weights": jnp.zeros(4_000_000)}
+    step = jax.jit(lambda state: {"weights": state["weights"] + 1}, donate_argnums=0)
+    checkpoints.save(1, state := step(state), progress := Progress(stale_epochs=1))
+    progress.stale_epochs, state = 2, step(state)
+    checkpoints.wait()
+    restored, progress = checkpoints.restore(1, state)
+    assert (restored["weights"] == 1).all() and progress.stale_epochs == 1
 
 
 def too_large(config, num_classes):
@@ -84,7 +96,7 @@ def test_running_out_of_memory_or_disk_gives_a_remedy(tmp_path, capsys, method, 
 
 
 def test_a_checkpoint_that_does_not_fit_in_memory_is_not_called_damaged(tmp_path, monkeypatch):
-    monkeypatch.setattr(ocp.Checkpointer, "restore", lambda *arguments: too_large(None, None))
+    monkeypatch.setattr(ocp.AsyncCheckpointer, "restore", lambda *arguments: too_large(None, None))
     with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED"):
         Checkpoints(tmp_path, keep=1).restore(1, {})
 

@@ -13,6 +13,7 @@ import pytest
 from fairjax.main import main
 from fairjax.training.trainer import Trainer
 from tests import tiny
+from tests.tiny import outcome, saved_steps, wait_for_lines
 
 SPEC = "labellessface_demo:smoke"
 # Asking for the highest loss makes an early epoch the best, so the patience and the best weights decide how this ends.
@@ -26,28 +27,11 @@ RUN = {
 STEPS_PER_EPOCH = 9
 
 
-def outcome(workdir):
-    metrics = json.loads((workdir / "results.json").read_text())["metrics"]
-    return metrics, (workdir / "metrics.jsonl").read_text(), (workdir / "model.safetensors").read_bytes()
-
-
-def saved_steps(workdir):
-    return sorted(int(path.name) for path in (workdir / "checkpoints").iterdir())
-
-
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("unbroken")
     tiny.train(SPEC, workdir, **RUN)
     return workdir
-
-
-def wait_for_lines(process, workdir, count):
-    log, deadline = workdir / "metrics.jsonl", time.monotonic() + 600
-    while not log.exists() or log.read_bytes().count(b"\n") < count:
-        assert process.poll() is None, process.stderr.read()
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 def signal_during(monkeypatch, name, number):
@@ -125,6 +109,30 @@ def test_a_checkpoint_resumes_on_other_devices(unbroken, tmp_path, monkeypatch, 
     # Sums differ in their last bits between device counts, and training amplifies that, so look just past the resume.
     losses = [[line["loss"] for line in tiny.log_of(run)[: STEPS_PER_EPOCH + 3]] for run in (tmp_path, unbroken)]
     np.testing.assert_allclose(*losses, rtol=1e-2)
+
+
+def test_sharded_classes_are_stored_unpadded_and_resume_on_other_devices(tmp_path, monkeypatch):
+    run = RUN | {"train__epochs": 3, "data__train_people": 17, "model__name": "tests.tiny:plain_backbone"}
+    tiny.train(SPEC, tmp_path / "plain", **run)
+    for devices in (4, 2):
+        signal_during(monkeypatch, "track_best", signal.SIGTERM)
+        flags = tiny.flags(SPEC, tmp_path / "moved", **run, train__devices=devices, train__shard_classes=True)
+        assert main(flags) == 128 + signal.SIGTERM
+    tiny.train(SPEC, tmp_path / "moved", **run)  # Restoring here needs arrays of exactly 17 rows.
+    for name in ("loss", "validation/loss", "margin/std"):
+        moved, plain = (
+            [line[name] for line in tiny.log_of(tmp_path / run) if name in line] for run in ("moved", "plain")
+        )
+        np.testing.assert_allclose(moved, plain, rtol=1e-3, atol=1e-6)
+
+
+def test_a_run_stored_before_a_field_existed_resumes(unbroken, tmp_path):
+    workdir = shutil.copytree(unbroken, tmp_path / "run")
+    stored = json.loads((workdir / "config.json").read_text())
+    del stored["config"]["method"]["sample_rate"], stored["config"]["train"]["shard_classes"]
+    (workdir / "config.json").write_text(json.dumps(stored))
+    assert main(tiny.flags(SPEC, workdir, **RUN)) == 0
+    assert main(tiny.flags(SPEC, workdir, **RUN, method__sample_rate=0.5)) == 2
 
 
 def test_a_finished_run_is_left_alone(unbroken):

@@ -1,0 +1,161 @@
+"""Several processes that train as one: joining them, and keeping them in agreement. One process alone is the leader."""
+
+import atexit
+import contextlib
+import functools
+import json
+import logging
+import os
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh
+
+from fairjax.data.experiment import Part
+from fairjax.errors import InputError, Interrupted, RunError, check_range, is_out_of_memory
+from fairjax.files import to_plain
+from fairjax.training.devices import from_rows, replicated
+
+HEARTBEAT_SECONDS = 60
+_PARTING_SECONDS = 5
+_logger = logging.getLogger(__name__)
+
+
+def is_leader() -> bool:
+    """Whether this is the host that writes everything but its part of a checkpoint."""
+    return jax.process_index() == 0
+
+
+def own_part() -> Part:
+    return Part(jax.process_index(), jax.process_count())
+
+
+def share(value: Any) -> list[Any]:
+    """Waits for all hosts, and returns each one's value, which JSON must be able to hold."""
+    if jax.process_count() == 1:
+        return [value]
+    text = json.dumps(value).encode()
+    # Padded to a power of two, as each new length compiles.
+    length = max(256, 1 << int(multihost_utils.process_allgather(np.int32(len(text))).max()).bit_length())
+    texts = multihost_utils.process_allgather(np.frombuffer(text.ljust(length), np.uint8))
+    return [json.loads(row.tobytes()) for row in texts]
+
+
+def check_same(**things: Any) -> None:
+    """Refuses hosts that disagree on any of these."""
+    first, *others = share(to_plain(things))
+    for index, theirs in enumerate(others, 1):
+        for name in things:
+            if theirs[name] != first[name]:
+                raise InputError(f"The {name} of host {index} differs from that of host 0. Give all hosts the same.")
+
+
+@contextlib.contextmanager
+def together() -> Iterator[None]:
+    """Waits for all hosts at the end of the block. Bad input that one of them meets in it stops them all."""
+    try:
+        yield
+    except InputError as error:
+        share(str(error))
+        raise
+    for index, message in enumerate(share(None)):
+        if message:
+            raise InputError(f"On host {index}: {message}")
+
+
+class Poll:
+    """Lets the hosts decide alike without making the devices wait, since an answer is read only at the next call."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self._mesh = mesh
+        self._answer: jax.Array | None = None
+        self._highest = jax.jit(functools.partial(jax.numpy.max, axis=0), out_shardings=replicated(mesh))
+
+    def __call__(self, *numbers: int) -> list[int]:
+        """Returns the highest of each number over all hosts: as of the last call, so -1 at first.
+
+        A host alone gets its own numbers back.
+        """
+        if jax.process_count() == 1:
+            return list(numbers)
+        votes = np.tile(np.array(numbers, np.int32), (len(self._mesh.local_devices), 1))
+        earlier, self._answer = self._answer, self._highest(from_rows(self._mesh, votes))
+        return [-1] * len(numbers) if earlier is None else earlier.tolist()
+
+
+def _bind_address(coordinator: str, index: int) -> str | None:
+    """Checks the address. Returns it if the leader is to listen there alone, and None for all its interfaces."""
+    name, _, port = coordinator.rpartition(":")
+    if not name or not port.isdecimal() or not 0 < int(port) < 65536:
+        raise InputError(f"--coordinator is {coordinator!r}, but must be the first host and a port, as in node1:29500.")
+    try:
+        socket.getaddrinfo(name.strip("[]"), port)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Cannot find the host {name!r} of --coordinator: {error}.") from error
+    loopback = name in ("localhost", "[::1]") or name.startswith("127.")
+    if index == 0:
+        try:  # JAX crashes on a port that is taken.
+            family = socket.AF_INET6 if name == "[::1]" else socket.AF_INET
+            socket.create_server((name.strip("[]") if loopback else "", int(port)), family=family).close()
+        except OSError as error:
+            raise InputError(f"Cannot listen at {coordinator}: {error.strerror}. Choose another port.") from error
+    return coordinator if loopback else None
+
+
+def _exit_at_once(status: int) -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def _part_after(error: BaseException) -> None:
+    """JAX lets a process end only with all others. If they go on, this one must leave alone, which then stops them."""
+    parting = threading.Thread(target=jax.distributed.shutdown, daemon=True)
+    parting.start()
+    parting.join(_PARTING_SECONDS)
+    if parting.is_alive():
+        status = error.status if isinstance(error, Interrupted) else 2 if isinstance(error, InputError) else 1
+        atexit.register(_exit_at_once, status)
+
+
+@contextlib.contextmanager
+def joined(coordinator: str | None, count: int | None, index: int) -> Iterator[None]:
+    """Makes this process host `index` of `count` for the block. It must come before any use of a device."""
+    if count is None:
+        if coordinator is not None:
+            raise InputError("--coordinator needs --hosts=N, the number of processes that train together.")
+        count = 1
+    check_range("--hosts", count, at_least=1)
+    check_range("--host-index", index, at_least=0, below=count)
+    if count == 1:
+        yield
+        return
+    if coordinator is None:
+        raise InputError("Several hosts need --coordinator=HOST:PORT, the address of the one with --host-index=0.")
+    address = _bind_address(coordinator, index)
+    _logger.info(f"Host {index} of {count} is waiting for the others at {coordinator}.")
+    jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM from the loop.
+    jax.distributed.initialize(
+        coordinator,
+        count,
+        index,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=address,
+        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+    )
+    try:
+        share(None)  # Connections time out if hosts first use them far apart in time, as after reading the data.
+        yield
+    except BaseException as error:
+        _part_after(error)
+        if any(name in str(error) for name in ("Gloo", "NCCL", "nccl")) and not is_out_of_memory(error):
+            cause = str(error).partition("\n")[0]
+            raise RunError(f"Lost contact with another host ({cause}). Start all hosts again to resume.") from error
+        raise
+    jax.distributed.shutdown()
