@@ -89,8 +89,9 @@ def _answer(read: Callable[[int], Batch], line: socket.socket) -> None:
 
 
 def _work(lines: Sequence[socket.socket]) -> None:
-    # Ctrl-C reaches the whole process group, and it is the trainer's to handle.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Ctrl-C and a scheduler's SIGTERM reach the workers too, but hosts need more batches before they stop together.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     read = _mapped(socket.recv_fds(lines[0], 1, 1)[1][0])
     threads = [threading.Thread(target=_answer, args=(read, line)) for line in lines]
     for thread in threads:

@@ -109,7 +109,7 @@ class Loop:
                     batch = self._stopwatch.begin_step(batches, self._state.step)
                 except RunError:
                     if jax.process_count() == 1:  # Other hosts have gone on to a step that this one cannot take.
-                        self._stop.check()  # A SIGTERM to the whole process group ends the workers too.
+                        self._stop.check()  # A signal to the whole process group ends workers that are starting.
                         self._save()
                     raise
                 self._take_in(batch)

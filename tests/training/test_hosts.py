@@ -58,9 +58,9 @@ def test_labellessface_on_two_hosts_is_the_same_run_however_it_is_stopped(tmp_pa
     assert tiny.outcome(unbroken)[0]["heldout/auc"] == pytest.approx(alone["metrics"]["heldout/auc"], abs=0.005)
 
     workdir, rarely = tmp_path / "stopped", FACE_RUN | {"checkpoint__every_epochs": 100}
-    with hosts(FACES, workdir, rarely) as processes:
+    with hosts(FACES, workdir, rarely | {"data__workers": 1}) as processes:
         tiny.wait_for_lines(processes[0], workdir, 2)
-        processes[1].terminate()
+        os.killpg(processes[1].pid, signal.SIGTERM)  # As a scheduler does, to its loader too.
         assert ends(processes)[0] == [128 + signal.SIGTERM] * 2
     (saved,) = tiny.saved_steps(workdir)
     assert saved >= tiny.log_of(workdir)[-1]["step"]
