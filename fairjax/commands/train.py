@@ -27,13 +27,14 @@ from fairjax.methods.method import build_method
 from fairjax.models.saved import MODEL_FILE, save_backbone
 from fairjax.report.comparison import side_by_side
 from fairjax.report.output import write_output
+from fairjax.stored_config import CONFIG_FILE
 from fairjax.training import hosts
 from fairjax.training.compilation_cache import keep_compiled_programs
 from fairjax.training.devices import build_mesh
 from fairjax.training.fine_tuning import find_start
 from fairjax.training.loop import Loop, Trained
 from fairjax.training.trainer import Trainer, check_fit, check_monitor
-from fairjax.training.workdir import CONFIG_FILE, check_workdir, claim_workdir
+from fairjax.training.workdir import check_workdir, claim_workdir
 
 _logger = logging.getLogger("fairjax")
 
