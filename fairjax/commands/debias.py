@@ -9,12 +9,14 @@ from fairjax.audit.inputs import open_arrays
 from fairjax.audit.stored import RESULTS_FILE, load_results
 from fairjax.audit.verification import DEFAULT_FMR
 from fairjax.commands.arguments import folder_or_file, listed, renaming, share
+from fairjax.commands.debias_export import export_joined, export_map
 from fairjax.commands.logged_warnings import collected_warnings
 from fairjax.commands.model_arguments import check_new_file, file_digest, new_file
 from fairjax.debias.map import MAP_FILE, DebiasMap
 from fairjax.debias.rewriting import rewrite
 from fairjax.debias.trial import run_trial
 from fairjax.errors import InputError, check_range
+from fairjax.models.families import FAMILIES
 from fairjax.report.debias import VERDICTS, trial_text, trial_warnings, write_trial
 from fairjax.report.destination import COMMAND_FILE, check_destination, claim_destination
 from fairjax.report.tables import one_line
@@ -50,6 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add("--columns", type=renaming, default={}, metavar="ROLE=NAME,…", help="the file's own names for the arrays")
     export("--out", required=True, type=folder_or_file, metavar="FILE.onnx", help="a new file")
     export("--model", help="the run, checkpoint or ONNX file whose embeddings the map was fitted to")
+    export("--family", default="", choices=FAMILIES, help="who wrote a checkpoint (default: detected)")
+    export("--backbone", default="", metavar="MODULE:FUNCTION", help="your own, if the run used one")
 
 
 def _fit(arguments: argparse.Namespace) -> None:
@@ -108,12 +112,13 @@ def _apply(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from fairjax.commands.debias_export import export_joined, export_map  # Only this needs the training stack.
-
     check_new_file(arguments.out, ".onnx")
     fitted = _load(arguments.folder)
     with new_file(arguments.out) as temporary:
-        takes = export_joined(fitted, arguments.model, temporary) if arguments.model else export_map(fitted, temporary)
+        if arguments.model is None:
+            takes = export_map(fitted, temporary)
+        else:
+            takes = export_joined(fitted, arguments.model, temporary, arguments.family, arguments.backbone)
     print(f"Wrote {arguments.out}: from {takes} to mapped embeddings [batch, {fitted.size}] of length 1.")
 
 

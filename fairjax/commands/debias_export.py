@@ -34,9 +34,9 @@ def export_map(fitted: DebiasMap, path: Path) -> str:
     return f"embeddings [batch, {fitted.size}] of any length"
 
 
-def export_joined(fitted: DebiasMap, name: str, path: Path) -> str:
+def export_joined(fitted: DebiasMap, name: str, path: Path, family: str, backbone: str) -> str:
     """Returns what the written model takes."""
-    model = load_model(name)
+    model = load_model(name, family=family, backbone=backbone)
     images = smooth_images(model.frame)
     with jax.default_matmul_precision("highest"):
         embeddings = model.compute(images)
@@ -47,7 +47,7 @@ def export_joined(fitted: DebiasMap, name: str, path: Path) -> str:
     if isinstance(model.compute, OnnxModel):
         graph = onnx.load(model.file, format="protobuf")
     else:
-        weights = load_weights(str(model.file))
+        weights = load_weights(str(model.file), family=family, backbone=backbone)
         graph = to_onnx(weights, describe_origin(model.file, weights))
     path.write_bytes(join(graph, fitted, model.file).SerializeToString())
     joined = OnnxModel(path)

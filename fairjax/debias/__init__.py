@@ -1,4 +1,4 @@
-"""Repairs a frozen model from its embeddings. NumPy only."""
+"""Repairs a frozen model from its embeddings."""
 
 from fairjax.debias.faircal import FairCal, fit_faircal
 from fairjax.debias.fitting import fit_map

@@ -12,6 +12,7 @@ from fairjax.errors import InputError, check_range
 
 MAX_ROWS = 6000
 _MOST_ROWS_EACH = 20
+_FEW_REPEATED = 100
 _BINS = 2000
 
 
@@ -73,9 +74,12 @@ def calibrate_rows(unit: np.ndarray, people: np.ndarray, clusters: int, rng: np.
     from sklearn.cluster import KMeans
 
     rows = sample_rows(people, MAX_ROWS, _MOST_ROWS_EACH, rng)
+    if np.sum(np.bincount(people[rows]) > 1) < _FEW_REPEATED:  # As in a sample of a large set of single images.
+        repeated = np.where(np.bincount(people + 1)[people + 1] > 1, people, -1)
+        rows = np.union1d(rows, sample_rows(repeated, 2 * _FEW_REPEATED, 2, rng))
     unit, people = unit[rows], people[rows]
     if np.bincount(people).max() < 2:
-        raise InputError("Too few identities have two embeddings, so FairCal has no genuine pair to calibrate on.")
+        raise InputError("No identity has two embeddings, so FairCal has no genuine pair to calibrate on.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of repeated rows, and of clusters whose two classes do not overlap.
         kmeans = KMeans(min(clusters, len(unit)), n_init=1, random_state=rng.integers(2**31)).fit(unit)
@@ -99,7 +103,7 @@ def calibrate_rows(unit: np.ndarray, people: np.ndarray, clusters: int, rng: np.
 
 
 def fit_faircal(embeddings: ArrayLike, identity: ArrayLike, *, clusters: int = 100, seed: int = 0) -> FairCal:
-    """Returns FairCal, fitted to all pairs of up to 6,000 images. It gives scores, so a vector index cannot use it.
+    """Returns FairCal, fitted to all pairs of up to about 6,000 images. It gives scores, and no embeddings.
 
     A cluster is calibrated on the pairs with an image in it, or on all pairs if none of those is genuine. A pair's
     score is the mean of its two clusters' calibrations, weighted by their numbers of pairs.

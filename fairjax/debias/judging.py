@@ -1,6 +1,7 @@
 """Audits the scores of all pairs of the held-out images, and says whether a map helped."""
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fairjax.audit.results import Results
 from fairjax.audit.verification import OperatingPoints, ScoredSet, audit_scored_set
 from fairjax.metrics.verification import ErrorCurve
 
+FACTORS = ("fmr_gap", "highest_fmr")
 _TAIL_PAIRS = 100_000
 _NORMAL_QUANTILE = 1.96
 
@@ -42,11 +44,17 @@ def judged_groups(results: Results) -> list[GroupFindings]:
 
 
 def _add_gap(results: Results) -> None:
-    """Adds `fmr_gap`: the audit's `fmr_ratio`, except that a group with no false match counts as having half of one."""
+    """Adds `highest_fmr`, and `fmr_gap`: the audit's `fmr_ratio`, with half a false match for a group that has none."""
     rates = [rate for group in judged_groups(results) if (rate := group.rates["fmr"])]
     floored = np.array([np.maximum(np.append(rate.value, rate.replicates), 0.5 / rate.trials) for rate in rates])
     gaps = np.fmax.reduce(floored) / np.fmin.reduce(floored)
     results.metrics["fmr_gap"], results.replicates["fmr_gap"] = float(gaps[0]), gaps[1:]
+    highest = np.fmax.reduce(floored)
+    results.metrics["highest_fmr"], results.replicates["highest_fmr"] = float(highest[0]), highest[1:]
+    worst = rates[floored[:, 0].argmax()]
+    results.intervals["highest_fmr"] = worst.bounds()
+    if worst.too_few:
+        results.notes["too_few_errors"]["highest_fmr"] = True
     if "fmr_ratio" in results.intervals:
         results.intervals["fmr_gap"] = results.intervals["fmr_ratio"]
     if any(rate.too_few for rate in rates):
@@ -89,7 +97,7 @@ class Change:
     """How a metric moved, with a 95% interval from resampling the same people on both sides.
 
     Attributes:
-        value, interval: a factor for `fmr_gap`, and otherwise a difference.
+        value, interval: a factor for those of `FACTORS`, and otherwise a difference.
         direction: 1 or -1 if it rose or fell beyond noise, else 0.
     """
 
@@ -99,11 +107,11 @@ class Change:
 
 
 def change(before: Results, after: Results, metric: str) -> Change:
-    scale, back = (np.log, np.exp) if metric == "fmr_gap" else (np.asarray, np.asarray)
+    scale, back = (np.log, np.exp) if metric in FACTORS else (np.asarray, np.asarray)
     old, new = (scale(np.append(side.metrics[metric] or 0.0, side.replicates[metric])) for side in (before, after))
     value, reach = new[0] - old[0], _NORMAL_QUANTILE * np.sqrt(variance_of((new - old)[1:]))
     higher = before if value < 0 else after
-    if metric == "fmr_gap":  # Half a false match against none can look like a steady gap.
+    if metric in FACTORS:  # Neither counts unless the groups are shown to differ, on the side where it is higher.
         sure = higher.notes["beyond_noise"]["fmr_ratio"]
     else:
         sure = metric not in higher.notes["too_few_errors"]
@@ -111,8 +119,10 @@ def change(before: Results, after: Results, metric: str) -> Change:
     return Change(float(back(value)), (float(back(value - reach)), float(back(value + reach))), direction)
 
 
-def verdict(gap: Change, fnmr: Change) -> str:
+def verdict(changes: Mapping[str, Change]) -> str:
     """Returns `helps`, `trade_off`, `harms` or `not_shown`."""
-    if gap.direction < 0:
+    gap, highest, fnmr = (changes[metric] for metric in ("fmr_gap", "highest_fmr", "fnmr"))
+    # The gap also carries the noise of the lowest group, which has the fewest errors, so it is often the less sure.
+    if min(gap.direction, highest.direction) < 0 and max(gap.value, highest.value) < 1:
         return "trade_off" if fnmr.direction > 0 else "helps"
-    return "harms" if gap.direction > 0 or fnmr.direction > 0 else "not_shown"
+    return "harms" if max(gap.direction, highest.direction, fnmr.direction) > 0 else "not_shown"

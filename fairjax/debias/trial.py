@@ -13,7 +13,7 @@ from fairjax.audit.groups import Family, make_families
 from fairjax.audit.results import Results
 from fairjax.debias.faircal import calibrate_rows
 from fairjax.debias.fitting import MAX_PEOPLE, fit_rows
-from fairjax.debias.judging import Change, audit_square, change, verdict
+from fairjax.debias.judging import Change, audit_square, change, judged_groups, verdict
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.rows import directions, means_by, normalized, number_people, sample_rows
 from fairjax.errors import InputError
@@ -23,10 +23,10 @@ MIN_REPEATED = 10
 MAX_HELD_OUT_PEOPLE = 2000
 MAX_HELD_OUT_ROWS = 4000
 MAX_GROUPS = 40
-COMPARED = ("fmr_gap", "fnmr", "safe_fnmr", "eer")
+COMPARED = ("highest_fmr", "fmr_gap", "fnmr", "safe_fnmr", "eer")
 _ADVISED_PEOPLE = 500
 _FAIRCAL_CLUSTERS = 100
-_PEOPLE_A_CLUSTER, _MOST_CLUSTERS = 100, 8
+_PEOPLE_A_CLUSTER, _MOST_CLUSTERS = 50, 8
 
 _logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Trial:
 
     Attributes:
         results: the audits `before`, `after` and `faircal`.
-        changes: from `before` to `after`, for each metric of `COMPARED`.
+        changes: from `before` to `after`, for each metric of `COMPARED` and each group's FNMR.
         fmr: the overall FMR at each audit's threshold.
         judged_by: the arrays that gave the audits their groups. Empty if the groups were found by clustering.
         counts: of the people and images on each side.
@@ -52,7 +52,7 @@ class Trial:
 
     @property
     def verdict(self) -> str:
-        return verdict(self.changes["fmr_gap"], self.changes["fnmr"])
+        return verdict(self.changes)
 
 
 def hold_out(people: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -124,10 +124,11 @@ def run_trial(
     fitted = fit_rows(unit, others, given, fitting)
     families = _families(attributes or {"cluster": discover_groups(unseen, strangers, clustering)}, strangers)
     faircal, mapped = calibrate_rows(unit, others, _FAIRCAL_CLUSTERS, calibrating), fitted.apply(unseen)
+    blocks = np.split(unseen, range(512, len(unseen), 512))
     scorers = {
         "before": lambda: unseen @ unseen.T,
         "after": lambda: mapped @ mapped.T,
-        "faircal": lambda: np.concatenate([faircal.score(part, unseen) for part in np.array_split(unseen, 8)]),
+        "faircal": lambda: np.concatenate([faircal.score(part, unseen) for part in blocks]),
     }
     results = {name: audit_square(scores(), strangers, families, fmr) for name, scores in scorers.items()}
     for audit in results.values():
@@ -143,5 +144,7 @@ def run_trial(
             f"The map rests on {counts['fitted_identities']} identities. With fewer than about {_ADVISED_PEOPLE}, "
             "it can raise the false match rate of a small group, which so few held-out people may not show."
         )
-    changes = {metric: change(results["before"], results["after"], metric) for metric in COMPARED}
+    before, after = results["before"], results["after"]
+    own_fnmrs = [f"fnmr/{group.label}" for group in judged_groups(before) if group.genuine_count]
+    changes = {metric: change(before, after, metric) for metric in (*COMPARED, *own_fnmrs)}
     return Trial(fitted, results, changes, fmr, list(judge_by), counts)

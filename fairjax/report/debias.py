@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from fairjax.audit.results import Results
 from fairjax.audit.stored import save_results
-from fairjax.debias.judging import Change, judged_groups
+from fairjax.debias.judging import FACTORS, Change, judged_groups
 from fairjax.debias.trial import Trial
 from fairjax.report.numbers import FEW, FEW_NOTE, percent, span, with_interval
 from fairjax.report.output import write_metrics_csv
@@ -20,7 +20,13 @@ from fairjax.report.plots import Plot, line_style, plot_label
 from fairjax.report.tables import Table, as_text, one_line
 
 _COLUMNS = {"before": "Before", "after": "With the map", "faircal": "FairCal"}
-_ROWS = {"fmr_gap": "Highest FMR over lowest", "fnmr": "FNMR", "safe_fnmr": "Safe FNMR", "eer": "EER"}
+_ROWS = {
+    "highest_fmr": "Highest group FMR",
+    "fmr_gap": "Highest FMR over lowest",
+    "fnmr": "FNMR",
+    "safe_fnmr": "Safe FNMR",
+    "eer": "EER",
+}
 _MOVES = {-1: "falls beyond noise", 0: "changes within noise", 1: "rises beyond noise"}
 VERDICTS = {
     "helps": "The map helps: it narrows the gap between the groups' false match rates, with no clear rise in FNMR.",
@@ -53,7 +59,7 @@ def _table(caption: str, header: list[str], rows: list[list[str]], note: str = "
 
 
 def _change_cell(metric: str, change: Change) -> str:
-    if metric == "fmr_gap":
+    if metric in FACTORS:
         return f"{_times(change.value)}\n{span(change.interval, _times)}"
     return f"{_points(change.value)} points\n{span(change.interval, _points)}"
 
@@ -124,10 +130,12 @@ def _summary(trial: Trial) -> list[str]:
     sentences = [
         VERDICTS[trial.verdict],
         f"On {trial.counts['held_out_identities']:,} people whom the fit never saw, the highest group's false match "
-        f"rate over the lowest's {moved('fmr_gap')}. The FNMR {moved('fnmr')}.",
+        f"rate {moved('highest_fmr')}. Its ratio to the lowest group's {moved('fmr_gap')}. The FNMR {moved('fnmr')}.",
     ]
     if trial.changes["eer"].direction > 0:
-        sentences[-1] += f" The EER {moved('eer')}, so judge the map anew with --fmr if you use a looser threshold."
+        sentences[-1] += f" The EER {moved('eer')}, so check the map with --fmr if your threshold is looser."
+    risen = [name for name, change in trial.changes.items() if name.startswith("fnmr/") and change.direction > 0]
+    sentences += [f"The FNMR of {name.removeprefix('fnmr/')} {moved(name)}." for name in risen]
     if trial.verdict in ("helps", "trade_off"):
         sentences.append(
             f"The map moves every cosine, so set the threshold anew: {after['threshold']:.4f} gave a false match "

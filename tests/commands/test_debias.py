@@ -1,0 +1,191 @@
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import fairjax
+from fairjax.debias import DebiasMap
+from fairjax.main import main
+from tests.checkpoints import made_up_weights, save_run
+from tests.crowds import crowded
+
+ARRAYS = crowded(1000)
+IMAGES = list(np.random.default_rng(0).integers(0, 256, (3, 16, 16, 3), np.uint8))
+
+
+def debias(*words):
+    return main(["debias", *map(str, words)])
+
+
+def fit(folder, arrays, *flags):
+    np.savez(folder / "in.npz", **arrays)
+    return debias("fit", folder / "in.npz", f"--out={folder / 'map'}", *flags)
+
+
+def results_of(folder):
+    return json.loads((folder / "map" / "results.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("debias")
+    # Reading this `group` would be refused, as it is pickled.
+    assert fit(root, ARRAYS | {"group": ARRAYS["group"].astype(object)}, "--fmr=1%") == 0
+    return root
+
+
+def test_by_default_it_finds_its_own_groups_and_says_so(root):
+    results, page = results_of(root), (root / "map" / "report.html").read_text()
+    assert results["debias"] == {"verdict": "helps", "judged_by": []} and results["format"] == 1
+    assert results["intervals"]["change/fmr_gap"][1] < 1 and "faircal/fmr/cluster 1" in results["metrics"]
+    assert results["counts"]["held_out_identities"] == 300
+    assert "The map helps" in page and "No group labels were read" in page
+
+
+def test_groups_enter_the_fit_only_on_request(root, tmp_path):
+    arrays = ARRAYS | {"group": np.char.add("<b>$", ARRAYS["group"])}
+    assert fit(tmp_path, arrays, "--group-by=group") == 0
+    assert DebiasMap.load(tmp_path / "map").digest == DebiasMap.load(root / "map").digest
+    metrics = results_of(tmp_path)["metrics"]
+    assert metrics["after/fmr/<b>$rare"] < metrics["before/fmr/<b>$rare"] / 3
+    assert "<b>" not in (tmp_path / "map" / "report.html").read_text()
+    assert fit(tmp_path, arrays, "--fit-groups=group") == 2
+    assert fit(tmp_path, arrays, "--fit-groups=group", "--overwrite") == 0
+    assert DebiasMap.load(tmp_path / "map").digest != DebiasMap.load(root / "map").digest
+
+
+def test_it_says_when_there_is_nothing_to_gain_and_apply_repeats_that(tmp_path, capsys):
+    assert fit(tmp_path, crowded(300, crowding=0)) == 0
+    assert results_of(tmp_path)["debias"]["verdict"] == "not_shown"
+    printed = capsys.readouterr()
+    assert "not shown to help" in printed.out and "rests on 210 identities" in printed.err
+    assert debias("apply", tmp_path / "map", tmp_path / "in.npz", f"--out={tmp_path / 'out.npz'}") == 0
+    assert "not shown to help" in capsys.readouterr().err
+
+
+def with_row(value):
+    embeddings = ARRAYS["embeddings"].copy()
+    embeddings[7] = value
+    return ARRAYS | {"embeddings": embeddings}
+
+
+@pytest.mark.parametrize(
+    ("arrays", "flags", "message"),
+    [
+        (with_row(np.nan), [], "first is row 7"),
+        (with_row(np.inf), [], "first is row 7"),
+        (with_row(0), [], "first is row 7"),
+        (crowded(59), [], "59 identities, and a fit needs at least 60"),
+        (crowded(100, images=1), [], "0 identities have two or more"),
+        (ARRAYS | {"identity": np.arange(5)}, [], "Give one value each"),
+        ({"embeddings": ARRAYS["embeddings"]}, [], "no array 'identity'"),
+        (ARRAYS, ["--group-by=groups"], "Did you mean 'group'"),
+        (ARRAYS, ["--group-by=identity"], "past the limit of 40"),
+        (ARRAYS | {"group": np.full(2000, "a")}, ["--group-by=group"], "no gap to judge"),
+        (ARRAYS | {"group": np.full(2000, "")}, ["--fit-groups=group"], "needs two groups"),
+        (ARRAYS, ["--holdout=0"], "--holdout is 0"),
+    ],
+)
+def test_fit_refuses_bad_input_and_writes_nothing(tmp_path, capsys, arrays, flags, message):
+    assert fit(tmp_path, arrays, *flags) == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "map").exists()
+
+
+def test_the_least_input_gets_a_report(tmp_path):
+    arrays = {name: values[np.r_[0:20, 20:120:2]] for name, values in crowded(60).items()}
+    assert fit(tmp_path, arrays, "--holdout=0.1") == 0
+    assert results_of(tmp_path)["debias"]["verdict"] == "not_shown"
+
+
+def test_fit_keeps_a_map_that_was_saved_from_python(root, tmp_path, capsys):
+    DebiasMap.load(root / "map").save(tmp_path / "map")
+    assert fit(tmp_path, ARRAYS, "--overwrite") == 2 and "from something else" in capsys.readouterr().err
+
+
+def test_apply_keeps_every_other_array_and_maps_a_file_only_once(root, tmp_path, capsys):
+    others = {"path": np.array(["é", "b"]), "pickled": np.array([{"a": 1}]), "note": np.array(3)}
+    features = ARRAYS["embeddings"][:2].astype(np.float16)
+    np.savez_compressed(tmp_path / "in.npz", features=features, **others)
+    common = ["apply", root / "map", "--columns=embeddings=features"]
+    assert debias(*common, tmp_path / "in.npz", f"--out={tmp_path / 'out.npz'}") == 0
+    found = np.load(tmp_path / "out.npz", allow_pickle=True)
+    assert found.files == ["features", *others] and all(np.array_equal(found[name], others[name]) for name in others)
+    np.testing.assert_array_equal(found["features"], DebiasMap.load(root / "map").apply(features))
+    assert debias(*common, tmp_path / "out.npz", f"--out={tmp_path / 'twice.npz'}") == 2
+    assert debias(*common, tmp_path / "in.npz", f"--out={tmp_path / 'in.npz'}") == 2
+    errors = capsys.readouterr().err
+    assert "through this map already" in errors and "exists already" in errors
+
+
+@pytest.mark.parametrize(
+    ("arrays", "folder", "message"),
+    [
+        (crowded(5, size=16), "map", "have 16 values each, but the fit was to 32"),
+        (with_row(np.nan), "map", "first is row 7"),
+        (ARRAYS, ".", "holds no map.npz"),
+        (ARRAYS, "in.npz", "is no map"),
+    ],
+)
+def test_apply_refuses_bad_input_and_writes_nothing(root, tmp_path, capsys, arrays, folder, message):
+    np.savez(tmp_path / "in.npz", **arrays)
+    assert debias("apply", root / folder, tmp_path / "in.npz", f"--out={tmp_path / 'out.npz'}") == 2
+    assert message in capsys.readouterr().err and [path.name for path in tmp_path.iterdir()] == ["in.npz"]
+
+
+def test_the_map_alone_runs_in_onnx_runtime(root, tmp_path):
+    assert debias("export", root / "map", f"--out={tmp_path / 'map.onnx'}") == 0
+    onnx.checker.check_model(tmp_path / "map.onnx", full_check=True)
+    rows = 20 * ARRAYS["embeddings"][:50].astype(np.float32)
+    (found,) = onnxruntime.InferenceSession(tmp_path / "map.onnx").run(None, {"embedding": rows})
+    np.testing.assert_allclose(found, DebiasMap.load(root / "map").apply(rows), atol=1e-4)
+
+
+def write_foreign_model(path, *, opset=11, dtype=np.float32, batch="N", size=32, scales=False):
+    """One convolution, whose output is [batch, size, 1, 1] and not normalised. It may scale pixels, as MXNet's do."""
+    make, kind = onnx.helper, onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    values = {"kernel": np.random.default_rng(0).standard_normal((size, 3, 16, 16))}
+    nodes = [make.make_node("Conv", ["scaled" if scales else "pixels", "kernel"], ["embedding"])]
+    if scales:
+        values |= {"mean": 127.5, "scale": 1 / 128}
+        nodes[:0] = [
+            make.make_node("Sub", ["pixels", "mean"], ["c"]),
+            make.make_node("Mul", ["c", "scale"], ["scaled"]),
+        ]
+    constants = [onnx.numpy_helper.from_array(np.asarray(value, dtype), name) for name, value in values.items()]
+    inputs = [make.make_tensor_value_info("pixels", kind, [batch, 3, 16, 16])]
+    if opset < 10:  # Old files list their constants as inputs.
+        inputs += [make.make_tensor_value_info(each.name, kind, each.dims) for each in constants]
+    output = make.make_tensor_value_info("embedding", kind, [batch, size, 1, 1])
+    graph = make.make_graph(nodes, "foreign", inputs, [output], constants)
+    onnx.save(
+        make.make_model(graph, opset_imports=[make.make_opsetid("", opset)], ir_version=3 + 5 * (opset > 9)), path
+    )
+
+
+def check_joined(root, model, out):
+    assert debias("export", root / "map", f"--model={model}", f"--out={out}") == 0
+    onnx.checker.check_model(out, full_check=True)
+    wanted = DebiasMap.load(root / "map").apply(fairjax.load_model(model).embed(IMAGES))
+    np.testing.assert_allclose(fairjax.load_model(out).embed(IMAGES), wanted, atol=2e-3)
+
+
+@pytest.mark.parametrize("kind", [{"opset": 9, "scales": True}, {"batch": 1}, {"opset": 18, "dtype": np.float16}])
+def test_the_map_joins_a_foreign_onnx_model(root, tmp_path, kind):
+    write_foreign_model(tmp_path / "model.onnx", **kind)
+    check_joined(root, tmp_path / "model.onnx", tmp_path / "joined.onnx")
+
+
+def test_the_map_joins_a_run_once(root, tmp_path, capsys):
+    save_run(tmp_path / "run", made_up_weights({"name": "small_cnn", "embedding_size": 32}, mean=(0.0,), std=(1.0,)))
+    check_joined(root, tmp_path / "run", tmp_path / "joined.onnx")
+    assert debias("export", root / "map", f"--model={tmp_path / 'joined.onnx'}", f"--out={tmp_path / 'b.onnx'}") == 2
+    assert "already ends in a map" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("kind", "message"), [({"size": 8}, "have 8 values each"), ({"opset": 7}, "opset 7")])
+def test_a_model_that_does_not_fit_is_refused(root, tmp_path, capsys, kind, message):
+    write_foreign_model(tmp_path / "model.onnx", **kind)
+    assert debias("export", root / "map", f"--model={tmp_path / 'model.onnx'}", f"--out={tmp_path / 'b.onnx'}") == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "b.onnx").exists()

@@ -1,0 +1,31 @@
+"""Generated embeddings in which a rare group is crowded together."""
+
+import numpy as np
+
+
+def crowded(people=600, *, size=32, images=2, crowding=1.3, noise=0.45, seed=0):
+    """Returns the arrays of an embedding file. Seeds give other people from the same two groups."""
+    centre, rng = np.random.default_rng(99).standard_normal(size), np.random.default_rng(seed)
+    rare, identity = np.arange(people) % 5 == 0, np.repeat(np.arange(people), images)
+    faces = rng.standard_normal((people, size)) + crowding * rare[:, None] * centre
+    embeddings = faces[identity] + noise * rng.standard_normal((len(identity), size))
+    return {"embeddings": embeddings, "identity": identity, "group": np.where(rare, "rare", "usual")[identity]}
+
+
+def cosines(embeddings):
+    unit = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)
+    return unit @ unit.T
+
+
+def rates(scores, arrays, fmr=0.01):
+    """Returns the rare group's FMR over the other's, the FNMR and the safe FNMR, by plain counting."""
+    identity, group = arrays["identity"], arrays["group"]
+    impostor, genuine = identity[:, None] < identity, scores[np.triu(identity[:, None] == identity, 1)]
+
+    def threshold(values):
+        return np.sort(values)[-int(fmr * len(values))]
+
+    inside = [scores[impostor & np.outer(group == name, group == name)] for name in ("rare", "usual")]
+    shared = threshold(scores[impostor])
+    rare, usual = (max(np.sum(values >= shared), 0.5) / len(values) for values in inside)
+    return rare / usual, np.mean(genuine < shared), np.mean(genuine < max(map(threshold, inside)))

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from fairjax.audit import audit_embeddings
+from fairjax.audit.groups import make_families
+from fairjax.debias import fit_map, trial
+from fairjax.debias.judging import Change, audit_square, verdict
+from tests.crowds import cosines, crowded, rates
+
+
+def test_the_figures_match_plain_counting_and_the_audit():
+    arrays = crowded(400, crowding=0.5, noise=0.8)
+    scores, attributes = cosines(arrays["embeddings"]), {"group": arrays["group"]}
+    families, _ = make_families(attributes, (800,), either=False, intersect=False)
+    found = audit_square(scores, arrays["identity"], families, 0.01)
+    figures = [found.metrics[name] for name in ("fmr_gap", "fnmr", "safe_fnmr")]
+    assert figures == pytest.approx(rates(scores, arrays))
+    low, high = found.intervals["safe_fnmr"]
+    assert found.metrics["fnmr"] < low < found.metrics["safe_fnmr"] < high
+    audit = audit_embeddings(arrays["embeddings"], arrays["identity"], attributes, fmr=0.01)
+    for name in ("fmr/rare", "fnmr", "eer"):
+        assert found.intervals[name] == pytest.approx(audit.intervals[name], rel=0.05)
+
+
+def test_the_held_out_people_do_not_touch_the_map():
+    arrays = crowded(150)
+    held = trial.hold_out(arrays["identity"], 0.3, np.random.default_rng(0).spawn(1)[0])
+    assert held.sum() == 90 and not set(arrays["identity"][held]) & set(arrays["identity"][~held])
+    names = np.char.zfill(arrays["identity"].astype(str), 3)
+    found = trial.run_trial(arrays["embeddings"], names)
+    assert found.map.digest == fit_map(arrays["embeddings"][~held], names[~held]).digest
+
+
+def test_a_large_set_of_mostly_single_images_holds_out_genuine_pairs():
+    people = np.append(np.arange(100_000), np.arange(1000))
+    images = np.bincount(people[trial.hold_out(people, 0.3, np.random.default_rng(0))])
+    assert np.sum(images > 0) == trial.MAX_HELD_OUT_PEOPLE and np.sum(images > 1) == 300
+
+
+@pytest.mark.parametrize(
+    ("gap", "highest", "fnmr", "wanted"),
+    [
+        ((0.1, -1), (0.5, 0), 0, "helps"),
+        ((0.5, 0), (0.1, -1), 0, "helps"),
+        ((0.1, -1), (0.1, -1), 1, "trade_off"),
+        ((0.1, -1), (1.2, 0), 0, "not_shown"),
+        ((1.2, 0), (0.1, -1), -1, "not_shown"),
+        ((0.5, 0), (0.5, 0), 1, "harms"),
+        ((2, 0), (3, 1), -1, "harms"),
+    ],
+)
+def test_verdicts(gap, highest, fnmr, wanted):
+    moves = {"fmr_gap": gap, "highest_fmr": highest, "fnmr": (0, fnmr)}
+    assert verdict({name: Change(value, (0, 0), direction) for name, (value, direction) in moves.items()}) == wanted
+
+
+def test_it_repairs_a_real_model_without_labels(shared_data):
+    arrays = np.load(shared_data / "lfw_embeddings.npz")
+    found = trial.run_trial(arrays["embeddings"], arrays["identity"], judge_by={"group": arrays["group"]})
+    before, after, faircal = (audit.metrics for audit in found.results.values())
+    assert found.verdict == "helps" and after["fmr_gap"] < 4.5 < faircal["fmr_gap"] < before["fmr_gap"] / 2
+    assert after["safe_fnmr"] < 0.19 and after["fnmr"] < before["fnmr"] + 0.008
