@@ -11,7 +11,7 @@ from tests import tiny
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-@pytest.mark.parametrize("package", ["", ".losses", ".metrics", ".audit", ".methods", ".models", ".config"])
+@pytest.mark.parametrize("package", ["", ".losses", ".metrics", ".audit", ".debias", ".methods", ".models", ".config"])
 def test_every_export_is_on_the_api_page(package):
     page, exported = (DOCS / "api.md").read_text(), importlib.import_module(f"fairjax{package}").__all__
     assert exported and [name for name in exported if not re.search(rf"[`.]{name}[`(]", page)] == []
