@@ -4,6 +4,7 @@ Grain's own each import JAX, hold a copy of the index, and send every batch thro
 thread has to copy. These start without JAX, share one index, and are read from by as many threads as they run.
 """
 
+import atexit
 import contextlib
 import itertools
 import mmap
@@ -107,11 +108,13 @@ def _worker(stored: BinaryIO, threads: int) -> Iterator[Sequence[socket.socket]]
     socket.send_fds(ours[0], [b"\0"], [stored.fileno()])
     process = multiprocessing.get_context("spawn").Process(target=_work, args=(theirs,), daemon=True)
     process.start()
+    atexit.register(process.kill)  # If nobody closes the loader, Python would send SIGTERM and wait for ever.
     for line in theirs:
         line.close()
     try:
         yield ours
     finally:
+        atexit.unregister(process.kill)
         process.kill()
         process.join()
         for line in ours:

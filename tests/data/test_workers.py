@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -57,3 +58,12 @@ def test_workers_share_the_index_instead_of_copying_it():
 
     ((total, own_kib),) = (batch.arrays["image"] for batch in training_batches(feed, range(1), threads=1, workers=1))
     assert total == index.sum() and own_kib < 100 * 1024
+
+
+def test_a_program_that_never_closes_its_workers_still_ends():
+    program = """
+from fairjax.data.workers import in_workers
+workers = in_workers(abs, workers=1, threads=1)
+print(workers.__enter__()(-7))
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120).stdout == b"7\n"
