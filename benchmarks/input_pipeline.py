@@ -1,10 +1,10 @@
 """JPEG RecordIO to shuffled batches on the device: our feed and loader against PyTorch's DataLoader.
 
-    python benchmarks/input_pipeline.py [--rounds=5] [--batch-size=256]
+    python benchmarks/input_pipeline.py [--rounds=N] [--batch-size=256]
 
 The file holds 70,000 crops of 112 × 112 (0.4 GB) and is read from the page cache. Each side first tries several
-numbers of threads or workers. The best of each then take turns, and only those rounds count. The peer runs with
-Pillow, as most trainers do, and with our own decoder. `ratio` is against the faster of the two.
+numbers of threads or workers. The best of each then take turns, and only those rounds count. We run with threads and
+with workers. The peer runs with Pillow and with our own decoder. `ratio` sets our faster one against its faster one.
 """
 
 import argparse
@@ -52,14 +52,14 @@ def contenders(path: Path, batch_size: int) -> dict[str, dict[str, Callable[[], 
     dataset = Dataset(people.source, Frame(112), people.rows, {"label": people.labels})
     feed = ShuffledFeed(dataset, batch_size=batch_size, seed=0)
     counts = sorted({cores, cores + 1, 2 * cores} if cores < 4 else {cores // 2, cores * 3 // 4, cores})
-    settings = [(min(cores, 8), 0), (4, 0), (2, cores), *((1, count) for count in counts)]
+    ours = functools.partial(our_batches, feed)
+    settings = {
+        "fairjax with threads": [(min(cores, 8), 0), (4, 0)],
+        "fairjax with workers": [(2, cores), *((1, count) for count in counts)],
+    }
     sides = {
-        "fairjax": {
-            f"threads={threads} workers={workers}": functools.partial(
-                our_batches, feed, threads=threads, workers=workers
-            )
-            for threads, workers in settings
-        }
+        side: {f"threads={t} workers={w}": functools.partial(ours, threads=t, workers=w) for t, w in choices}
+        for side, choices in settings.items()
     }
     theirs = functools.partial(peer.batches, path, RECORDS, batch_size, device=timing.torch_device())
     for decoder in peer.DECODERS:
@@ -80,13 +80,13 @@ def images_a_second(stream: Stream, expected: np.ndarray, batches: int) -> float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3 if timing.on_gpu() else 9)
     parser.add_argument("--batch-size", type=int, default=256)
     arguments = parser.parse_args()
     timing.require_torch()
     files = crops(DISTINCT)
     expected = np.stack([np.asarray(Image.open(io.BytesIO(file))) for file in files])
-    batches = max(12 * timing.cores(), 48)
+    batches = max(8 * timing.cores(), 32)
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as streams:
         write_records(path := Path(folder, "train.rec"), RECORDS, files, images_each=1)
         chosen, finalists = {}, {}
@@ -103,7 +103,8 @@ def main() -> None:
             for side in list(finalists)[:: -1 if turn % 2 else 1]:
                 rounds[side].append(images_a_second(finalists[side], expected, batches))
     speeds = timing.medians(rounds)
-    ratios = {side: speeds["fairjax"] / speed for side, speed in speeds.items() if side != "fairjax"}
+    ours = max(speed for side, speed in speeds.items() if side.startswith("fairjax"))
+    ratios = {side: ours / speed for side, speed in speeds.items() if side.startswith("PyTorch")}
     bytes_each = np.mean([len(file) for file in files])
     timing.report(min(ratios.values()), ratios=ratios, images_a_second=speeds, chosen=chosen, jpeg_bytes=bytes_each)
 
