@@ -15,6 +15,8 @@ from fairjax.data.biased.digits import BUNDLED
 RECIPE = uowreg.PROBE | {
     "data.name": "colored_mnist",
     "data.coloured": "stroke",
+    "data.label_noise": 0.25,
+    "data.colour_noise": (0.2, 0.1, 0.9),
     "data.train_images": 0,
     "data.test_images": 0,
     "data.split_seed": 0,

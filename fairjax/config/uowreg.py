@@ -114,13 +114,16 @@ def _end(config: ConfigDict) -> None:
 
 def _gaussian(config: ConfigDict) -> None:
     if "discrepancy" not in config.method:
-        raise InputError("The variant gaussian goes only with uowreg and ow: no other method has a choice of target.")
+        raise InputError(
+            "The variant gaussian goes only with uowreg, label_free and ow: no other has a choice of target."
+        )
     config.method.discrepancy = "gaussian_mmd"
 
 
 METHODS: dict[str, Variant] = {
     "uowreg": {},
     "ow": {"method.alpha": 1.0},
+    "label_free": {"method.name": "label_free", "method.min_agreement": 0.8},
     **{
         loss: _baseline("contrastive", loss=loss, temperature=0.1)
         for loss in ("simclr", "supcon", "fscl", "fscl_plus", "fscl_dagger")

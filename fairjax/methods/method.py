@@ -19,6 +19,7 @@ BUILDERS = {
     "cifp": "fairjax.methods.cifp:build",
     "mixfairface": "fairjax.methods.mixfairface:build",
     "uowreg": "fairjax.methods.uowreg:build",
+    "label_free": "fairjax.methods.label_free:build",
     "contrastive": "fairjax.methods.contrastive:build",
     "end": "fairjax.methods.end:build",
     "lejepa": "fairjax.methods.lejepa:build",

@@ -36,7 +36,7 @@ def photos(count=29):
 
 def digits():
     strokes = np.random.default_rng(0).integers(256, size=(30, 28, 28), dtype=np.uint8)
-    return Dataset(ColoredDigits(strokes, np.arange(30) % 2, False), Frame(28), np.arange(30))
+    return Dataset(ColoredDigits(strokes, np.arange(30) % 2, "stroke"), Frame(28), np.arange(30))
 
 
 class Sampled(ShuffledFeed):

@@ -91,7 +91,7 @@ def test_a_batch_of_mostly_singletons_is_warned_of():
         ("uowreg", {"method__discrepancy": "sphere_md"}, "Did you mean 'sphere_mmd'"),
         ("uowreg", {"method__projector": ""}, "method.projector is empty"),
         ("fscl", {"num_classes": 0}, "fscl is supervised"),
-        ("simclr,gaussian", {}, "only with uowreg and ow"),
+        ("simclr,gaussian", {}, "only with uowreg, label_free and ow"),
     ],
 )
 def test_bad_settings_are_refused(variants, fields, message):

@@ -1,6 +1,7 @@
 """Colored MNIST as UOWReg uses it: the target is the digit, and the bias a colour that misleads at test time."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -16,22 +17,21 @@ from fairjax.data.images import Frame, Preprocessing
 from fairjax.errors import InputError, check_choice, check_range
 
 NAMES = Names("digit", list("0123456789"), {"colour": ["red", "green"]})
-_LABEL_NOISE = 0.25
-_COLOUR_NOISE = (0.2, 0.1, 0.9)  # Two training environments, then the test environment.
 _VALIDATION_EVERY = 5
 
 
 @dataclasses.dataclass(frozen=True)
 class ColoredDigits:
-    """Digits with a red or green stroke on black, or with a white one on such a `background`.
+    """Digits of which one part is red or green.
 
     Attributes:
+        coloured: the `stroke`, on black; the `background` of a white stroke; or `nothing`, which hides the colour.
         resampling: if given, the matrix that takes each axis to the size at which the images are read.
     """
 
     strokes: np.ndarray
     colours: np.ndarray
-    background: bool
+    coloured: str
     resampling: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -42,15 +42,15 @@ class ColoredDigits:
 
     def read(self, index: int) -> np.ndarray:
         planes = np.zeros((3, *self.strokes.shape[1:]), np.uint8)
-        if self.background:
+        if self.coloured != "stroke":
             planes[:] = self.strokes[index]
-        planes[self.colours[index]] = 255 if self.background else self.strokes[index]
+        planes[self.colours[index]] = 255 if self.coloured == "background" else self.strokes[index]
         if self.resampling is not None:
             planes = (self.resampling @ planes @ self.resampling.T + 0.5).astype(np.uint8)
         return planes.transpose(1, 2, 0)
 
     def fingerprint(self) -> str:
-        return digest(self.strokes, self.colours, self.background)
+        return digest(self.strokes, self.colours, self.coloured)
 
     def framed(self, size: int, zoom: float) -> "ColoredDigits":
         """Returns the digits padded to their canvas, zoomed and resized. As a matrix, that is quick to apply."""
@@ -63,10 +63,12 @@ class ColoredDigits:
         )
 
 
-def draw_colours(digits: np.ndarray, environment: np.ndarray, seed: int) -> np.ndarray:
+def draw_colours(
+    digits: np.ndarray, environment: np.ndarray, seed: int, label_noise: float, colour_noise: Sequence[float]
+) -> np.ndarray:
     """Returns 0 for red, which goes with digits below 5 unless one of two flips changes it, and 1 for green."""
     label_draws, colour_draws = np.random.default_rng(seed).random((2, len(digits)))
-    flips = (label_draws < _LABEL_NOISE) ^ (colour_draws < np.take(_COLOUR_NOISE, environment))
+    flips = (label_draws < label_noise) ^ (colour_draws < np.take(colour_noise, environment))
     return ((digits >= 5) ^ flips).astype(np.int32)
 
 
@@ -81,7 +83,12 @@ def build(config: ConfigDict) -> Data:
     """
     data, evaluation = config.data, config.evaluation
     check_evaluation(evaluation)
-    check_choice("data.coloured", data.coloured, ("stroke", "background"))
+    check_choice("data.coloured", data.coloured, ("stroke", "background", "nothing"))
+    check_range("data.label_noise", data.label_noise, at_least=0, at_most=1)
+    if len(data.colour_noise) != 3:
+        raise InputError("data.colour_noise needs three values: for the two training environments, then the test's.")
+    for noise in data.colour_noise:
+        check_range("Each of data.colour_noise", noise, at_least=0, at_most=1)
     check_range("data.image_size", data.image_size, at_least=16, at_most=512)
     for field in ("train_images", "test_images", "split_seed"):
         check_range(f"data.{field}", data[field], at_least=0)
@@ -94,8 +101,8 @@ def build(config: ConfigDict) -> Data:
     if evaluation.split == "validation":
         scored = (environment < 2) & (rows % _VALIDATION_EVERY == 0)
         environment[scored] = 2
-    colours = draw_colours(digits, environment, data.split_seed)
-    source = ColoredDigits(strokes, colours, data.coloured == "background")
+    colours = draw_colours(digits, environment, data.split_seed, data.label_noise, data.colour_noise)
+    source = ColoredDigits(strokes, colours, data.coloured)
     train, test = _thinned(rows[environment < 2], data.train_images), _thinned(rows[scored], data.test_images)
     if len(np.unique(colours[train])) < 2:
         raise InputError(f"The {len(train)} training digits have a single colour. Use more (data.train_images).")

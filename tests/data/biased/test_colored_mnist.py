@@ -97,3 +97,22 @@ def test_evaluation_has_the_training_scale_and_the_authors_smaller_one():
 def test_as_printed_colours_the_background():
     dataset = build_data(tiny.config_of("uowreg_cmnist:smoke,as_printed")).feed.dataset
     assert dataset.image(0)[0, 0].tolist() == [255 * (c == dataset.fields["group"][0, 0]) for c in range(3)]
+
+
+def test_the_colour_can_be_hidden():
+    image = build_data(tiny.config_of("uowreg_cmnist:smoke", data__coloured="nothing")).feed.dataset.image(0)
+    assert image.any() and not np.ptp(image, axis=-1).any()
+
+
+def test_without_noise_the_colour_follows_the_digit():
+    task = build_data(tiny.config_of("uowreg_cmnist:smoke", data__label_noise=0, data__colour_noise="0,0,1")).tests[
+        "knn"
+    ]
+    for dataset, agrees in ((task.reference, True), (task.test, False)):
+        assert np.all((dataset.fields["group"][:, 0] == (dataset.fields["label"] >= 5)) == agrees)
+
+
+@pytest.mark.parametrize(("field", "value"), [("label_noise", 2), ("colour_noise", "0,1"), ("colour_noise", "0,0,-1")])
+def test_bad_noise_is_refused(field, value):
+    with pytest.raises(InputError, match=field):
+        build_data(tiny.config_of("uowreg_cmnist:smoke", **{f"data__{field}": value}))

@@ -1,0 +1,60 @@
+"""UOWReg without bias labels: its two groups are the sides of the plainest shortcut in the views."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
+
+from fairjax.errors import check_range
+from fairjax.losses.shortcut import Shortcut, split_batch
+from fairjax.methods import uowreg
+from fairjax.methods.method import Fields, Logs, Method, Outputs, Peers
+from fairjax.methods.two_view import ProjectedModel, projector_widths
+from fairjax.models.backbones import build_backbone
+
+_SIDE, _CHANNELS = 4, 3
+
+
+class ThumbnailModel(ProjectedModel):
+    """Also hands the loss each view at 4×4 pixels. A grey view is repeated, so that the state has one size."""
+
+    def __call__(self, views: jax.Array, *, train: bool, peers: Peers) -> Outputs:
+        outputs = super().__call__(views, train=train, peers=peers)
+        thumbnails = jax.image.resize(views, (*views.shape[:2], _SIDE, _SIDE, _CHANNELS), "linear")
+        return Outputs(outputs.examples | {"thumbnails": thumbnails.reshape(*views.shape[:2], -1)}, outputs.shared)
+
+
+def build(config: ConfigDict, num_classes: int) -> Method:
+    settings = config.method
+    check_range("method.min_agreement", settings.min_agreement, at_least=0, at_most=1)
+    check_range("method.alpha (at 1 the groups that label_free finds go unused)", settings.alpha, at_least=0, below=1)
+    check_range("train.batch_size (label_free splits each batch in two)", config.train.batch_size, at_least=4)
+    labelled = uowreg.build(config, num_classes)
+
+    def init_state() -> dict[str, jax.Array]:
+        return Shortcut.unknown(_SIDE**2 * _CHANNELS)._asdict()
+
+    def loss(outputs: Outputs, batch: Fields, state: Any, key: jax.Array) -> tuple[jax.Array, Any, Logs]:
+        shortcut, sides, agreement = split_batch(Shortcut(**state), outputs.examples["thumbnails"])
+        # One group makes R_cond equal R_glob, so without a clear shortcut the step is OW's.
+        groups = (sides & (agreement >= settings.min_agreement)).astype(jnp.int32)
+        value, _, logs = labelled.loss(outputs, {**batch, "group": groups}, {}, key)
+        minority = jnp.minimum(jnp.mean(sides), 1 - jnp.mean(sides))
+        return value, shortcut._asdict(), logs | {"shortcut/agreement": agreement, "shortcut/minority": minority}
+
+    def diagnose(epochs: Sequence[Logs]) -> list[str]:
+        warnings = labelled.diagnose(epochs) if labelled.diagnose else []
+        if epochs and np.median([epoch["shortcut/agreement"] for epoch in epochs]) < settings.min_agreement:
+            warnings.append(
+                "label_free finds no split of the images on which two views agree (shortcut/agreement is under "
+                "method.min_agreement), so it trains like OW and removes no bias. To remove one that does not show in "
+                "4×4 pixels, label it and use the variant uowreg."
+            )
+        return warnings
+
+    model = ThumbnailModel(build_backbone(config.model), projector_widths(settings))
+    return dataclasses.replace(labelled, model=model, fields=(), loss=loss, init_state=init_state, diagnose=diagnose)
