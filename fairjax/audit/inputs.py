@@ -202,22 +202,25 @@ class Arrays:
 
 
 @contextlib.contextmanager
-def open_arrays(path: Path, renamed: Mapping[str, str] = {}, *, version: int = 1) -> Iterator[Arrays]:
+def open_arrays(
+    path: Path, renamed: Mapping[str, str] = {}, *, version: int = 1, remedy: str = "Write it with numpy.savez."
+) -> Iterator[Arrays]:
     """Opens an .npz file. Any failure to read it, within the block too, becomes an `InputError`."""
     for role in renamed:
         check_choice("A role in --columns", role, ARRAY_ROLES)
     try:
         with zipfile.ZipFile(path) as archive:
             arrays = Arrays(path, archive, renamed)
-            if "format" in arrays.names:
-                check_format(path, {"format": arrays.read("format").tolist()}, version=version)
+            # Any other `format`, such as "RGB", is the user's own array.
+            if "format" in arrays.names and isinstance(found := arrays.read("format").tolist(), int):
+                check_format(path, {"format": found}, version=version)
             yield arrays
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged or not an .npz file ({error}). Write it with numpy.savez.") from error
+        raise InputError(f"{path} is damaged or not an .npz file ({error}). {remedy}") from error
 
 
 def _embedding_arguments(arrays: Arrays, selection: Selection) -> dict[str, Any]:
