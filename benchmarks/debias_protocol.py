@@ -1,6 +1,6 @@
 """The raw model, FairCal and the map, on random halves of the identities of an embedding file.
 
-    python benchmarks/debias_protocol.py [FILE.npz] [--splits=8] [--figure=FILE.svg] [--speed=ROWS]
+    python benchmarks/debias_protocol.py [FILE.npz] [--splits=8] [--people=N] [--figure=FILE.svg] [--speed=ROWS]
 
 Each is fitted to one half and scores all pairs of the other, at one threshold for an overall FMR of 0.001. The file
 needs `embeddings`, `identity` and `group`; only "map, given groups" sees the groups. With no file, the embeddings are
@@ -74,14 +74,17 @@ def scorers(
         yield name, mapped @ mapped.T
 
 
-def run_splits(unit: np.ndarray, identity: np.ndarray, group: np.ndarray, splits: int) -> dict[str, dict[str, list]]:
-    """Returns each method's figures in every split."""
+def run_splits(
+    unit: np.ndarray, identity: np.ndarray, group: np.ndarray, splits: int, most: int | None
+) -> dict[str, dict[str, list]]:
+    """Returns each method's figures in every split. The fit sees `most` people of its half."""
     names, people = np.unique(identity, return_inverse=True)
     found: dict[str, dict[str, list]] = {}
     for seed in range(splits):
-        known = np.isin(people, np.random.default_rng(seed).permutation(len(names))[: len(names) // 2])
-        for method, scores in scorers(unit[known], people[known], group[known], unit[~known]):
-            for figure, value in measure(scores, people[~known], group[~known]).items():
+        half = np.random.default_rng(seed).permutation(len(names))[: len(names) // 2]
+        known, unseen = np.isin(people, half[:most]), ~np.isin(people, half)
+        for method, scores in scorers(unit[known], people[known], group[known], unit[unseen]):
+            for figure, value in measure(scores, people[unseen], group[unseen]).items():
                 found.setdefault(method, {}).setdefault(figure, []).append(value)
     return found
 
@@ -133,6 +136,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?", type=Path, help="up to about 15,000 embeddings")
     parser.add_argument("--splits", type=int, help="default: 8 for a file, and otherwise 4")
+    parser.add_argument("--people", type=int, help="fit to only so many identities of the half")
     parser.add_argument("--figure", type=Path, help="draw the groups' FMRs before and after")
     parser.add_argument("--speed", type=int, default=0, metavar="ROWS", help="also time `fit` and `apply`")
     arguments = parser.parse_args()
@@ -142,7 +146,7 @@ def main() -> None:
     else:
         embeddings, identity, group = generate(1600, 2, 128)
     splits = arguments.splits or (8 if arguments.file else 4)
-    found = run_splits(directions(embeddings), identity, as_names(group), splits)
+    found = run_splits(directions(embeddings), identity, as_names(group), splits, arguments.people)
 
     print(f"Mean (lowest to highest) over {splits} splits\n{'':19}" + "".join(f"{name:26}" for name in FIGURES))
     for method, figures in found.items():

@@ -6,16 +6,17 @@ from pathlib import Path
 
 from fairjax.audit.groups import as_names
 from fairjax.audit.inputs import open_arrays
-from fairjax.audit.stored import RESULTS_FILE, load_results
+from fairjax.audit.stored import FORMAT, RESULTS_FILE
 from fairjax.audit.verification import DEFAULT_FMR
 from fairjax.commands.arguments import folder_or_file, listed, renaming, share
 from fairjax.commands.debias_export import export_joined, export_map
 from fairjax.commands.logged_warnings import collected_warnings
 from fairjax.commands.model_arguments import check_new_file, file_digest, new_file
 from fairjax.debias.map import MAP_FILE, DebiasMap
-from fairjax.debias.rewriting import rewrite
+from fairjax.debias.rewriting import check_unmapped, rewrite
 from fairjax.debias.trial import run_trial
 from fairjax.errors import InputError, check_range
+from fairjax.files import read_json
 from fairjax.models.families import FAMILIES
 from fairjax.report.debias import VERDICTS, trial_text, trial_warnings, write_trial
 from fairjax.report.destination import COMMAND_FILE, check_destination, claim_destination
@@ -28,7 +29,7 @@ _FIT_OPTIONS = ("fit_groups", "group_by", "holdout", "fmr", "seed", "columns")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", required=True)
     jobs = {
-        "fit": "learn a map, and report how it does on held-out identities",
+        "fit": "try a map on held-out identities, then fit it to everyone",
         "apply": "copy an embedding file, with its embeddings mapped",
         "export": "write the map as ONNX, alone or after a model",
     }
@@ -43,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     fit("--fit-groups", metavar="NAME", help="an array of groups for the fit, and by default for the report")
     fit("--holdout", type=share, default=0.3, metavar="SHARE", help="of the identities, for the report (default: 0.3)")
     fit("--fmr", type=share, default=DEFAULT_FMR, help="the overall FMR at which to judge (default: 0.001)")
-    fit("--seed", type=int, default=0, help="picks the held-out identities (default: 0)")
+    fit("--seed", type=int, default=0, help="picks the held-out identities and any sample (default: 0)")
     for add in (apply, export):
         add("folder", type=folder_or_file, metavar="DIR", help="the --out of `fit`")
     apply("file", type=folder_or_file, metavar="FILE.npz", help="with the array `embeddings`")
@@ -65,6 +66,7 @@ def _fit(arguments: argparse.Namespace) -> None:
     if (out / MAP_FILE).exists() and not (out / COMMAND_FILE).exists():
         raise InputError(f"{out} already holds {MAP_FILE}, from something else. Choose another folder.")
     with open_arrays(file, arguments.columns) as arrays:
+        check_unmapped(arrays)
         embeddings, identity = arrays.read("embeddings"), arrays.read("identity")
         fit_groups = arrays.read(arguments.fit_groups) if arguments.fit_groups else None
         names = arguments.group_by or [arguments.fit_groups] * bool(arguments.fit_groups)
@@ -93,11 +95,11 @@ def _fit(arguments: argparse.Namespace) -> None:
     print(f"{trial_text(trial)}\n\nMap: {out / MAP_FILE}\nReport: {out / 'report.html'}")
 
 
-def _load(folder: Path) -> DebiasMap:
+def _load(path: Path) -> DebiasMap:
     """Reads a map, and repeats its verdict unless that was good."""
-    fitted = DebiasMap.load(folder)
+    fitted, folder = DebiasMap.load(path), path.parent if path.name == MAP_FILE and path.is_file() else path
     if (folder / RESULTS_FILE).is_file():
-        verdict = load_results(folder).content.get("debias", {}).get("verdict")
+        verdict = read_json(folder / RESULTS_FILE, version=FORMAT).get("debias", {}).get("verdict")
         if verdict in VERDICTS and verdict != "helps":
             _logger.warning("%s See %s.", VERDICTS[verdict], folder / "report.html")
     return fitted

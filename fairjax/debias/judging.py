@@ -44,14 +44,15 @@ def judged_groups(results: Results) -> list[GroupFindings]:
 
 
 def _add_gap(results: Results) -> None:
-    """Adds `highest_fmr`, and `fmr_gap`: the audit's `fmr_ratio`, with half a false match for a group that has none."""
+    """Adds `highest_fmr`, and `fmr_gap`: the audit's `fmr_ratio`, with at least half a false match in the divisor."""
     rates = [rate for group in judged_groups(results) if (rate := group.rates["fmr"])]
-    floored = np.array([np.maximum(np.append(rate.value, rate.replicates), 0.5 / rate.trials) for rate in rates])
-    gaps = np.fmax.reduce(floored) / np.fmin.reduce(floored)
-    results.metrics["fmr_gap"], results.replicates["fmr_gap"] = float(gaps[0]), gaps[1:]
-    highest = np.fmax.reduce(floored)
-    results.metrics["highest_fmr"], results.replicates["highest_fmr"] = float(highest[0]), highest[1:]
-    worst = rates[floored[:, 0].argmax()]
+    found = np.array([np.append(rate.value, rate.replicates) for rate in rates])
+    lowest = np.fmin.reduce(np.maximum(found, [[0.5 / rate.trials] for rate in rates]))
+    # Half a match among a small group's few pairs would be the highest rate, before and after alike.
+    highest = np.fmax(np.fmax.reduce(found), lowest)
+    for metric, values in (("fmr_gap", highest / lowest), ("highest_fmr", highest)):
+        results.metrics[metric], results.replicates[metric] = float(values[0]), values[1:]
+    worst = max(rates, key=lambda rate: (rate.value, rate.trials))
     results.intervals["highest_fmr"] = worst.bounds()
     if worst.too_few:
         results.notes["too_few_errors"]["highest_fmr"] = True

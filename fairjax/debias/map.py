@@ -75,7 +75,7 @@ class DebiasMap:
         if not path.exists():
             raise InputError(f"{folder} holds no {MAP_FILE}. Name the --out of a finished `fairjax debias fit`.")
         names = [field.name for field in dataclasses.fields(cls)]
-        with open_arrays(path, version=FORMAT) as arrays:
+        with open_arrays(path, version=FORMAT, remedy="Copy it again, or fit it again.") as arrays:
             if not {"format", *names} <= set(arrays.names):
                 raise InputError(f"{path} is no map. Name the --out of a finished `fairjax debias fit`.")
             found = cls(*map(arrays.read, names))

@@ -1,5 +1,6 @@
 """Copies an embedding file, with its embeddings mapped."""
 
+import logging
 import shutil
 import zipfile
 from collections.abc import Mapping
@@ -7,27 +8,47 @@ from pathlib import Path
 
 import numpy as np
 
-from fairjax.audit.inputs import open_arrays
+from fairjax.audit.inputs import Arrays, open_arrays
 from fairjax.debias.map import DebiasMap
+from fairjax.debias.rows import directions
 from fairjax.errors import InputError
+
+_MARK = b"fairjax debias "
+
+_logger = logging.getLogger(__name__)
+
+
+def check_unmapped(arrays: Arrays) -> None:
+    """Refuses a file of `rewrite`. A map suits only the model's own embeddings, which nothing else tells from these."""
+    if arrays.archive.comment.startswith(_MARK):
+        raise InputError(f"{arrays.path} has been through a map already. Name the model's own embeddings.")
+
+
+def _is_foreign(fitted: DebiasMap, embeddings: np.ndarray) -> bool:
+    """Whether the rows' mean squared distance from the centre is over twice the fit's, which is 1 − |centre|²."""
+    offsets = directions(embeddings[:: 1 + len(embeddings) // 1000]) - fitted.centre
+    return bool(np.vecdot(offsets, offsets).mean() > 2 * (1 - fitted.centre @ fitted.centre))
 
 
 def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str, str]) -> int:
     """Returns the number of embeddings. Other arrays are copied as bytes, so even pickled ones are kept, unopened."""
-    mark = f"fairjax debias {fitted.digest}".encode()
     with open_arrays(source, renamed) as arrays:
-        name, embeddings, marks = arrays.find("embeddings"), arrays.read("embeddings"), arrays.archive.comment
+        check_unmapped(arrays)
+        name, embeddings = arrays.find("embeddings"), arrays.read("embeddings")
         damaged = arrays.archive.testzip()
     if damaged:
         raise InputError(f"{source} is damaged, in {damaged}. Write it again.")
-    if mark in marks:
-        raise InputError(f"{source} has been through this map already. Name the model's own embeddings.")
     try:
         mapped = fitted.apply(embeddings)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
+    if _is_foreign(fitted, embeddings):
+        _logger.warning(
+            f"The embeddings of {source} lie far from those that the map was fitted to. "
+            "Check that they are the same model's, and have not been mapped already."
+        )
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        new.comment = b"\n".join(filter(None, [marks, mark]))
+        new.comment = _MARK + fitted.digest.encode()
         for member in old.infolist():
             copy = zipfile.ZipInfo(member.filename)
             copy.compress_type = member.compress_type

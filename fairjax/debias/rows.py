@@ -9,8 +9,10 @@ from fairjax.audit.embeddings import per_image, unit_rows
 from fairjax.audit.groups import as_names
 from fairjax.errors import InputError
 from fairjax.tables import factorize
+from fairjax.tables.cells import MISSING
 
 MAX_SIZE = 4096
+_PLACEHOLDERS = (MISSING - {""}) | {"-1", "unknown"}
 
 _logger = logging.getLogger(__name__)
 
@@ -36,6 +38,12 @@ def directions(embeddings: ArrayLike, size: int | None = None) -> np.ndarray:
 def number_people(identity: ArrayLike, count: int, *, at_least: int) -> np.ndarray:
     """Returns each row's person as a number from 0, or -1 where the identity is empty."""
     names, people = factorize(as_names(per_image("identity", identity, count)))
+    for code, name in enumerate(names):
+        if name.lower() in _PLACEHOLDERS:
+            _logger.warning(
+                f"The {np.sum(people == code):,} embeddings with the identity {name!r} count as one person. "
+                "If it means unknown, make it empty or remove them."
+            )
     if names[0] == "":
         people = people - 1
         nameless = people < 0

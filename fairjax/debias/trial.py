@@ -1,4 +1,4 @@
-"""Fits a map and FairCal to some of the people, and tries both on the others."""
+"""Fits a map and FairCal to some of the people, tries both on the others, and then fits the map to everyone."""
 
 import dataclasses
 import logging
@@ -33,14 +33,15 @@ _logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """A map, and how it did on people whom it never saw.
+    """A map, and how the same fit did on people who were held out of it.
 
     Attributes:
+        map: fitted to everyone, as by `fit_map`. The audits are of one that never saw the held-out people.
         results: the audits `before`, `after` and `faircal`.
-        changes: from `before` to `after`, for each metric of `COMPARED` and each group's FNMR.
+        changes: from `before` to `after`, for each metric of `COMPARED` and each group's FMR and FNMR.
         fmr: the overall FMR at each audit's threshold.
         judged_by: the arrays that gave the audits their groups. Empty if the groups were found by clustering.
-        counts: of the people and images on each side.
+        counts: of the people in `map`, and of those held out and their images.
     """
 
     map: DebiasMap
@@ -98,6 +99,14 @@ def _families(attributes: Mapping[str, np.ndarray], people: np.ndarray) -> list[
     return families[:1]
 
 
+def _warn_of_copies(unit: np.ndarray) -> None:
+    if copies := len(unit) - len(np.unique(unit, axis=0)):
+        _logger.warning(
+            f"{copies:,} of the {len(unit):,} held-out embeddings are copies of another. Under one identity a copy "
+            "lowers the FNMR, and under two it is a false match that no map can remove. Remove repeated images."
+        )
+
+
 def run_trial(
     embeddings: ArrayLike,
     identity: ArrayLike,
@@ -121,9 +130,10 @@ def run_trial(
     given = None if fit_groups is None else per_image("groups", fit_groups, len(unit))
     attributes = {name: per_image(name, values, len(unit))[rows] for name, values in judge_by.items()}
 
-    fitted = fit_rows(unit, others, given, fitting)
+    judged = fit_rows(unit, others, given, fitting)
+    _warn_of_copies(unseen)
     families = _families(attributes or {"cluster": discover_groups(unseen, strangers, clustering)}, strangers)
-    faircal, mapped = calibrate_rows(unit, others, _FAIRCAL_CLUSTERS, calibrating), fitted.apply(unseen)
+    faircal, mapped = calibrate_rows(unit, others, _FAIRCAL_CLUSTERS, calibrating), judged.apply(unseen)
     blocks = np.split(unseen, range(512, len(unseen), 512))
     scorers = {
         "before": lambda: unseen @ unseen.T,
@@ -135,16 +145,20 @@ def run_trial(
         audit.fingerprint = fingerprint(rows.tolist(), strangers, families, None)
 
     counts = {
-        "fitted_identities": min(len(np.unique(others[others >= 0])), MAX_PEOPLE),
+        "fitted_identities": min(int(people.max()) + 1, MAX_PEOPLE),
         "held_out_identities": int(strangers.max()) + 1,
         "held_out_images": len(rows),
     }
     if counts["fitted_identities"] < _ADVISED_PEOPLE:
         _logger.warning(
             f"The map rests on {counts['fitted_identities']} identities. With fewer than about {_ADVISED_PEOPLE}, "
-            "it can raise the false match rate of a small group, which so few held-out people may not show."
+            "it can widen the gap between groups several times over, which so few held-out people may not show."
         )
     before, after = results["before"], results["after"]
-    own_fnmrs = [f"fnmr/{group.label}" for group in judged_groups(before) if group.genuine_count]
-    changes = {metric: change(before, after, metric) for metric in (*COMPARED, *own_fnmrs)}
+    groups = judged_groups(before)
+    own = [f"fmr/{group.label}" for group in groups] + [
+        f"fnmr/{group.label}" for group in groups if group.genuine_count
+    ]
+    changes = {metric: change(before, after, metric) for metric in (*COMPARED, *own)}
+    fitted = fit_rows(unit, people, given, np.random.default_rng(seed))
     return Trial(fitted, results, changes, fmr, list(judge_by), counts)

@@ -74,8 +74,7 @@ def _main_table(trial: Trial) -> Table:
         rows.append([title, *(f"{audit.metrics[metric]:.5g}" for audit in audits), ""])
     note = (
         f"The threshold gives an overall false match rate (FMR) of {trial.fmr:g}, and the safe one keeps every group "
-        "within that. FNMR is the share of genuine pairs rejected. A group with no false match counts as having half "
-        "of one."
+        "within that. FNMR is the share of genuine pairs rejected. The lowest FMR counts at least half a false match."
     )
     return _table("Held-out people, with 95% intervals", ["", *_COLUMNS.values(), "The map's change"], rows, note)
 
@@ -129,18 +128,24 @@ def _summary(trial: Trial) -> list[str]:
 
     sentences = [
         VERDICTS[trial.verdict],
-        f"On {trial.counts['held_out_identities']:,} people whom the fit never saw, the highest group's false match "
+        f"On {trial.counts['held_out_identities']:,} people held out of a trial fit, the highest group's false match "
         f"rate {moved('highest_fmr')}. Its ratio to the lowest group's {moved('fmr_gap')}. The FNMR {moved('fnmr')}.",
     ]
     if trial.changes["eer"].direction > 0:
         sentences[-1] += f" The EER {moved('eer')}, so check the map with --fmr if your threshold is looser."
-    risen = [name for name, change in trial.changes.items() if name.startswith("fnmr/") and change.direction > 0]
-    sentences += [f"The FNMR of {name.removeprefix('fnmr/')} {moved(name)}." for name in risen]
+    for metric, change in trial.changes.items():
+        kind, _, group = metric.partition("/")
+        if group and change.direction > 0:
+            sentences.append(f"The {kind.upper()} of {group} {moved(metric)}.")
     if trial.verdict in ("helps", "trade_off"):
         sentences.append(
             f"The map moves every cosine, so set the threshold anew: {after['threshold']:.4f} gave a false match "
             f"rate of {trial.fmr:g} here, in place of {before['threshold']:.4f}."
         )
+    sentences.append(
+        f"The stored map was then fitted again, to {trial.counts['fitted_identities']:,} people, with none held out. "
+        "An audit of those people would flatter it, so audit it on others."
+    )
     if not trial.judged_by:
         sentences.append(
             "No group labels were read. The groups are clusters of the held-out people, so this shows whether crowded "
@@ -166,8 +171,8 @@ def trial_text(trial: Trial) -> str:
 def write_trial(folder: Path, trial: Trial, *, title: str, facts: Mapping[str, str], warnings: Sequence[str]) -> None:
     """Writes figures/, report.html, metrics.csv, replicates.npz and, last, results.json."""
     baseline = (
-        "FairCal was fitted to the same people, without groups. It gives a probability for each pair and no "
-        "embedding, so a vector index cannot use it."
+        "FairCal was fitted to the same people as the trial map, without groups. It gives a probability for each pair "
+        "and no embedding, so a vector index cannot use it."
     )
     sections = [
         Section("Before and after", [_main_table(trial), baseline]),

@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 import fairjax
-from fairjax.debias import DebiasMap
+from fairjax.debias import DebiasMap, fit_map
 from fairjax.main import main
 from tests.checkpoints import made_up_weights, save_run
 from tests.crowds import crowded
@@ -44,6 +44,11 @@ def test_by_default_it_finds_its_own_groups_and_says_so(root):
     assert "The map helps" in page and "No group labels were read" in page
 
 
+def test_the_stored_map_is_fitted_to_everyone_and_the_page_says_so(root):
+    assert DebiasMap.load(root / "map").digest == fit_map(ARRAYS["embeddings"], ARRAYS["identity"]).digest
+    assert "fitted again, to 1,000 people" in (root / "map" / "report.html").read_text()
+
+
 def test_groups_enter_the_fit_only_on_request(root, tmp_path):
     arrays = ARRAYS | {"group": np.char.add("<b>$", ARRAYS["group"])}
     assert fit(tmp_path, arrays, "--group-by=group") == 0
@@ -56,13 +61,21 @@ def test_groups_enter_the_fit_only_on_request(root, tmp_path):
     assert DebiasMap.load(tmp_path / "map").digest != DebiasMap.load(root / "map").digest
 
 
+def test_it_names_a_group_whose_false_matches_rise(tmp_path, capsys):
+    assert fit(tmp_path, ARRAYS, "--group-by=group", "--fmr=1%") == 0
+    printed = capsys.readouterr().out
+    assert "The FMR of usual rises beyond noise" in printed and "The FMR of rare" not in printed
+
+
 def test_it_says_when_there_is_nothing_to_gain_and_apply_repeats_that(tmp_path, capsys):
     assert fit(tmp_path, crowded(300, crowding=0)) == 0
     assert results_of(tmp_path)["debias"]["verdict"] == "not_shown"
     printed = capsys.readouterr()
-    assert "not shown to help" in printed.out and "rests on 210 identities" in printed.err
-    assert debias("apply", tmp_path / "map", tmp_path / "in.npz", f"--out={tmp_path / 'out.npz'}") == 0
-    assert "not shown to help" in capsys.readouterr().err
+    assert "not shown to help" in printed.out and "rests on 300 identities" in printed.err
+    (tmp_path / "map" / "replicates.npz").write_text("Only `compare` needs this.")
+    for index, name in enumerate(("map", "map/map.npz")):
+        assert debias("apply", tmp_path / name, tmp_path / "in.npz", f"--out={tmp_path / f'{index}.npz'}") == 0
+        assert "not shown to help" in capsys.readouterr().err
 
 
 def with_row(value):
@@ -105,7 +118,7 @@ def test_fit_keeps_a_map_that_was_saved_from_python(root, tmp_path, capsys):
 
 
 def test_apply_keeps_every_other_array_and_maps_a_file_only_once(root, tmp_path, capsys):
-    others = {"path": np.array(["é", "b"]), "pickled": np.array([{"a": 1}]), "note": np.array(3)}
+    others = {"path": np.array(["é", "b"]), "pickled": np.array([{"a": 1}]), "format": np.array("RGB")}
     features = ARRAYS["embeddings"][:2].astype(np.float16)
     np.savez_compressed(tmp_path / "in.npz", features=features, **others)
     common = ["apply", root / "map", "--columns=embeddings=features"]
@@ -116,7 +129,23 @@ def test_apply_keeps_every_other_array_and_maps_a_file_only_once(root, tmp_path,
     assert debias(*common, tmp_path / "out.npz", f"--out={tmp_path / 'twice.npz'}") == 2
     assert debias(*common, tmp_path / "in.npz", f"--out={tmp_path / 'in.npz'}") == 2
     errors = capsys.readouterr().err
-    assert "through this map already" in errors and "exists already" in errors
+    assert "through a map already" in errors and "exists already" in errors
+
+
+@pytest.mark.parametrize(("offset", "warned"), [(2, False), (-2, True)])
+def test_apply_warns_of_another_models_embeddings(tmp_path, capsys, offset, warned):
+    fit_map(ARRAYS["embeddings"] + 2, ARRAYS["identity"]).save(tmp_path)
+    np.savez(tmp_path / "in.npz", embeddings=crowded(5, seed=1)["embeddings"] + offset)
+    assert debias("apply", tmp_path, tmp_path / "in.npz", f"--out={tmp_path / 'out.npz'}") == 0
+    assert ("lie far from" in capsys.readouterr().err) == warned
+
+
+def test_a_mapped_file_is_refused_by_another_map_and_by_fit(root, tmp_path, capsys):
+    assert debias("apply", root / "map", root / "in.npz", f"--out={tmp_path / 'fair.npz'}") == 0
+    fit_map(ARRAYS["embeddings"][:200], ARRAYS["identity"][:200]).save(tmp_path / "other")
+    assert debias("apply", tmp_path / "other", tmp_path / "fair.npz", f"--out={tmp_path / 'twice.npz'}") == 2
+    assert debias("fit", tmp_path / "fair.npz", f"--out={tmp_path / 'map'}") == 2
+    assert capsys.readouterr().err.count("through a map already") == 2
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,13 @@ def test_a_bad_map_is_refused(fitted, tmp_path, changed, message):
         DebiasMap.load(tmp_path)
 
 
+def test_a_truncated_map_gets_a_remedy_that_suits_a_map(fitted, tmp_path):
+    fitted.save(tmp_path)
+    (tmp_path / "map.npz").write_bytes((tmp_path / "map.npz").read_bytes()[:1000])
+    with pytest.raises(InputError, match="fit it again"):
+        DebiasMap.load(tmp_path)
+
+
 @pytest.mark.parametrize("points", [np.random.default_rng(0).standard_cauchy((503, 4)), np.ones((503, 4))])
 def test_no_pool_is_smaller_than_asked_or_crosses_strata(points):
     strata = np.arange(len(points)) % 3
@@ -93,6 +100,12 @@ def test_nameless_rows_are_left_out_with_a_warning(caplog):
     names = np.where(np.arange(1200) < 1000, KNOWN["identity"].astype(str), "")
     found, wanted = fit_map(KNOWN["embeddings"], names), fit_map(KNOWN["embeddings"][:1000], names[:1000])
     assert found.digest == wanted.digest and "200 embeddings have no identity" in caplog.text
+
+
+@pytest.mark.parametrize("placeholder", [-1, "nan", "Unknown"])
+def test_an_identity_that_may_mean_unknown_gets_a_warning(caplog, placeholder):
+    fit_map(KNOWN["embeddings"], [*range(1000), *[placeholder] * 200])
+    assert f"200 embeddings with the identity '{placeholder}' count as one person" in caplog.text
 
 
 def test_a_collapsed_model_is_refused():

@@ -22,13 +22,34 @@ def test_the_figures_match_plain_counting_and_the_audit():
         assert found.intervals[name] == pytest.approx(audit.intervals[name], rel=0.05)
 
 
-def test_the_held_out_people_do_not_touch_the_map():
+def test_the_held_out_people_touch_the_stored_map_but_not_the_judged_one():
     arrays = crowded(150)
     held = trial.hold_out(arrays["identity"], 0.3, np.random.default_rng(0).spawn(1)[0])
     assert held.sum() == 90 and not set(arrays["identity"][held]) & set(arrays["identity"][~held])
     names = np.char.zfill(arrays["identity"].astype(str), 3)
     found = trial.run_trial(arrays["embeddings"], names)
-    assert found.map.digest == fit_map(arrays["embeddings"][~held], names[~held]).digest
+    assert found.map.digest == fit_map(arrays["embeddings"], names).digest
+    scores = cosines(fit_map(arrays["embeddings"][~held], names[~held]).apply(arrays["embeddings"][held]))
+    impostors = np.sort(scores[names[held, None] < names[held]])
+    assert found.results["after"].metrics["threshold"] == pytest.approx(impostors[-(len(impostors) // 1000)], abs=1e-5)
+
+
+def test_a_small_group_with_no_false_match_does_not_hide_the_gain():
+    arrays = crowded(500)
+    held = trial.hold_out(arrays["identity"], 0.3, np.random.default_rng(0).spawn(1)[0])
+    few = np.unique(arrays["identity"][held & (arrays["group"] == "usual")])[:2]
+    group = np.where(np.isin(arrays["identity"], few), "few", arrays["group"])
+    found = trial.run_trial(
+        arrays["embeddings"], np.char.zfill(arrays["identity"].astype(str), 3), judge_by={"g": group}
+    )
+    before = found.results["before"].metrics
+    assert before["fmr/few"] == 0 and before["highest_fmr"] == before["fmr/rare"] and found.verdict == "helps"
+
+
+def test_copied_rows_are_counted_in_a_warning(caplog):
+    arrays = crowded(100)
+    trial.run_trial(np.repeat(arrays["embeddings"][::2], 2, axis=0), arrays["identity"])
+    assert "30 of the 60 held-out embeddings are copies" in caplog.text
 
 
 def test_a_large_set_of_mostly_single_images_holds_out_genuine_pairs():
