@@ -36,16 +36,18 @@ def _forward(x: jax.Array, scale: jax.Array, bias: jax.Array, slope: jax.Array |
 
 def _backward(saved: tuple, gradients: Arrays) -> tuple[jax.Array | None, ...]:
     x, mean, variance, factor, shift, slope = saved
-    wide, gradient, for_slope = x.astype(jnp.float32), gradients[0].astype(jnp.float32), None
-    if slope is not None:
-        y = wide * factor + shift
-        for_slope = (jnp.minimum(y, 0) * gradient).sum(_PIXELS)
-        gradient = jnp.where(y >= 0, gradient, slope * gradient)
+    wide, outer = x.astype(jnp.float32), gradients[0].astype(jnp.float32)
+    inner = outer if slope is None else jnp.where(wide * factor + shift >= 0, outer, slope * outer)
     inverse, count = jax.lax.rsqrt(variance + EPSILON), x.size // x.shape[-1]
-    for_bias = gradient.sum(_PIXELS)
-    for_scale = ((gradient * wide).sum(_PIXELS) - mean * for_bias) * inverse
+    for_bias, for_slope = inner.sum(_PIXELS), None
+    for_scale = ((inner * wide).sum(_PIXELS) - mean * for_bias) * inverse
+    if slope is not None:
+        # XLA fits two such sums into a GPU kernel. Held back, the third joins the pass that writes the gradient of x.
+        shift, for_scale, for_bias = jax.lax.optimization_barrier((shift, for_scale, for_bias))
+        y = wide * factor + shift
+        inner, for_slope = jnp.where(y >= 0, outer, slope * outer), (jnp.minimum(y, 0) * outer).sum(_PIXELS)
     spread = factor * inverse * for_scale / count
-    for_x = gradient * factor - wide * spread + (mean * spread - factor * for_bias / count)
+    for_x = inner * factor - wide * spread + (mean * spread - factor * for_bias / count)
     return for_x.astype(x.dtype), for_scale, for_bias, for_slope
 
 
