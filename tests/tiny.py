@@ -45,9 +45,9 @@ def train(spec, workdir, **fields):
     return json.loads((workdir / "results.json").read_text())
 
 
-def start(spec, workdir, *more_flags, env=None, **fields):
+def start(spec, workdir, *more_flags, env=None, module="fairjax.main", **fields):
     """Starts a run in a process group of its own."""
-    command = [sys.executable, "-m", "fairjax.main", *flags(spec, workdir, **fields), *more_flags]
+    command = [sys.executable, "-m", module, *flags(spec, workdir, **fields), *more_flags]
     return subprocess.Popen(
         command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, start_new_session=True, env=env
     )

@@ -29,7 +29,7 @@ from fairjax.report.comparison import side_by_side
 from fairjax.report.output import write_output
 from fairjax.stored_config import CONFIG_FILE
 from fairjax.training import hosts
-from fairjax.training.compilation_cache import keep_compiled_programs
+from fairjax.training.compilation_cache import drop_unless_shared, keep_compiled_programs
 from fairjax.training.devices import build_mesh
 from fairjax.training.fine_tuning import find_start
 from fairjax.training.loop import Loop, Trained
@@ -87,7 +87,10 @@ def train(loaded: LoadedConfig, workdir: Path) -> None:
     fingerprints = {"training": data.fingerprint} | {name: task.fingerprint() for name, task in data.tests.items()}
     description = {"name": loaded.name, "variants": loaded.variants, "config": loaded.config.to_dict(), **start.record}
     description["fingerprints"] = fingerprints
-    hosts.check_same(config=description["config"], data=fingerprints, workdir=str(workdir.absolute()))
+    # Hosts that left out different validation images would embed different numbers of batches, and hang.
+    hosts.check_same(
+        config=description["config"], data=[fingerprints, sorted(unreadable)], workdir=str(workdir.absolute())
+    )
     with contextlib.ExitStack() as held:
         with hosts.together():
             if hosts.is_leader():
@@ -150,6 +153,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("pmap trains on one host. For --hosts, set train.parallel=jit.")
     keep_compiled_programs()
     with hosts.joined(arguments.coordinator, arguments.hosts, arguments.host_index):
+        drop_unless_shared()
         train(loaded, workdir)
     if arguments.host_index == 0:
         print(f"{side_by_side([workdir])}\n\nReport: {workdir / 'report.html'}")

@@ -16,7 +16,7 @@ import orbax.checkpoint as ocp
 
 from fairjax.errors import InputError, RunError, is_out_of_memory
 from fairjax.files import check_format
-from fairjax.training.hosts import is_leader
+from fairjax.training.hosts import is_leader, is_lost_contact
 from fairjax.training.speed import Speed
 from fairjax.training.state import Progress, TrainState
 
@@ -24,10 +24,11 @@ FORMAT = 1
 _SPARE_BYTES = 2**20
 _TIMEOUT_SECONDS = 3600
 _REMEDY = "Earlier checkpoints are intact: make room, then run the same command to resume."
+_LATE = "The file system has stalled, or another host has failed. Earlier checkpoints are intact."
 
 
 def _first_line(error: Exception) -> str:
-    return re.sub(r" \[.*", "", str(error).partition("\n")[0]) or type(error).__name__
+    return re.sub(r" \[.*", "", str(error).partition("\n")[0]).rstrip(".") or type(error).__name__
 
 
 def _hide_late_callbacks() -> None:
@@ -82,9 +83,10 @@ class Checkpoints:
             yield
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             self._remove_unfinished()
-            raise RunError(
-                f"Cannot save step {step} in {self._folder}: {_first_line(error)}. Is the disk full? {_REMEDY}"
-            ) from error
+            if is_lost_contact(error):
+                raise
+            advice = _LATE if isinstance(error, TimeoutError) else f"Is the disk full? {_REMEDY}"
+            raise RunError(f"Cannot save step {step} in {self._folder}: {_first_line(error)}. {advice}") from error
 
     def save(self, step: int, state: TrainState, progress: Progress) -> None:
         """Returns once the state has been copied to the host. A later call of this or of `wait` tells of a failure."""
@@ -126,7 +128,7 @@ class Checkpoints:
         except InputError:
             raise
         except Exception as error:  # Orbax wraps what TensorStore raises in a bare Exception.
-            if is_out_of_memory(error):
+            if is_out_of_memory(error) or is_lost_contact(error):
                 raise
             raise InputError(
                 f"The checkpoint {path} is damaged: {_first_line(error)}. "

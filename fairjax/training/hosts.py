@@ -6,6 +6,8 @@ import functools
 import json
 import logging
 import os
+import re
+import signal
 import socket
 import sys
 import threading
@@ -34,6 +36,12 @@ def is_leader() -> bool:
 
 def own_part() -> Part:
     return Part(jax.process_index(), jax.process_count())
+
+
+def is_lost_contact(error: BaseException) -> bool:
+    """XLA has no class of error for a collective that failed, and Orbax wraps what it raises."""
+    ours = isinstance(error, InputError | RunError | OSError)  # These quote the user's paths.
+    return not ours and not is_out_of_memory(error) and bool(re.search(r"\b(Gloo|NCCL) ", str(error)))
 
 
 def share(value: Any) -> list[Any]:
@@ -72,21 +80,22 @@ def together() -> Iterator[None]:
 class Poll:
     """Lets the hosts decide alike without making the devices wait, since an answer is read only at the next call."""
 
-    def __init__(self, mesh: Mesh) -> None:
+    def __init__(self, mesh: Mesh, *first_answer: int) -> None:
+        """All hosts must come here at about the same time, as the devices' connections time out while being made."""
         self._mesh = mesh
-        self._answer: jax.Array | None = None
         self._highest = jax.jit(functools.partial(jax.numpy.max, axis=0), out_shardings=replicated(mesh))
+        self._answer = None if jax.process_count() == 1 else self._ask(first_answer)
+
+    def _ask(self, numbers: tuple[int, ...]) -> jax.Array:
+        votes = np.tile(np.array(numbers, np.int32), (len(self._mesh.local_devices), 1))
+        return self._highest(from_rows(self._mesh, votes))
 
     def __call__(self, *numbers: int) -> list[int]:
-        """Returns the highest of each number over all hosts: as of the last call, so -1 at first.
-
-        A host alone gets its own numbers back.
-        """
-        if jax.process_count() == 1:
+        """Returns the highest of each number over all hosts, as of the last call. A host alone gets its own back."""
+        if self._answer is None:
             return list(numbers)
-        votes = np.tile(np.array(numbers, np.int32), (len(self._mesh.local_devices), 1))
-        earlier, self._answer = self._answer, self._highest(from_rows(self._mesh, votes))
-        return [-1] * len(numbers) if earlier is None else earlier.tolist()
+        earlier, self._answer = self._answer, self._ask(numbers)
+        return earlier.tolist()
 
 
 def _bind_address(coordinator: str, index: int) -> str | None:
@@ -120,8 +129,8 @@ def _part_after(error: BaseException) -> None:
     parting.start()
     parting.join(_PARTING_SECONDS)
     if parting.is_alive():
-        status = error.status if isinstance(error, Interrupted) else 2 if isinstance(error, InputError) else 1
-        atexit.register(_exit_at_once, status)
+        status = 130 if isinstance(error, KeyboardInterrupt) else 2 if isinstance(error, InputError) else 1
+        atexit.register(_exit_at_once, error.status if isinstance(error, Interrupted) else status)
 
 
 @contextlib.contextmanager
@@ -139,6 +148,7 @@ def joined(coordinator: str | None, count: int | None, index: int) -> Iterator[N
     if coordinator is None:
         raise InputError("Several hosts need --coordinator=HOST:PORT, the address of the one with --host-index=0.")
     address = _bind_address(coordinator, index)
+    on_ctrl_c = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler could not run during the wait.
     _logger.info(f"Host {index} of {count} is waiting for the others at {coordinator}.")
     jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM from the loop.
     jax.distributed.initialize(
@@ -149,12 +159,13 @@ def joined(coordinator: str | None, count: int | None, index: int) -> Iterator[N
         coordinator_bind_address=address,
         heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
     )
+    signal.signal(signal.SIGINT, on_ctrl_c)
     try:
         share(None)  # Connections time out if hosts first use them far apart in time, as after reading the data.
         yield
     except BaseException as error:
         _part_after(error)
-        if any(name in str(error) for name in ("Gloo", "NCCL", "nccl")) and not is_out_of_memory(error):
+        if is_lost_contact(error):
             cause = str(error).partition("\n")[0]
             raise RunError(f"Lost contact with another host ({cause}). Start all hosts again to resume.") from error
         raise

@@ -19,6 +19,15 @@ from fairjax.training.devices import by_rows, replicated
 Tree = TypeVar("Tree")
 
 
+def _name(path: Any) -> str | None:
+    """The key of a dictionary's entry, or the field of a named tuple or data class."""
+    return getattr(path[-1], "key", getattr(path[-1], "name", None)) if path else None
+
+
+def names_with_rows(tree: Any, rows: int) -> set[str | None]:
+    return {_name(path) for path, leaf in jax.tree.leaves_with_path(tree) if leaf.shape[:1] == (rows,)}
+
+
 @dataclasses.dataclass(frozen=True)
 class Layout:
     """Divides the arrays named in `divided`, which have one row for each of `num_classes`, wherever they are in a tree.
@@ -36,7 +45,7 @@ class Layout:
 
     def _map(self, tree: Tree, per_class: Callable[[Any], Any], other: Callable[[Any], Any] = lambda x: x) -> Tree:
         def apply(path: Any, leaf: Any) -> Any:
-            named = path and getattr(path[-1], "key", None) in self.divided
+            named = _name(path) in self.divided
             fits = named and leaf.shape[:1] in ((self.num_classes,), (self.num_classes + self._padding,))
             return per_class(leaf) if fits else other(leaf)
 

@@ -14,7 +14,7 @@ import jax
 from fairjax.data.experiment import Batch
 from fairjax.data.loader import training_batches
 from fairjax.data.unreadable import UnreadableTally
-from fairjax.errors import Interrupted, RunError
+from fairjax.errors import InputError, Interrupted, RunError
 from fairjax.files import to_plain
 from fairjax.methods.method import Logs
 from fairjax.training.checkpoints import Checkpoints
@@ -68,12 +68,14 @@ class Loop:
         self._tally = UnreadableTally(images, self._config.data.max_unreadable, self._progress.unreadable)
         with together():
             self._log = MetricsLog(workdir, self._progress.log_bytes) if is_leader() else NoLog()
+        self._poll = Poll(trainer.layout.mesh, 0, -1, 0)
         profile_steps = self._config.train.profile_steps * is_leader()
         self._stopwatch = Stopwatch(self._progress.speed, workdir / "profile", profile_steps)
         self._bar = ProgressBar(self._step, trainer.total_steps, self._config.train.batch_size)
-        self._stop, self._poll, self._overdue = StopRequest(), Poll(trainer.layout.mesh), False
+        self._stop, self._overdue = StopRequest(), False
         self._unread: tuple[int, Logs] | None = None
         self._warned: set[str] = set()
+        self._refusal: InputError | None = None
 
     def run(self) -> Trained:
         with self._stop, contextlib.ExitStack() as closing:
@@ -119,22 +121,33 @@ class Loop:
                 # The step before is read only now, so the devices always have one to work on.
                 self._read_logs()
                 self._unread = self._step, logs
-                self._stopwatch.end_step(self._state.step)
-                self._checkpoints.wait(block=False)
                 epoch, position = divmod(self._step, trainer.steps_per_epoch)
+                self._stopwatch.end_step(self._state.step, pausing=self._overdue or not position)
+                self._checkpoints.wait(block=False)
                 if not position:
                     self._end_epoch()
                 if self._overdue or (not position and epoch % checkpoint.every_epochs == 0):
                     self._save()
 
     def _take_in(self, batch: Batch) -> None:
+        try:
+            self._tally.add(batch.unreadable)
+        except InputError as error:
+            self._refusal = self._refusal or error
         overdue = time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds
         # A vote to save names the checkpoint that it found too old, since it may be read after a newer one.
-        number, too_old = self._poll(self._stop.number, self._saved_step if overdue else -1)
+        votes = self._stop.number, self._saved_step if overdue else -1, self._refusal is not None
+        number, too_old, refused = self._poll(*votes)
         self._overdue = too_old == self._saved_step
-        if number > 0:
+        if refused:
+            self._raise_any_refusal()
+        if number:
             raise Interrupted(number)
-        self._tally.add(batch.unreadable)
+
+    def _raise_any_refusal(self) -> None:
+        with together():
+            if self._refusal:
+                raise self._refusal
 
     def _read_logs(self) -> None:
         """Checks and logs the step whose values have not been fetched from the devices yet."""
@@ -188,6 +201,7 @@ class Loop:
 
     def _save(self) -> None:
         self._read_logs()
+        self._raise_any_refusal()  # One from the last batch has not come back from the poll.
         if self._step == self._saved_step:
             return
         self._check_weights()

@@ -60,14 +60,16 @@ class Stopwatch:
         self._waited = time.perf_counter() - self._began if running.is_ready() else 0.0
         return batch
 
-    def end_step(self, running: jax.Array) -> None:
+    def end_step(self, running: jax.Array, *, pausing: bool) -> None:
+        """A step's work is timed with the next step, so before untimed work, or `pausing`, it is awaited here."""
         self._taken += 1
+        if pausing or self._taken in (WARM_UP_STEPS, WARM_UP_STEPS + self._profile_steps):
+            running.block_until_ready()
         if self._taken > WARM_UP_STEPS:
             self._speed.steps += 1
             self._speed.seconds += time.perf_counter() - self._began
             self._speed.input_seconds += self._waited
-        if self._tracing and self._taken == WARM_UP_STEPS + self._profile_steps:
-            running.block_until_ready()
+        if self._taken == WARM_UP_STEPS + self._profile_steps:
             self.close()
 
     def close(self) -> None:

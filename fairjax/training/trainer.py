@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
@@ -18,10 +19,26 @@ from fairjax.methods.method import Logs, Measure, Method, Peers
 from fairjax.training.fine_tuning import with_backbone
 from fairjax.training.hosts import share
 from fairjax.training.inference import Inference
-from fairjax.training.layout import Layout
+from fairjax.training.layout import Layout, names_with_rows
 from fairjax.training.optimizer import build_optimizer, build_schedule
 from fairjax.training.state import Progress, TrainState, initial_state
 from fairjax.training.step import TrainStep, visible_fields
+
+
+def _check_per_class(config: ConfigDict, method: Method, data: Data) -> None:
+    """An array that `per_class` misses would lie whole on every device, and show only as a lack of memory."""
+    if not method.per_class:
+        raise InputError(f"{config.method.name} has no per-class arrays to shard. Set train.shard_classes=false.")
+
+    def create() -> TrainState:
+        key, shape = jax.random.key(0), data.preprocessing.frame.shape
+        return initial_state(key, method=method, optimizer=optax.identity(), image_shape=shape, keep_best=False)
+
+    for name in set(method.per_class) - names_with_rows(jax.eval_shape(create), data.num_classes):
+        raise InputError(
+            f"per_class of {config.method.name} names {name!r}, but no parameter or state array of that name has "
+            f"one row for each of the {data.num_classes:,} classes. Correct it, or set train.shard_classes=false."
+        )
 
 
 def check_fit(config: ConfigDict, method: Method, data: Data) -> None:
@@ -33,8 +50,8 @@ def check_fit(config: ConfigDict, method: Method, data: Data) -> None:
         )
     if config.train.patience and data.validation is None and not (method.validate and "validation" in data.splits):
         raise InputError("Early stopping needs validation data. Raise data.validation, or set train.patience=0.")
-    if config.train.shard_classes and not method.per_class:
-        raise InputError(f"{config.method.name} has no per-class arrays to shard. Set train.shard_classes=false.")
+    if config.train.shard_classes:
+        _check_per_class(config, method, data)
     offered = data.feed(0).arrays
     for field in set(method.fields) - set(offered):
         raise InputError(f"The method reads the field {field!r}, and this data has only {', '.join(offered)}.")

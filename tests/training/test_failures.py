@@ -5,6 +5,7 @@ import errno
 import resource
 import shutil
 import types
+from unittest import mock
 
 import chex
 import jax
@@ -99,6 +100,21 @@ def test_a_checkpoint_that_does_not_fit_in_memory_is_not_called_damaged(tmp_path
     monkeypatch.setattr(ocp.AsyncCheckpointer, "restore", lambda *arguments: too_large(None, None))
     with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED"):
         Checkpoints(tmp_path, keep=1).restore(1, {})
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "expected", "message"),
+    [
+        ("restore", ValueError("UNKNOWN: Gloo AllGather failed"), ValueError, "^UNKNOWN: Gloo"),
+        ("save", ValueError("UNKNOWN: Gloo AllGather failed"), ValueError, "^UNKNOWN: Gloo"),
+        ("save", TimeoutError("Timed out at a barrier."), RunError, r"barrier\. The file system .* another host"),
+    ],
+)
+def test_a_lost_host_is_not_blamed_on_the_checkpoint_or_disk(tmp_path, monkeypatch, call, error, expected, message):
+    monkeypatch.setattr(ocp.AsyncCheckpointer, call, mock.Mock(side_effect=error))
+    checkpoints = Checkpoints(tmp_path, keep=1)
+    with pytest.raises(expected, match=message):
+        checkpoints.restore(1, {}) if call == "restore" else checkpoints.save(1, {}, Progress())
 
 
 def test_a_save_that_cannot_fit_is_not_begun(tmp_path, monkeypatch):

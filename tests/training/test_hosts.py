@@ -1,6 +1,7 @@
 """Two processes of two devices each, on loopback."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -8,6 +9,7 @@ import socket
 import numpy as np
 import pytest
 
+from fairjax.data.experiment import build_data
 from fairjax.main import main
 from tests import tiny
 
@@ -18,19 +20,26 @@ FACE_RUN = RUN | {"train__epochs": 5, "data__train_people": 17, "train__shard_cl
 FACE_RUN |= {"method__confidence": "validation", "model__name": "tests.tiny:plain_backbone"}
 
 
-@contextlib.contextmanager
-def hosts(spec, workdir, fields, second=None):
-    """Starts both hosts. `second` holds fields that only the second one gets."""
+def two_hosts():
     with socket.create_server(("127.0.0.1", 0)) as free:
-        flags = ["--hosts=2", f"--coordinator=127.0.0.1:{free.getsockname()[1]}"]
-    env = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+        return "--hosts=2", f"--coordinator=127.0.0.1:{free.getsockname()[1]}"
+
+
+@contextlib.contextmanager
+def hosts(*runs, second_env=None):
+    """Starts both hosts on each (spec, workdir, fields) in turn. A fourth item has fields for the second host only."""
+    flags = two_hosts()
     with contextlib.ExitStack() as stack:
         processes = []
-        for index, own in enumerate([fields, fields | (second or {})]):
-            processes.append(
-                stack.enter_context(tiny.start(spec, workdir, *flags, f"--host-index={index}", env=env, **own))
-            )
-            stack.callback(processes[-1].kill)
+        for index in (0, 1):
+            own = [(spec, workdir, fields | dict(*second[:index])) for spec, workdir, fields, *second in runs]
+            *earlier, (spec, workdir, fields) = own
+            commands = json.dumps([tiny.flags(*run[:2], **run[2]) for run in earlier])
+            env = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "EARLIER": commands} | ((index and second_env) or {})
+            module = "tests.training.several_runs" if earlier else "fairjax.main"
+            process = tiny.start(spec, workdir, *flags, f"--host-index={index}", env=env, module=module, **fields)
+            processes.append(stack.enter_context(process))
+            stack.callback(process.kill)
         yield processes
 
 
@@ -40,55 +49,72 @@ def ends(processes):
     return [process.returncode for process in processes], messages
 
 
-def finish(spec, workdir, fields):
-    with hosts(spec, workdir, fields) as processes:
-        statuses, messages = ends(processes)
-    assert statuses == [0, 0], messages
-
-
 def values(workdir, name):
     return [line[name] for line in tiny.log_of(workdir) if name in line]
 
 
 def test_labellessface_on_two_hosts_is_the_same_run_however_it_is_stopped(tmp_path):
-    finish(FACES, unbroken := tmp_path / "unbroken", FACE_RUN)
+    workdir, unbroken = tmp_path / "stopped", tmp_path / "unbroken"
+    rarely = FACE_RUN | {"checkpoint__every_epochs": 100}
+    with hosts((FACES, unbroken, FACE_RUN), (FACES, workdir, rarely | {"data__workers": 1})) as processes:
+        tiny.wait_for_lines(processes[0], workdir, 2)
+        os.killpg(processes[1].pid, signal.SIGTERM)  # As a scheduler does, to its loader too.
+        statuses, messages = ends(processes)
+    assert statuses == [128 + signal.SIGTERM] * 2
+    assert all("status 0" in text and "do not share" not in text for text in messages)
+    (saved,) = tiny.saved_steps(workdir)
+    assert saved >= tiny.log_of(workdir)[-1]["step"]
+
     alone = tiny.train(FACES, tmp_path / "alone", **FACE_RUN)
     for name in ("loss", "validation/loss", "margin/std"):
         np.testing.assert_allclose(values(unbroken, name), values(tmp_path / "alone", name), rtol=1e-3, atol=1e-6)
     assert tiny.outcome(unbroken)[0]["heldout/auc"] == pytest.approx(alone["metrics"]["heldout/auc"], abs=0.005)
 
-    workdir, rarely = tmp_path / "stopped", FACE_RUN | {"checkpoint__every_epochs": 100}
-    with hosts(FACES, workdir, rarely | {"data__workers": 1}) as processes:
-        tiny.wait_for_lines(processes[0], workdir, 2)
-        os.killpg(processes[1].pid, signal.SIGTERM)  # As a scheduler does, to its loader too.
-        assert ends(processes)[0] == [128 + signal.SIGTERM] * 2
-    (saved,) = tiny.saved_steps(workdir)
-    assert saved >= tiny.log_of(workdir)[-1]["step"]
     for killed in (1, 0):
-        with hosts(FACES, workdir, rarely) as processes:
+        with hosts((FACES, workdir, rarely)) as processes:
             tiny.wait_for_lines(processes[0], workdir, len(tiny.log_of(workdir)) + 1)
             processes[killed].kill()
             assert ends(processes)[0][1 - killed] != 0
-    finish(FACES, workdir, FACE_RUN | {"checkpoint__every_seconds": 0})
+    with hosts((FACES, workdir, FACE_RUN | {"checkpoint__every_seconds": 0})) as processes:
+        statuses, messages = ends(processes)
+    assert statuses == [0, 0], messages
     assert tiny.outcome(workdir) == tiny.outcome(unbroken)
 
 
 def test_uowreg_on_two_hosts_gives_the_losses_of_one(tmp_path):
-    finish("uowreg_engraving:smoke", tmp_path / "two", RUN)
+    with hosts(("uowreg_engraving:smoke", tmp_path / "two", RUN)) as processes:
+        statuses, messages = ends(processes)
+    assert statuses == [0, 0], messages
     tiny.train("uowreg_engraving:smoke", tmp_path / "one", **RUN)
     for name in ("loss", "conditional"):
         np.testing.assert_allclose(values(tmp_path / "two", name), values(tmp_path / "one", name), rtol=2e-3)
 
 
-@pytest.mark.parametrize(
-    ("second", "message"),
-    [({"seed": 1}, "config of host 1 differs"), ({"data__train_people": -1}, "data.train_people")],
-)
-def test_what_is_wrong_on_one_host_stops_both_with_its_message(tmp_path, second, message):
-    with hosts(FACES, tmp_path / "run", RUN, second) as processes:
+def test_what_is_wrong_on_one_host_stops_both_with_its_message(tmp_path):
+    workdir, own_cache = tmp_path / "run", {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
+    # A message that quotes the name of JAX's network library is still no network's failure.
+    wrong = [{"seed": 1}, {"method__name": "NCCL tests"}]
+    # Only the host whose row holds this image meets it.
+    folder = RUN | {"data__path": (faces := tiny.write_faces(tmp_path / "faces", people=24)), "data__max_unreadable": 0}
+    spec, folder["model__name"] = "labellessface_folder:smoke", "tests.tiny:plain_backbone"
+    data = build_data(tiny.config_of(spec, **folder))
+    (faces / (name := data.splits["train"].name(data.feed(0).arrays["index"][-1]))).write_bytes(b"no image")
+    runs = (spec, tmp_path / "unreadable", folder), *((FACES, workdir, RUN, second) for second in wrong)
+    with hosts(*runs, second_env=own_cache) as processes:
         statuses, messages = ends(processes)
-    assert statuses == [2, 2] and all(message in text for text in messages)
-    assert not (tmp_path / "run").exists()
+    assert statuses == [2, 2] and not workdir.exists()
+    assert f"On host 1: 1 images cannot be read so far, the last being {name}" in messages[0]
+    assert all(text.count("status 2") == 2 for text in messages)
+    for expected in ("config of host 1 differs", "NCCL tests", "do not share a compilation cache"):
+        assert all(expected in text for text in messages), messages
+
+
+def test_ctrl_c_ends_the_wait_for_the_others(tmp_path):
+    with tiny.start(FACES, tmp_path, *two_hosts()) as process, contextlib.ExitStack() as stack:
+        stack.callback(process.kill)
+        assert "is waiting" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == -signal.SIGINT
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Sharded classes change where the arrays lie, and nothing else."""
 
+import collections
+import dataclasses
 import math
 import re
 
@@ -10,7 +12,10 @@ import pytest
 
 from fairjax.config.faces import METHODS
 from fairjax.main import main
+from fairjax.methods import arcface
 from fairjax.methods.method import build_method
+from fairjax.training.devices import build_mesh
+from fairjax.training.layout import Layout
 from tests import tiny
 
 ROWS = 24
@@ -61,11 +66,22 @@ def test_no_device_holds_all_the_logits_or_centres(name, rate):
     assert max(math.prod(map(int, shape.split(","))) for shape in shapes) == 251 * ROWS
 
 
+def test_a_field_of_a_named_tuple_is_divided_like_an_entry_of_a_dictionary():
+    state = collections.namedtuple("State", "counts other")(np.zeros(7), np.zeros(7))
+    placed = Layout(build_mesh(devices=4, batch_size=4), ("counts",), 7).scatter(state)
+    assert [array.addressable_shards[0].data.shape for array in placed] == [(2,), (7,)]
+
+
+def misspelt(config, num_classes):
+    return dataclasses.replace(arcface.build(config, num_classes), per_class=("centers",))
+
+
 @pytest.mark.parametrize(
     ("spec", "fields", "message"),
     [
         ("labellessface_demo:smoke", {"train__parallel": "pmap"}, "set train.parallel=jit"),
         ("uowreg_engraving:smoke", {}, "no per-class arrays"),
+        ("labellessface_demo:smoke", {"method__name": "tests.training.test_layout:misspelt"}, "names 'centers'"),
         ("labellessface_demo:smoke", {"method__sample_rate": 0}, "method.sample_rate"),
     ],
 )
