@@ -1,8 +1,9 @@
 """Convolutions that train faster on a CPU. Other devices, small layers and inference get the plain operation.
 
-XLA's CPU convolution is fast forwards, but its kernel gradient is four times slower, and strided gradients multiply
-zeros. Here the gradients are matrix products and forward convolutions, and 3×3 layers use Winograd's F(4×4, 3×3)
-(Lavin and Gray, 2016), which needs a quarter of the multiplications. Arrays are [batch, height, width, channels].
+XLA's CPU convolution keeps a layer of 64 channels on one core, its kernel gradient is four times slower than its
+forward pass, and its strided gradients multiply zeros. Here all are matrix products, and 3×3 layers use Winograd's
+F(4×4, 3×3) (Lavin and Gray, 2016), which needs a quarter of the multiplications.
+Arrays are [batch, height, width, channels].
 """
 
 import functools
@@ -16,7 +17,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 MIN_PRODUCTS = 2**28
 """The multiplications below which a layer is not worth the longer compilation."""
-_TILED_CHANNELS = 128  # With fewer, moving the tiles takes as long as a forward convolution does.
+_TILED_CHANNELS = 64  # With fewer, moving the tiles takes longer than a forward convolution does.
 _FEW_CHANNELS = 8
 
 # On each axis, 4 outputs are OUTPUT @ ((KERNEL @ 3 weights) * (INPUT @ 6 inputs)). `kron` does both axes at once.
@@ -37,11 +38,9 @@ _INPUT, _KERNEL, _OUTPUT = (
 )
 
 
-def _plain(x: jax.Array, kernel: jax.Array, stride: int = 1, padding: Any = None) -> jax.Array:
-    padding = padding or [(len(kernel) // 2,) * 2] * 2
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+def _plain(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    padding, layouts = [(len(kernel) // 2,) * 2] * 2, ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=layouts)
 
 
 def _stored(x: jax.Array) -> jax.Array:
@@ -69,39 +68,53 @@ def _tiles(matrix: np.ndarray, x: jax.Array, side: int) -> jax.Array:
     return _transformed(matrix, _stored(pixels.reshape(side * side, -1, x.shape[-1])))
 
 
+def _patches(x: jax.Array, side: int, stride: int) -> jax.Array:
+    """Returns [output pixels, side × side × channels]: what the kernel sees."""
+    windows = x if side == stride == 1 else _stored(_windows(x, side, stride, side // 2))
+    return windows.reshape(-1, side * side * x.shape[-1])
+
+
+def _is_tiled(kernel: jax.Array, stride: int) -> bool:
+    return (len(kernel), stride) == (3, 1) and kernel.shape[2] > _FEW_CHANNELS
+
+
 def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    if (len(kernel), stride) != (3, 1) or min(kernel.shape[2:]) < _TILED_CHANNELS:
-        return _plain(x, kernel, stride)
     batch, height, width, channels = x.shape
+    if not _is_tiled(kernel, stride):
+        y = _patches(x, len(kernel), stride) @ kernel.reshape(-1, kernel.shape[-1])
+        return y.reshape(batch, -(-height // stride), -(-width // stride), -1)
+    if min(kernel.shape[2:]) < _TILED_CHANNELS:
+        return _plain(x, kernel, stride)
     rows, columns = -(-height // 4), -(-width // 4)
     products = _tiles(_INPUT, x, 6) @ _transformed(_KERNEL, kernel.reshape(9, channels, -1))
     tiles = _transformed(_OUTPUT, products).reshape(4, 4, batch, rows, columns, -1)
     return _stored(tiles.transpose(2, 3, 0, 4, 1, 5).reshape(batch, 4 * rows, 4 * columns, -1)[:, :height, :width])
 
 
+def _overlap(shares: jax.Array, axis: int) -> jax.Array:
+    """Adds each window's first share to the last of the window before. `axis` counts windows, and `axis` + 2 shares."""
+    first, rest = (jax.lax.slice_in_dim(shares, *bounds, axis=axis + 2) for bounds in [(0, 1), (1, 3)])
+    moves = [(-1, 1, 0) if at == axis else (1, 0, 0) if at == axis + 2 else (0, 0, 0) for at in range(shares.ndim)]
+    return rest + jax.lax.pad(first, 0.0, moves)
+
+
 def _input_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array, stride: int) -> jax.Array:
-    turned = kernel[::-1, ::-1].swapaxes(2, 3)
     if stride == 1:
-        return _forward(gradient, turned, 1)
+        return _forward(gradient, kernel[::-1, ::-1].swapaxes(2, 3), 1)
     if (len(kernel), stride) != (3, 2):
         return jax.linear_transpose(lambda x: _plain(x, kernel, stride), x)(gradient)[0]
-    # Even pixels met only the kernel's middle, and odd ones only its ends. Each pair of columns is one wider pixel.
-    middle = jnp.pad(turned[:, 1:2], [(0, 0), (0, 1), (0, 0), (0, 0)])
-    paired = jnp.concatenate([middle, turned[:, ::2]], axis=3)
-    even, odd = (_plain(gradient, part, 1, [(0, len(part) - 1), (0, 1)]) for part in (paired[1:2], paired[::2]))
-    batch, height, width, channels = x.shape
-    return jnp.stack([even, odd], axis=2).reshape(batch, 2 * even.shape[1], -1, channels)[:, :height, :width]
+    batch, rows, columns, _ = gradient.shape
+    shares = _patches(gradient, 1, 1) @ kernel.reshape(-1, kernel.shape[-1]).T
+    pixels = _stored(_overlap(_overlap(shares.reshape(batch, rows, columns, 3, 3, -1), 1), 2).swapaxes(2, 3))
+    return pixels.reshape(batch, 2 * rows, 2 * columns, -1)[:, : x.shape[1], : x.shape[2]]
 
 
 def _kernel_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array, stride: int) -> jax.Array:
-    side = len(kernel)
-    if (side, stride) == (3, 1) and x.shape[-1] > _FEW_CHANNELS:
+    # With one summed axis a product reads its operands in place. With several, XLA would transpose one first.
+    if _is_tiled(kernel, stride):
         products = jnp.einsum("atc,atk->ack", _tiles(_INPUT, x, 6), _tiles(_OUTPUT.T, gradient, 4))
         return _transformed(_KERNEL.T, products).reshape(kernel.shape)
-    # With one summed axis the product reads its operands in place. With several, XLA would transpose one first.
-    rows = gradient.reshape(-1, gradient.shape[-1])
-    windows = _stored(_windows(x, side, stride, side // 2)).reshape(len(rows), -1)
-    return jnp.einsum("pw,pk->wk", windows, rows).reshape(kernel.shape)
+    return jnp.einsum("pw,pk->wk", _patches(x, len(kernel), stride), _patches(gradient, 1, 1)).reshape(kernel.shape)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
