@@ -23,6 +23,8 @@ fi
 python=${PYTHON:-.venv/bin/python}
 [[ -n ${PYTHON:-} || -x $python ]] || python=python3
 first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
+# As in four_gpus.sh: one decoding worker for every four cores of a host, up to eight.
+workers=$((${SLURM_CPUS_ON_NODE:-0} / 4))
 
 out_of_time=
 trap 'out_of_time=yes; scancel --signal=TERM "$SLURM_JOB_ID"' USR1
@@ -31,7 +33,7 @@ trap : TERM
 
 # With exec, the signal reaches the trainer. With --wait, a host that has failed ends the others within two minutes.
 srun --wait=120 bash -c 'exec "$@" --host-index="$SLURM_PROCID"' fairjax \
-    "$python" -m fairjax.main --config="$1" --workdir="$2" "${@:3}" \
+    "$python" -m fairjax.main --config="$1" --workdir="$2" --config.data.workers=$((workers > 8 ? 8 : workers)) "${@:3}" \
     --hosts="$SLURM_NTASKS" --coordinator="$first:${PORT:-$((20000 + SLURM_JOB_ID % 10000))}" &
 step=$!
 while kill -0 "$step" 2>/dev/null; do # A trap ends a wait early.
