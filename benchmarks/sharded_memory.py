@@ -2,7 +2,7 @@
 
 The figure is the compiler's own: arguments, outputs and temporaries, less what donation shares. Nothing that large is
 allocated. A second, narrow model is then really run both ways, and must give the same loss and gradients.
-`ratio` is one device's memory over that of each of four. With fewer than four GPUs, the devices are CPUs.
+`ratio` is one device's memory over that of each of several. With too few GPUs, the devices are CPUs.
 """
 
 import argparse
@@ -22,7 +22,6 @@ from fairjax.methods.method import build_method
 from fairjax.training.devices import AXIS
 from fairjax.training.trainer import Trainer
 
-DEVICES = 4
 NARROW = {"model.name": "small_cnn", "model.embedding_size": 32, "data.image_size": 16, "train.batch_size": 32}
 
 
@@ -58,14 +57,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--classes", type=int, default=1_000_003, help="by default, a count that needs padding")
     parser.add_argument("--sample-rate", type=float, default=1.0, help="of the step whose memory is measured")
+    parser.add_argument("--model", default="iresnet18", help="likewise")
+    parser.add_argument("--batch-size", type=int, default=256, help="likewise")
+    parser.add_argument("--devices", type=int, default=4, choices=(2, 4, 8, 16, 32))
     options = parser.parse_args()
-    jax.config.update("jax_num_cpu_devices", DEVICES)
-    devices = jax.devices() if jax.device_count() >= DEVICES else jax.devices("cpu")
-    meshes = devices[:1], devices[:DEVICES]
+    jax.config.update("jax_num_cpu_devices", options.devices)
+    devices = jax.devices() if jax.device_count() >= options.devices else jax.devices("cpu")
+    meshes = devices[:1], devices[: options.devices]
 
-    wide = {"model.name": "iresnet18", "method.sample_rate": options.sample_rate}
+    wide = {"model.name": options.model, "method.sample_rate": options.sample_rate}
+    wide["train.batch_size"] = options.batch_size
     one, each = (step_bytes(*training(mesh, options.classes, wide)) for mesh in meshes)
-    print(f"{one / 2**30:.2f} GiB on one device, {each / 2**30:.2f} GiB on each of {DEVICES}: {each / one:.3f}")
+    print(f"{one / 2**30:.2f} GiB on one device, {each / 2**30:.2f} GiB on each of {options.devices}: {each / one:.3f}")
 
     narrow = NARROW | {"optimizer.weight_decay": 0.0}
     (loss, gradients), sharded = (loss_and_gradients(*training(mesh, options.classes, narrow)) for mesh in meshes)
