@@ -123,6 +123,11 @@ def from_table(folder: Path, file: Path, names: Sequence[str]) -> Annotated:
     return Annotated(source, str(file), columns, listed, split)
 
 
+def without_table(folder: Path) -> Annotated:
+    source = FolderSource(folder, list_all_images(folder))
+    return Annotated(source, str(folder), {}, np.zeros(len(source), bool), None)
+
+
 def from_tfds(path: str, names: Sequence[str]) -> Annotated:
     """Reads the features `names`. A data set with no split called train counts as not split."""
     source = open_tfds(path)

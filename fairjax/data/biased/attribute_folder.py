@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from fairjax.data.biased.annotations import from_table, from_tfds
+from fairjax.data.biased.annotations import from_table, from_tfds, without_table
 from fairjax.data.biased.photos import photo_data, wanted_columns
 from fairjax.data.experiment import Data
 from fairjax.data.folders import existing_folder
@@ -19,7 +19,10 @@ def build(config: ConfigDict) -> Data:
             raise InputError(f"{data.path} has its own features and no paths to match, so data.groups must be empty.")
         return photo_data(config, from_tfds(data.path, wanted_columns(config)))
     folder = existing_folder("data.path", data.path)
+    names = wanted_columns(config)
+    if not names and not data.groups and not (folder / "attributes.csv").exists():
+        return photo_data(config, without_table(folder))
     table = Path(data.groups).expanduser() if data.groups else folder / "attributes.csv"
     if not data.groups and not table.exists():
         raise InputError(f"{folder} has no attributes.csv. Name the table with --config.data.groups=FILE.")
-    return photo_data(config, from_table(folder, table, wanted_columns(config)))
+    return photo_data(config, from_table(folder, table, names))

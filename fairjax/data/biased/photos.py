@@ -1,5 +1,6 @@
 """What the experiments on photographs do with their attributes: number the groups, split, feed and probe."""
 
+import dataclasses
 import logging
 
 import numpy as np
@@ -8,7 +9,7 @@ from ml_collections import ConfigDict
 from fairjax.data.biased.annotations import Annotated
 from fairjax.data.biased.tasks import UNKNOWN, Names, check_evaluation, classification_tasks
 from fairjax.data.biased.views import PhotoViews
-from fairjax.data.dataset import Dataset
+from fairjax.data.dataset import Dataset, Source
 from fairjax.data.experiment import Data
 from fairjax.data.feed import ShuffledFeed
 from fairjax.data.images import Frame, Preprocessing
@@ -30,9 +31,12 @@ def wanted_columns(config: ConfigDict) -> list[str]:
     check_range("data.test_share", data.test_share, above=0, below=1)
     check_range("data.validation_share", data.validation_share, at_least=0, below=1)
     check_range("data.split_seed", data.split_seed, at_least=0)
-    check_choice("data.incomplete", data.incomplete, ("refuse", "skip"))
-    if not data.bias:
-        raise InputError("data.bias is not set. Name the attributes to remove, as in --config.data.bias=gender,site.")
+    check_choice("data.incomplete", data.incomplete, ("refuse", "skip", "keep"))
+    if not data.bias and (data.incomplete != "keep" or data.target or data.split_by):
+        raise InputError(
+            "data.bias is not set. Name the attributes to remove, as in --config.data.bias=gender,site. To train "
+            "without labels or a probe, set data.incomplete=keep and leave data.target and data.split_by empty."
+        )
     if data.target.casefold() in (name.casefold() for name in data.bias):
         raise InputError(f"{data.target!r} is both data.target and in data.bias. It cannot be kept and removed.")
     return list(dict.fromkeys(filter(None, [*data.bias, data.target, data.split_by])))
@@ -51,12 +55,24 @@ def _complete_rows(data: ConfigDict, annotated: Annotated) -> np.ndarray:
                 f"such as {annotated.source.name(lacking[0])}."
             )
             if data.incomplete == "refuse":
-                raise InputError(f"{finding} Complete it, or leave them out with --config.data.incomplete=skip.")
-            _logger.warning(f"{finding} They are left out.")
+                raise InputError(f"{finding} Complete it, or set --config.data.incomplete to skip or keep.")
+            _logger.warning(f"{finding} They are left out{' of the probe' * (data.incomplete == 'keep')}.")
         kept &= present
     if not kept.any():
         raise InputError(f"{annotated.origin} leaves no image with all of {', '.join(data.bias)}.")
     return np.flatnonzero(kept)
+
+
+def _unlabelled_rows(data: ConfigDict, annotated: Annotated, complete: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """Returns the images outside `complete` that may be trained on: none of a held-out split or cluster."""
+    usable = np.full(len(annotated.source), data.incomplete == "keep")
+    usable[complete] = False
+    if annotated.split is not None:
+        usable &= (annotated.split == "train") | ~annotated.listed
+    if data.split_by:
+        clusters = annotated.columns[data.split_by]
+        usable &= ~np.isin(clusters, clusters[held_out])
+    return np.flatnonzero(usable)
 
 
 def _draw(clusters: np.ndarray, among: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
@@ -96,10 +112,26 @@ def _check_variety(origin: str, attribute: str, kind: str, names: list[str], cod
         raise InputError(f"{attribute!r} in {origin} has {found}, among the training images. It needs at least two.")
 
 
+def _training_data(config: ConfigDict, source: Source, rows: np.ndarray, fields: dict[str, np.ndarray]) -> Data:
+    """Returns the experiment without its tests."""
+    data = config.data
+    fed = Dataset(source, Frame(data.source_size, crop=data.crop, keep_aspect=True), rows, fields)
+    return Data(
+        feed=ShuffledFeed(fed, batch_size=config.train.batch_size, seed=config.seed, cache_mb=data.cache_mb),
+        augment=PhotoViews(data.image_size, **data.augment),
+        preprocessing=Preprocessing(Frame(data.image_size, crop=data.crop, keep_aspect=True), *_IMAGENET),
+        tests={},
+        num_classes=0,
+        fingerprint=fed.fingerprint(),
+    )
+
+
 def photo_data(config: ConfigDict, annotated: Annotated) -> Data:
     """Returns the experiment that removes `data.bias` and probes for `data.target`."""
     data = config.data
-    views = PhotoViews(data.image_size, **data.augment)
+    if not data.bias:
+        none = np.zeros(0, int)
+        return _training_data(config, annotated.source, _unlabelled_rows(data, annotated, none, none), {})
     rows = _complete_rows(data, annotated)
     clusters = factorize(annotated.columns[data.split_by][rows])[1] if data.split_by else np.arange(len(rows))
     train, scored = _split(config, None if annotated.split is None else annotated.split[rows], clusters)
@@ -119,19 +151,16 @@ def photo_data(config: ConfigDict, annotated: Annotated) -> Data:
             f"{len(classes):,} classes of {data.target!r} and {group_count:,} groups are too many for Equalized Odds: "
             f"classes² × groups may be up to {_MAX_CONFUSION_CELLS:,}. Merge some, or leave data.target empty."
         )
-    _logger.info(f"Training on {train.sum():,} images in {group_count:,} groups; {scored.sum():,} more are scored.")
+    unlabelled = _unlabelled_rows(data, annotated, rows, rows[~train])
+    trained = np.concatenate([rows[train], unlabelled])
+    _logger.info(f"Training on {len(trained):,} images in {group_count:,} groups; {scored.sum():,} more are scored.")
 
-    frame = Frame(data.image_size, crop=data.crop, keep_aspect=True)
-    everything = Dataset(annotated.source, frame, rows, {"label": labels, "group": groups, "cluster": clusters})
-    labelled = bool(np.all(labels[train] != UNKNOWN))
-    fed_fields = {"group": groups[train]} | ({"label": labels[train]} if labelled else {})
-    fed = Dataset(annotated.source, Frame(data.source_size, crop=data.crop, keep_aspect=True), rows[train], fed_fields)
+    # A method gets a field only if every training image has it.
+    known = {} if len(unlabelled) else {"group": groups[train], "label": labels[train]}
+    fed = {name: values for name, values in known.items() if np.all(values != UNKNOWN)}
+    training = _training_data(config, annotated.source, trained, fed)
+    fields = {"label": labels, "group": groups, "cluster": clusters}
+    everything = Dataset(annotated.source, training.preprocessing.frame, rows, fields)
     names = Names(data.target, classes, {name: values for name, (values, _) in attributes.items()})
-    return Data(
-        feed=ShuffledFeed(fed, batch_size=config.train.batch_size, seed=config.seed, cache_mb=data.cache_mb),
-        augment=views,
-        preprocessing=Preprocessing(frame, *_IMAGENET),
-        tests=classification_tasks(config.evaluation, everything.take(train), everything.take(scored), names),
-        num_classes=len(classes) if labelled else 0,
-        fingerprint=fed.fingerprint(),
-    )
+    tests = classification_tasks(config.evaluation, everything.take(train), everything.take(scored), names)
+    return dataclasses.replace(training, tests=tests, num_classes=len(classes) if "label" in fed else 0)

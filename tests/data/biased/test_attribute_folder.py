@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+import fairjax
 from fairjax.data.experiment import build_data
 from fairjax.errors import InputError
+from fairjax.main import main
 from tests import tiny
 
 HEADER = "path,person,site,glasses,smiling"
@@ -94,3 +96,27 @@ def test_a_run_without_a_target_reports_the_bias_and_warns_of_singletons(images,
     results = tiny.train("uowreg_folder:smoke", tmp_path / "run", evaluation__classifiers="knn", **fields)
     assert "knn/bias_accuracy/glasses" in results["metrics"] and "knn/target_accuracy" not in results["metrics"]
     assert any("alone in their bias group" in warning for warning in results["warnings"])
+
+
+def test_kept_images_train_without_groups_and_never_show_a_held_out_person(build):
+    rows = [row if "/0" in row or "/2" in row else row.replace("Oslo", "").replace("Lima", "") for row in ROWS]
+    data = build(rows, data__incomplete="keep", data__split_by="person")
+    task, fed = data.tests["probe"], paths(data.feed.dataset)
+    assert (len(task.reference), len(task.test), len(fed), len(set(fed))) == (12, 4, 30, 30)
+    assert not {path[:8] for path in fed} & {path[:8] for path in paths(task.test)}
+    assert data.num_classes == 0 and set(data.feed(0).arrays) == {"image", "index"}
+
+
+@pytest.mark.parametrize("probed", [{}, {"data__bias": "", "data__target": ""}])
+def test_kept_images_obey_a_split_column(build, probed):
+    rows = [row + (",test" if "/0" in row else ",train") for row in ROWS[:-1]]
+    data = build([rows[0].replace("Oslo", ""), *rows[1:]], HEADER + ",split", data__incomplete="keep", **probed)
+    assert sorted(paths(data.feed.dataset)) == [f"person_{p}/{i}.png" for p in range(8) for i in range(1, 5)]
+
+
+def test_label_free_trains_on_a_bare_folder_and_uowreg_does_not(images, tmp_path, capsys):
+    fields = {"data__path": images, "data__incomplete": "keep"}
+    tiny.train("uowreg_folder:smoke,label_free", tmp_path / "run", **fields)
+    assert len(fairjax.load_model(tmp_path / "run").embed([images / "person_0/0.png"])) == 1
+    assert main(tiny.flags("uowreg_folder:smoke", tmp_path / "refused", **fields)) == 2
+    assert "reads the field 'group'" in capsys.readouterr().err
