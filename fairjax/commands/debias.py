@@ -6,7 +6,6 @@ from pathlib import Path
 
 from fairjax.audit.groups import as_names
 from fairjax.audit.inputs import open_arrays
-from fairjax.audit.stored import FORMAT, RESULTS_FILE
 from fairjax.audit.verification import DEFAULT_FMR
 from fairjax.commands.arguments import folder_or_file, listed, renaming, share
 from fairjax.commands.debias_export import export_joined, export_map
@@ -16,7 +15,6 @@ from fairjax.debias.map import MAP_FILE, DebiasMap
 from fairjax.debias.rewriting import check_unmapped, rewrite
 from fairjax.debias.trial import run_trial
 from fairjax.errors import InputError, check_range
-from fairjax.files import read_json
 from fairjax.models.families import FAMILIES
 from fairjax.report.debias import VERDICTS, trial_text, trial_warnings, write_trial
 from fairjax.report.destination import COMMAND_FILE, check_destination, claim_destination
@@ -62,6 +60,8 @@ def _fit(arguments: argparse.Namespace) -> None:
     check_range("--holdout", arguments.holdout, at_least=0.1, at_most=0.5)
     check_range("--fmr", arguments.fmr, above=0, at_most=0.1)
     check_range("--seed", arguments.seed, at_least=0)
+    if "group" in arguments.columns and "group" not in (*arguments.group_by, arguments.fit_groups):
+        raise InputError("Groups are read only on request. Name their array with --group-by or --fit-groups.")
     check_destination(out, {"verb": "debias fit"}, overwrite=True)
     if (out / MAP_FILE).exists() and not (out / COMMAND_FILE).exists():
         raise InputError(f"{out} already holds {MAP_FILE}, from something else. Choose another folder.")
@@ -97,11 +97,9 @@ def _fit(arguments: argparse.Namespace) -> None:
 
 def _load(path: Path) -> DebiasMap:
     """Reads a map, and repeats its verdict unless that was good."""
-    fitted, folder = DebiasMap.load(path), path.parent if path.name == MAP_FILE and path.is_file() else path
-    if (folder / RESULTS_FILE).is_file():
-        verdict = read_json(folder / RESULTS_FILE, version=FORMAT).get("debias", {}).get("verdict")
-        if verdict in VERDICTS and verdict != "helps":
-            _logger.warning("%s See %s.", VERDICTS[verdict], folder / "report.html")
+    fitted = DebiasMap.load(path)
+    if fitted.verdict in VERDICTS and fitted.verdict != "helps":
+        _logger.warning("%s See the report of its fit.", VERDICTS[fitted.verdict])
     return fitted
 
 
@@ -115,6 +113,8 @@ def _apply(arguments: argparse.Namespace) -> None:
 
 def _export(arguments: argparse.Namespace) -> None:
     check_new_file(arguments.out, ".onnx")
+    if arguments.model is None and (arguments.family or arguments.backbone):
+        raise InputError("--family and --backbone describe a --model. Name it, or leave them out.")
     fitted = _load(arguments.folder)
     with new_file(arguments.out) as temporary:
         if arguments.model is None:

@@ -18,8 +18,11 @@ from fairjax.commands.model_arguments import (
 from fairjax.data.faces.evaluation_sets import open_images
 from fairjax.data.groups import AttributeRules
 from fairjax.data.loader import readable_mask
+from fairjax.debias.onnx_export import METADATA_KEY
+from fairjax.debias.rewriting import MARK
 from fairjax.errors import InputError
 from fairjax.evaluators.embedding import embed_dataset
+from fairjax.models.onnx_model import OnnxModel
 
 FORMAT = 1
 _OWN_ARRAYS = ("format", "embeddings", "identity", "path")
@@ -31,9 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--flip", action="store_true", help="add each mirror image's embedding, as `eval` does")
 
 
-def _write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+def _write_arrays(path: Path, arrays: Mapping[str, np.ndarray], comment: bytes) -> None:
     """As `np.savez`, which would take some attributes' names for its own arguments, and pickle NumPy's strings."""
     with zipfile.ZipFile(path, "w") as archive:
+        archive.comment = comment
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 plain = np.array(array.tolist(), str) if array.dtype.kind in "OT" else array
@@ -57,7 +61,10 @@ def run(arguments: argparse.Namespace) -> int:
         "embeddings": embed_dataset(model.embed_framed, dataset, flip=arguments.flip),
         "path": np.array([dataset.name(row) for row in range(len(dataset))]),
     }
+    mapped = isinstance(model.compute, OnnxModel) and METADATA_KEY in model.compute.metadata
     with new_file(arguments.out) as temporary:
-        _write_arrays(temporary, arrays | {name: values[kept] for name, values in labels.items()})
+        _write_arrays(
+            temporary, arrays | {name: values[kept] for name, values in labels.items()}, MARK if mapped else b""
+        )
     print(f"Wrote the embeddings of {len(dataset):,} of {len(kept):,} images to {arguments.out}")
     return 0

@@ -1,7 +1,8 @@
 """Processes that read batches for this one.
 
 Grain's own each import JAX, hold a copy of the index, and send every batch through fresh shared memory that a single
-thread has to copy. These start without JAX, share one index, and are read from by as many threads as they run.
+thread has to copy. These import JAX only if the feed does, share one index, and are read from by as many threads as
+they run.
 """
 
 import atexit

@@ -13,13 +13,14 @@ from scipy import special
 from fairjax.audit.inputs import open_arrays
 from fairjax.debias.rows import directions, normalized
 from fairjax.errors import InputError
-from fairjax.files import atomic_path
+from fairjax.files import atomic_path, check_format
 
 MAP_FILE = "map.npz"
 FORMAT = 1
 # Part of the format. Without it, someone who was in the fit would have their own pool subtracted, and lose their face.
 CAP_RANK = 3
 _ROWS_AT_ONCE = 4096
+_ARRAYS = ("centre", "metric", "keys", "log_weights", "shifts")
 
 
 def capped(affinities: np.ndarray) -> np.ndarray:
@@ -38,6 +39,7 @@ class DebiasMap:
         centre: [size] the mean embedding.
         metric: [size, size] under which people count as similar.
         keys, log_weights, shifts: [pools, size], [pools] and [pools, size], for each pool of similar people.
+        verdict: that of its trial, or empty if it had none.
     """
 
     centre: np.ndarray
@@ -45,6 +47,7 @@ class DebiasMap:
     keys: np.ndarray
     log_weights: np.ndarray
     shifts: np.ndarray
+    verdict: str = ""
 
     @property
     def size(self) -> int:
@@ -52,7 +55,7 @@ class DebiasMap:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(b"".join(array.tobytes() for array in vars(self).values())).hexdigest()
+        return hashlib.sha256(b"".join(getattr(self, name).tobytes() for name in _ARRAYS)).hexdigest()
 
     def apply(self, embeddings: ArrayLike) -> np.ndarray:
         """Maps [images, size] embeddings of any length to float32 rows of length 1, each on its own."""
@@ -74,16 +77,17 @@ class DebiasMap:
         path = Path(folder) if Path(folder).is_file() else Path(folder, MAP_FILE)
         if not path.exists():
             raise InputError(f"{folder} holds no {MAP_FILE}. Name the --out of a finished `fairjax debias fit`.")
-        names = [field.name for field in dataclasses.fields(cls)]
         with open_arrays(path, version=FORMAT, remedy="Copy it again, or fit it again.") as arrays:
-            if not {"format", *names} <= set(arrays.names):
+            if not {"format", "verdict", *_ARRAYS} <= set(arrays.names):
                 raise InputError(f"{path} is no map. Name the --out of a finished `fairjax debias fit`.")
-            found = cls(*map(arrays.read, names))
+            check_format(path, {"format": arrays.read("format").tolist()}, version=FORMAT)
+            stored = {name: arrays.read(name) for name in _ARRAYS}
+            found = cls(**stored, verdict=str(arrays.read("verdict")))
         size, pools = found.centre.size, found.log_weights.size
         shapes = [(size,), (size, size), (pools, size), (pools,), (pools, size)]
         if pools < CAP_RANK or not all(
             array.shape == shape and array.dtype == np.float32 and np.isfinite(array).all()
-            for array, shape in zip(vars(found).values(), shapes, strict=True)
+            for array, shape in zip(stored.values(), shapes, strict=True)
         ):
             raise InputError(f"{path} is damaged: its arrays do not make a map. Fit it again.")
         return found

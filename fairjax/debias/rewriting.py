@@ -13,14 +13,15 @@ from fairjax.debias.map import DebiasMap
 from fairjax.debias.rows import directions
 from fairjax.errors import InputError
 
-_MARK = b"fairjax debias "
+MARK = b"fairjax debias "
+"""How the comment of an archive of mapped embeddings begins."""
 
 _logger = logging.getLogger(__name__)
 
 
 def check_unmapped(arrays: Arrays) -> None:
-    """Refuses a file of `rewrite`. A map suits only the model's own embeddings, which nothing else tells from these."""
-    if arrays.archive.comment.startswith(_MARK):
+    """Refuses a marked file. A map suits only the model's own embeddings, which nothing else tells from these."""
+    if arrays.archive.comment.startswith(MARK):
         raise InputError(f"{arrays.path} has been through a map already. Name the model's own embeddings.")
 
 
@@ -48,7 +49,7 @@ def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str,
             "Check that they are the same model's, and have not been mapped already."
         )
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        new.comment = _MARK + fitted.digest.encode()
+        new.comment = MARK + fitted.digest.encode()
         for member in old.infolist():
             copy = zipfile.ZipInfo(member.filename)
             copy.compress_type = member.compress_type

@@ -53,7 +53,7 @@ class Trial:
 
     @property
     def verdict(self) -> str:
-        return verdict(self.changes)
+        return self.map.verdict
 
 
 def hold_out(people: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -91,8 +91,8 @@ def _families(attributes: Mapping[str, np.ndarray], people: np.ndarray) -> list[
         raise InputError(f"{named} would make {len(groups)} groups, past the limit of {MAX_GROUPS}. Merge some.")
     if sum(len(np.unique(people[group.members])) > 1 for group in groups) < 2:
         raise InputError(
-            f"Fewer than two groups of {named} have two held-out identities, so there is no gap to judge. "
-            "Give more people, or other groups."
+            "Fewer than two groups have two held-out identities, so there is no gap to judge. "
+            "Give more people, a higher --holdout, or other groups with --group-by."
         )
     for warning in warnings:
         _logger.warning("%s", warning)
@@ -154,6 +154,11 @@ def run_trial(
             f"The map rests on {counts['fitted_identities']} identities. With fewer than about {_ADVISED_PEOPLE}, "
             "it can widen the gap between groups several times over, which so few held-out people may not show."
         )
+    elif (tried := counts["fitted_identities"] - counts["held_out_identities"]) < _ADVISED_PEOPLE:
+        _logger.warning(
+            f"The trial map rests on {tried} identities, fewer than the advised {_ADVISED_PEOPLE}, so the report may "
+            "understate the stored map. Give more people, or lower --holdout."
+        )
     before, after = results["before"], results["after"]
     groups = judged_groups(before)
     own = [f"fmr/{group.label}" for group in groups] + [
@@ -161,4 +166,4 @@ def run_trial(
     ]
     changes = {metric: change(before, after, metric) for metric in (*COMPARED, *own)}
     fitted = fit_rows(unit, people, given, np.random.default_rng(seed))
-    return Trial(fitted, results, changes, fmr, list(judge_by), counts)
+    return Trial(dataclasses.replace(fitted, verdict=verdict(changes)), results, changes, fmr, list(judge_by), counts)

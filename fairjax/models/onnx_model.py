@@ -33,6 +33,7 @@ class OnnxModel:
     Attributes:
         frame: how images are cut to the model's size. Our own exports record it.
         mean, std: of the pixel values from 0 to 255.
+        metadata: the file's own.
     """
 
     def __init__(self, path: Path) -> None:
@@ -54,8 +55,9 @@ class OnnxModel:
         self._path, self._input, self._dtype, self._batch = path, inputs[0].name, _TYPES[inputs[0].type], shape[0]
         self.frame = Frame(shape[2] or _USUAL_SIZE)
         self.mean, self.std = (0.0, 1.0) if _scales_its_pixels(model.graph, self._input) else (127.5, 127.5)
-        if metadata := {entry.key: entry.value for entry in model.metadata_props}.get(METADATA_KEY):
-            self._read_description(metadata)
+        self.metadata = {entry.key: entry.value for entry in model.metadata_props}
+        if description := self.metadata.get(METADATA_KEY):
+            self._read_description(description)
 
     def _read_description(self, metadata: str) -> None:
         try:

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import onnx
@@ -8,6 +9,7 @@ import pytest
 import fairjax
 from fairjax.debias import DebiasMap, fit_map
 from fairjax.main import main
+from tests import tiny
 from tests.checkpoints import made_up_weights, save_run
 from tests.crowds import crowded
 
@@ -72,8 +74,9 @@ def test_it_says_when_there_is_nothing_to_gain_and_apply_repeats_that(tmp_path, 
     assert results_of(tmp_path)["debias"]["verdict"] == "not_shown"
     printed = capsys.readouterr()
     assert "not shown to help" in printed.out and "rests on 300 identities" in printed.err
-    (tmp_path / "map" / "replicates.npz").write_text("Only `compare` needs this.")
-    for index, name in enumerate(("map", "map/map.npz")):
+    (tmp_path / "map" / "results.json").write_text("The verdict travels in the map.")
+    shutil.copy(tmp_path / "map" / "map.npz", tmp_path / "copy.npz")
+    for index, name in enumerate(("map", "copy.npz")):
         assert debias("apply", tmp_path / name, tmp_path / "in.npz", f"--out={tmp_path / f'{index}.npz'}") == 0
         assert "not shown to help" in capsys.readouterr().err
 
@@ -98,6 +101,7 @@ def with_row(value):
         (ARRAYS, ["--group-by=identity"], "past the limit of 40"),
         (ARRAYS | {"group": np.full(2000, "a")}, ["--group-by=group"], "no gap to judge"),
         (ARRAYS | {"group": np.full(2000, "")}, ["--fit-groups=group"], "needs two groups"),
+        (ARRAYS, ["--columns=group=group"], "read only on request"),
         (ARRAYS, ["--holdout=0"], "--holdout is 0"),
     ],
 )
@@ -211,6 +215,16 @@ def test_the_map_joins_a_run_once(root, tmp_path, capsys):
     check_joined(root, tmp_path / "run", tmp_path / "joined.onnx")
     assert debias("export", root / "map", f"--model={tmp_path / 'joined.onnx'}", f"--out={tmp_path / 'b.onnx'}") == 2
     assert "already ends in a map" in capsys.readouterr().err
+    faces = tiny.write_faces(tmp_path / "faces")
+    for model, status in (("run", 0), ("joined.onnx", 2)):
+        assert main(["embed", str(tmp_path / model), f"--data={faces}", f"--out={tmp_path / model}.npz"]) == 0
+        assert debias("apply", root / "map", f"{tmp_path / model}.npz", f"--out={tmp_path}/{status}.npz") == status
+    assert "through a map already" in capsys.readouterr().err
+
+
+def test_a_models_flags_need_a_model(root, tmp_path, capsys):
+    assert debias("export", root / "map", "--backbone=my:net", f"--out={tmp_path / 'map.onnx'}") == 2
+    assert "describe a --model" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("kind", "message"), [({"size": 8}, "have 8 values each"), ({"opset": 7}, "opset 7")])

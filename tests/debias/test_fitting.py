@@ -53,6 +53,7 @@ def test_a_stored_map_means_what_its_format_says(fitted, tmp_path):
     ("changed", "message"),
     [
         ({"format": 2}, "Upgrade fairjax"),
+        ({"format": "2"}, "no format version"),
         ({"keys": np.zeros((4, 32), np.float32)}, "damaged"),
         ({"centre": np.full(32, np.nan, np.float32)}, "damaged"),
         ({"shifts": np.array([None])}, "could run code"),

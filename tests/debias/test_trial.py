@@ -46,6 +46,12 @@ def test_a_small_group_with_no_false_match_does_not_hide_the_gain():
     assert before["fmr/few"] == 0 and before["highest_fmr"] == before["fmr/rare"] and found.verdict == "helps"
 
 
+def test_it_warns_when_only_the_trial_map_has_too_few_people(caplog):
+    arrays = crowded(520)
+    trial.run_trial(arrays["embeddings"], arrays["identity"])
+    assert "The trial map rests on 364 identities" in caplog.text
+
+
 def test_copied_rows_are_counted_in_a_warning(caplog):
     arrays = crowded(100)
     trial.run_trial(np.repeat(arrays["embeddings"][::2], 2, axis=0), arrays["identity"])
