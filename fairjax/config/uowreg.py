@@ -114,9 +114,7 @@ def _end(config: ConfigDict) -> None:
 
 def _gaussian(config: ConfigDict) -> None:
     if "discrepancy" not in config.method:
-        raise InputError(
-            "The variant gaussian goes only with uowreg, label_free and ow: no other has a choice of target."
-        )
+        raise InputError("The variant gaussian goes only with uowreg, label_free, decorrelated and ow.")
     config.method.discrepancy = "gaussian_mmd"
 
 
@@ -124,6 +122,7 @@ METHODS: dict[str, Variant] = {
     "uowreg": {},
     "ow": {"method.alpha": 1.0},
     "label_free": {"method.name": "label_free", "method.min_agreement": 0.8},
+    "decorrelated": {"method.name": "decorrelated", "method.alpha": 1.0, "method.decorrelation": 1.0},
     **{
         loss: _baseline("contrastive", loss=loss, temperature=0.1)
         for loss in ("simclr", "supcon", "fscl", "fscl_plus", "fscl_dagger")

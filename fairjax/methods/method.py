@@ -20,6 +20,7 @@ BUILDERS = {
     "mixfairface": "fairjax.methods.mixfairface:build",
     "uowreg": "fairjax.methods.uowreg:build",
     "label_free": "fairjax.methods.label_free:build",
+    "decorrelated": "fairjax.methods.decorrelated:build",
     "contrastive": "fairjax.methods.contrastive:build",
     "end": "fairjax.methods.end:build",
     "lejepa": "fairjax.methods.lejepa:build",

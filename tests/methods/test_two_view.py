@@ -16,6 +16,7 @@ BATCH = {
     "index": np.arange(8, dtype=np.int32),
     "label": np.array([0, 1, 1, 0, 1, 0, 0, 1], np.int32),
     "group": np.array([[0], [1], [0], [2], [1], [0], [1], [0]], np.int32),  # Groups span devices.
+    "code": RANDOM.integers(0, 2, (8, 4), np.uint8),
 }
 
 
@@ -42,6 +43,7 @@ def test_only_supervised_methods_see_the_label_and_only_fair_ones_the_group():
         ("uowreg", {"method__projector": 64}),
         ("uowreg", {"method__projector": 64, "method__discrepancy": "sphere_kl", "method__alpha": 0.25}),
         ("gaussian", {"method__projector": 8}),
+        ("decorrelated", {"method__projector": 64}),
         ("fscl_plus", {"method__projector": 8}),
         ("fscl_dagger", {"method__projector": 8}),
         ("lejepa", {"method__projector": 8, "method__slices": 4}),
@@ -68,6 +70,15 @@ def test_the_objective_weighs_alignment_and_each_views_regulariser(alpha):
     assert loss_of(method_of("uowreg", method__alpha=alpha, method__weight=0.2), z)[0] == pytest.approx(expected, 1e-5)
 
 
+def test_decorrelated_adds_its_penalty_to_ow():
+    z = np.random.default_rng(1).normal(size=(8, 2, 64)).astype(np.float32)
+    means, signs = (z / np.linalg.norm(z, axis=-1, keepdims=True)).mean(axis=1), np.where(BATCH["code"], 1, -1)
+    means -= means.mean(axis=0)
+    penalty = np.mean([means[i] @ means[j] * (signs[i] @ signs[j]) for i, j in np.ndindex(8, 8) if i != j])
+    added = loss_of(method_of("decorrelated", method__decorrelation=3), z)[0] - loss_of(method_of("ow"), z)[0]
+    assert added == pytest.approx(3 * penalty, 1e-3)
+
+
 @pytest.mark.parametrize("variant", ["uowreg", "gaussian"])
 def test_a_point_and_a_line_are_called_collapsed(variant):
     method, healthy = method_of(variant), np.random.default_rng(2).normal(size=(8, 2, 64))
@@ -91,7 +102,8 @@ def test_a_batch_of_mostly_singletons_is_warned_of():
         ("uowreg", {"method__discrepancy": "sphere_md"}, "Did you mean 'sphere_mmd'"),
         ("uowreg", {"method__projector": ""}, "method.projector is empty"),
         ("fscl", {"num_classes": 0}, "fscl is supervised"),
-        ("simclr,gaussian", {}, "only with uowreg, label_free and ow"),
+        ("simclr,gaussian", {}, "only with uowreg, label_free, decorrelated and ow"),
+        ("decorrelated", {"method__decorrelation": -1}, "method.decorrelation"),
     ],
 )
 def test_bad_settings_are_refused(variants, fields, message):

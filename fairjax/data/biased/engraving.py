@@ -45,7 +45,8 @@ class EngravingFeed:
         images = engraver.engrave(random, rendered, imprints, self.noise, part)
         motion = np.interp(step, [0, self.ramp_steps], [_FIRST_MOTION, 1]) if self.ramp_steps else 1
         images = np.concatenate([images, np.full_like(images, round(255 * motion))], axis=-1)
-        return Batch({"image": images, "index": index, "group": group[:, None]})
+        bits = codes[group].reshape(len(group), -1).astype(np.uint8)
+        return Batch({"image": images, "index": index, "group": group[:, None], "code": bits})
 
 
 def _ramped_view(views: EngravingViews, key: jax.Array, image: jax.Array) -> jax.Array:

@@ -52,6 +52,9 @@ def test_a_batch_is_built_by_code(per_code, sizes):
     codes = engraver.SIZE // 8
     cells = arrays["image"][..., 0].reshape(16, 8, codes, 8, codes).mean(axis=(2, 4)).reshape(16, -1)
     np.testing.assert_array_equal(np.corrcoef(cells) > 0.85, groups[:, None] == groups)
+    drawn = engraver.render(arrays["code"].reshape(16, 8, 8).astype(int))
+    drawn = drawn.reshape(16, 8, codes, 8, codes).mean(axis=(2, 4))
+    np.testing.assert_array_equal(np.corrcoef(cells, drawn.reshape(16, -1))[:16, 16:] > 0.85, groups[:, None] == groups)
 
 
 def test_every_step_seed_and_split_has_fresh_data_and_a_step_repeats():
