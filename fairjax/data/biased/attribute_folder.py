@@ -20,9 +20,9 @@ def build(config: ConfigDict) -> Data:
         return photo_data(config, from_tfds(data.path, wanted_columns(config)))
     folder = existing_folder("data.path", data.path)
     names = wanted_columns(config)
-    if not names and not data.groups and not (folder / "attributes.csv").exists():
-        return photo_data(config, without_table(folder))
     table = Path(data.groups).expanduser() if data.groups else folder / "attributes.csv"
     if not data.groups and not table.exists():
+        if not names:
+            return photo_data(config, without_table(folder))
         raise InputError(f"{folder} has no attributes.csv. Name the table with --config.data.groups=FILE.")
     return photo_data(config, from_table(folder, table, names))
