@@ -7,6 +7,8 @@ from fairjax.errors import InputError
 from fairjax.tables import lines, read_lines, read_table
 
 CLEAN = "score,same,group\n0.5,1,Māori\n-0.25,0,b\n"
+# Without mtime the bytes hold the time, and so would the name of a test that takes them.
+GZIPPED = gzip.compress(CLEAN.encode(), mtime=0)
 
 
 def table_of(tmp_path, content, expect=("score", "same")):
@@ -30,7 +32,7 @@ def table_of(tmp_path, content, expect=("score", "same")):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-16-be"),
-        gzip.compress(CLEAN.encode()),
+        GZIPPED,
         "Score, by model\nsame\nScore,,\n\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         "# " + CLEAN.replace(",", " "),
@@ -61,7 +63,7 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
         ("score,same,Score\n1,1,1\n", "2 columns named"),
         ('score,same,name\n1,1,"a\n2,0,b\n3,0,c\n', "line 2: a quote"),
         (b"PK\x03\x04abc", "workbook"),
-        (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
+        (GZIPPED[:-9], "Cannot read"),
     ],
 )
 def test_a_fault_is_named(tmp_path, content, message):
