@@ -18,10 +18,9 @@ from fairjax.commands.model_arguments import (
 from fairjax.data.faces.evaluation_sets import open_images
 from fairjax.data.groups import AttributeRules
 from fairjax.data.loader import readable_mask
-from fairjax.debias.onnx_export import METADATA_KEY
-from fairjax.debias.rewriting import MARK
 from fairjax.errors import InputError
 from fairjax.evaluators.embedding import embed_dataset
+from fairjax.map_marks import ARCHIVE_MARK, MODEL_MARK
 from fairjax.models.onnx_model import OnnxModel
 
 FORMAT = 1
@@ -61,10 +60,10 @@ def run(arguments: argparse.Namespace) -> int:
         "embeddings": embed_dataset(model.embed_framed, dataset, flip=arguments.flip),
         "path": np.array([dataset.name(row) for row in range(len(dataset))]),
     }
-    mapped = isinstance(model.compute, OnnxModel) and METADATA_KEY in model.compute.metadata
+    mapped = isinstance(model.compute, OnnxModel) and MODEL_MARK in model.compute.metadata
     with new_file(arguments.out) as temporary:
         _write_arrays(
-            temporary, arrays | {name: values[kept] for name, values in labels.items()}, MARK if mapped else b""
+            temporary, arrays | {name: values[kept] for name, values in labels.items()}, ARCHIVE_MARK if mapped else b""
         )
     print(f"Wrote the embeddings of {len(dataset):,} of {len(kept):,} images to {arguments.out}")
     return 0

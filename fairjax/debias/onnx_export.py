@@ -8,11 +8,11 @@ import onnx
 
 from fairjax.debias.map import CAP_RANK, FORMAT, DebiasMap
 from fairjax.errors import InputError
+from fairjax.map_marks import MODEL_MARK
 from fairjax.models.onnx_export import IR_VERSION, OPSET
 from fairjax.models.onnx_graph import Graph
 
 INPUT, OUTPUT = "embedding", "debiased"
-METADATA_KEY = "fairjax.debias"
 _PREFIX = "fairjax_debias/"
 _OLDEST_OPSET = 8  # Where Min learnt to broadcast.
 
@@ -44,7 +44,7 @@ def _graph(fitted: DebiasMap, opset: int) -> onnx.GraphProto:
 
 
 def _marked(model: onnx.ModelProto, fitted: DebiasMap) -> onnx.ModelProto:
-    model.metadata_props.add(key=METADATA_KEY, value=json.dumps({"format": FORMAT, "map_sha256": fitted.digest}))
+    model.metadata_props.add(key=MODEL_MARK, value=json.dumps({"format": FORMAT, "map_sha256": fitted.digest}))
     return model
 
 
@@ -62,7 +62,7 @@ def map_to_onnx(fitted: DebiasMap) -> onnx.ModelProto:
 
 def join(model: onnx.ModelProto, fitted: DebiasMap, where: object) -> onnx.ModelProto:
     """Appends the map to a face model with one output, in place. Its input and its output's name stay as they are."""
-    if any(entry.key == METADATA_KEY for entry in model.metadata_props):
+    if any(entry.key == MODEL_MARK for entry in model.metadata_props):
         raise InputError(f"{where} already ends in a map. Name the model without it.")
     opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 0)
     if opset < _OLDEST_OPSET:

@@ -12,16 +12,14 @@ from fairjax.audit.inputs import Arrays, open_arrays
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.rows import directions
 from fairjax.errors import InputError
-
-MARK = b"fairjax debias "
-"""How the comment of an archive of mapped embeddings begins."""
+from fairjax.map_marks import ARCHIVE_MARK
 
 _logger = logging.getLogger(__name__)
 
 
 def check_unmapped(arrays: Arrays) -> None:
     """Refuses a marked file. A map suits only the model's own embeddings, which nothing else tells from these."""
-    if arrays.archive.comment.startswith(MARK):
+    if arrays.archive.comment.startswith(ARCHIVE_MARK):
         raise InputError(f"{arrays.path} has been through a map already. Name the model's own embeddings.")
 
 
@@ -49,7 +47,7 @@ def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str,
             "Check that they are the same model's, and have not been mapped already."
         )
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        new.comment = MARK + fitted.digest.encode()
+        new.comment = ARCHIVE_MARK + fitted.digest.encode()
         for member in old.infolist():
             copy = zipfile.ZipInfo(member.filename)
             copy.compress_type = member.compress_type
