@@ -9,6 +9,7 @@ import numpy as np
 
 from fairjax.audit.embeddings import per_image
 from fairjax.audit.subset import first_images, listed_people
+from fairjax.data.formats.arrays import open_arrays
 from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.rewriting import check_unmapped, rewrite
@@ -16,7 +17,6 @@ from fairjax.debias.trial import Trial, run_trial
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
 from fairjax.logged_warnings import collected_warnings
-from fairjax.outputs.archives import open_arrays
 from fairjax.outputs.folder import OutputFolder, check_new_file, new_file
 from fairjax.report.debias import VERDICTS, trial_cautions, write_trial
 from fairjax.report.tables import one_line

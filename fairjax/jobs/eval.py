@@ -14,6 +14,7 @@ from fairjax.audit.readers.people import Columns
 from fairjax.audit.readers.selection import select
 from fairjax.data.experiments.evaluation_sets import open_test_set
 from fairjax.data.failures import UNREADABLE
+from fairjax.data.formats.arrays import AllImages, open_arrays
 from fairjax.data.formats.groups import group_column
 from fairjax.data.verification import VerificationTask
 from fairjax.errors import InputError
@@ -25,8 +26,6 @@ from fairjax.jobs.audit_options import AuditOptions
 from fairjax.logged_warnings import collected_warnings
 from fairjax.models.embedder import Embedder
 from fairjax.models.onnx_model import OnnxModel
-from fairjax.outputs.archives import open_arrays
-from fairjax.outputs.embedding_files import AllImages
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.journal import open_journal
 from fairjax.tables.cells import column_key

@@ -58,6 +58,10 @@ class Table:
         """Returns a column's stripped text as an array of NumPy's variable-width strings."""
         return self._cells[self.columns.index(self.column(name))]
 
+    def items(self) -> list[tuple[str, np.ndarray]]:
+        """Returns every column's name and cells. Looking each up by name takes quadratic time."""
+        return list(zip(self.columns, self._cells, strict=True))
+
     def text(self, name: str) -> list[str]:
         return self.cells(name).tolist()
 

@@ -8,8 +8,8 @@ from fairjax.audit.readers.embeddings import read_embedding_arrays, read_embeddi
 from fairjax.audit.readers.score_columns import SCORE_NAMES
 from fairjax.audit.readers.score_lists import read_score_lists
 from fairjax.audit.readers.score_tables import read_score_table
+from fairjax.data.formats.arrays import ARRAY_ROLES
 from fairjax.errors import InputError
-from fairjax.outputs.archives import ARRAY_ROLES
 from fairjax.tables import Table, read_table
 
 _SAVE_ARRAYS = "and save it with numpy.savez(OUT, embeddings=…, identity=…), or scores with numpy.savetxt"

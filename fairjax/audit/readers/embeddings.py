@@ -14,14 +14,13 @@ from fairjax.audit.input_records import EmbeddingInput, InputRequest
 from fairjax.audit.readers.people import Columns, join_groups, people_of
 from fairjax.audit.readers.score_columns import holds_fractions, holds_numbers, is_headerless
 from fairjax.audit.readers.selection import select
+from fairjax.data.formats.arrays import ARRAY_ROLES, MAX_ARRAY_BYTES, AllImages, open_arrays
 from fairjax.data.formats.folders import FolderSource
 from fairjax.data.formats.pair_lists import read_pair_list
 from fairjax.data.formats.path_index import PATH_COLUMNS
 from fairjax.data.formats.people import Gallery
 from fairjax.data.verification import Pairs
 from fairjax.errors import InputError, check_choice, describe_choices
-from fairjax.outputs.archives import ARRAY_ROLES, MAX_ARRAY_BYTES, open_arrays
-from fairjax.outputs.embedding_files import AllImages
 from fairjax.tables import NoHeaderError, Table, as_names, factorize, parse_numbers, read_lines, read_table
 from fairjax.tables.cells import TEXT, column_key
 

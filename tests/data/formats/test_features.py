@@ -1,0 +1,86 @@
+import logging
+
+import numpy as np
+import pytest
+
+from fairjax.data.formats.features import read_features
+from fairjax.errors import InputError
+from fairjax.outputs.archives import write_embeddings
+from fairjax.outputs.embedding_files import embedding_arrays
+
+ROWS = 24
+VALUES = np.random.default_rng(0).normal(size=(ROWS, 12)).round(4).astype(np.float32)
+EMBEDDING = {f"e{index}": column for index, column in enumerate(VALUES.T)}
+SEX = np.arange(ROWS) % 2
+AGE = 20 + np.arange(ROWS) % 7
+
+
+def table(folder, columns, header=True):
+    rows = [list(columns)] if header else []
+    rows += zip(*columns.values(), strict=True)
+    path = folder / "rows.csv"
+    path.write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    return path
+
+
+def test_an_archive_gives_its_embeddings_and_labels(tmp_path):
+    np.savez(tmp_path / "a.npz", embeddings=VALUES, Sex=SEX.astype(float), classes=["a", "b"])
+    features = read_features(tmp_path / "a.npz")
+    np.testing.assert_array_equal(features.values, VALUES)
+    assert list(features.labels) == ["Sex"]
+    assert features.label("sex").tolist() == ["0", "1"] * 12
+    with pytest.raises(InputError, match="no label 'age'"):
+        features.label("age")
+
+
+def test_rows_left_out_are_counted_and_keep_their_labels(tmp_path, caplog):
+    values = VALUES[:3].copy()
+    values[1, 5] = np.inf
+    arrays = embedding_arrays(values, {"name": np.array(list("abcd"))}, ["no face", "", "", ""])
+    write_embeddings(tmp_path / "a.npz", arrays, mapped=False)
+    features = read_features(tmp_path / "a.npz")
+    np.testing.assert_array_equal(features.values, VALUES[[0, 2]])
+    assert features.label("name").tolist() == ["b", "d"]
+    assert features.labels["name"][~features.kept].tolist() == ["a", "c"]
+    assert caplog.text.count("1 of the 4 rows") == 2
+
+
+@pytest.mark.parametrize("name", ["", "Unnamed: 0", "id", "img_id", "PassengerId", "label", "y", "split", "Sex"])
+def test_labels_and_ids_are_not_features(tmp_path, name):
+    features = read_features(table(tmp_path, {name: SEX, "age": AGE, "paid": VALUES[:, 0]}), ["sex"])
+    assert features.columns == ("age", "paid")
+
+
+def test_row_numbers_and_text_are_not_features_and_the_choice_is_logged(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    columns = {"n": np.arange(ROWS)[::-1], "age": AGE, "town": ["Rome"] * ROWS, "owner": SEX == 1}
+    features = read_features(table(tmp_path, columns))
+    np.testing.assert_array_equal(features.values, np.stack([AGE, SEX], axis=1))
+    assert "are in: age, owner." in caplog.text
+    assert "Not features: n, town." in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("columns", "header"),
+    [
+        ({"height": VALUES[:, 0], **EMBEDDING, "race": SEX}, True),
+        ({**dict(enumerate(VALUES.T)), "race": SEX}, True),
+        ({"race": SEX, **EMBEDDING, "age": AGE}, False),
+        ({"age": AGE, "embedding": [f'"{row.tolist()}"' for row in VALUES]}, True),
+    ],
+)
+def test_numbers_beside_an_embedding_are_labels(tmp_path, columns, header):
+    np.testing.assert_array_equal(read_features(table(tmp_path, columns, header)).values, VALUES)
+
+
+def test_columns_are_chosen_by_name_or_pattern(tmp_path):
+    path = table(tmp_path, {"id": AGE, **EMBEDDING})
+    features = read_features(path, columns=["E 3", "e1*", "id"])
+    np.testing.assert_array_equal(features.values, np.column_stack([VALUES[:, [3, 1, 10, 11]], AGE]))
+    with pytest.raises(InputError, match="lacks 1 of the 2 feature columns: f9"):
+        read_features(path, columns=["e0", "f9"])
+
+
+def test_a_stray_word_is_refused_by_line(tmp_path):
+    with pytest.raises(InputError, match="line 25, column 'age': 'old' is not a number"):
+        read_features(table(tmp_path, {"age": [*AGE[:-1], "old"], "sex": SEX}), ["sex"])
