@@ -35,6 +35,7 @@ class OutputFolder:
         self.path = path = Path(path).expanduser()
         self.results = path / "results.json"
         self.replicates = path / "replicates.npz"
+        self.feature_map = path / "feature_map.npz"
         self.metrics_table = path / "metrics.csv"
         self.report = path / "report.html"
         self.figures = path / "figures"
@@ -114,6 +115,8 @@ class OutputFolder:
                 self.results.unlink(missing_ok=True)
                 for name in self._lists(verb):  # The new output may have none of them.
                     (self.path / name).unlink()
+                if verb == "probe":
+                    self.feature_map.unlink(missing_ok=True)
                 self._own_figures.remove()
                 files.write_json(self.command, {"verb": verb, **description}, version=_FORMAT)
             elif before is None:
@@ -181,6 +184,8 @@ class OutputFolder:
         reserved += [self.comparison_markdown, self.comparison_latex, self.comparison_table]
         if verb == "debias fit":
             reserved.append(self.map)
+        if verb == "probe":
+            reserved.append(self.feature_map)
         if verb in ("audit", "eval"):
             reserved += [self.suspects, self.discovered]
         found = [path for path in reserved if os.path.lexists(path)]

@@ -8,10 +8,12 @@ from fairjax.audit.findings import VerificationFindings
 from fairjax.audit.identification import SearchFindings
 from fairjax.audit.limits import Ruling
 from fairjax.audit.worst_case import ACROSS_GROUPS, RATIOS
+from fairjax.outputs.feature_map import write_feature_map
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Estimate, MetricKey, Results, combine
 from fairjax.report import classification, identification, verification
 from fairjax.report.acquisition import ACQUISITION_METRICS, acquisition_tables
+from fairjax.report.feature_maps import feature_map_of
 from fairjax.report.gate import gate_section
 from fairjax.report.history import History, training_sections
 from fairjax.report.numbers import marked, number, span, with_few_note
@@ -116,4 +118,7 @@ def write_output(
     audits = {name: found.details for name, found in results.items() if isinstance(found.details, VerificationFindings)}
     if suspects := {name: findings.suspects for name, findings in audits.items() if findings.suspects}:
         write_suspects(folder.suspects, suspects)
+    maps = (feature_map_of(found.details, name) for name, found in results.items())
+    if feature_map := next(filter(None, maps), None):
+        write_feature_map(folder.feature_map, feature_map)
     folder.write_results(joined)

@@ -33,6 +33,7 @@ _STYLE: Any = {
     "grid.color": "#e4e4e4",
     "legend.frameon": False,
     "pdf.fonttype": 42,
+    "savefig.dpi": 200,  # Of the parts that are drawn as pixels.
     "svg.fonttype": "none",  # The browser then draws the text, in any script.
     "svg.hashsalt": "fairjax",
     "text.parse_math": False,  # Users' names may hold dollar signs.
