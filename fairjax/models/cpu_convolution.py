@@ -42,7 +42,7 @@ def _plain(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
-def _stored(x: Any) -> Any:
+def materialized(x: Any) -> Any:
     """Makes XLA write `x` to memory here. A copy that XLA fuses with the next reshape is ten times slower."""
     return set_xla_metadata(jax.jit(lambda x: x)(x), inlineable="false")
 
@@ -65,12 +65,12 @@ def _transformed(matrix: np.ndarray, x: jax.Array) -> jax.Array:
 def _tiles(matrix: np.ndarray, x: jax.Array, side: int) -> jax.Array:
     """Returns [36, tiles, channels]: `matrix` times the `side` × `side` pixels around each 4×4 tile."""
     pixels = _windows(x, side, 4, (side - 4) // 2).transpose(3, 4, 0, 1, 2, 5)
-    return _transformed(matrix, _stored(pixels.reshape(side * side, -1, x.shape[-1])))
+    return _transformed(matrix, materialized(pixels.reshape(side * side, -1, x.shape[-1])))
 
 
 def _patches(x: jax.Array, side: int, stride: int) -> jax.Array:
     """Returns [output pixels, side × side × channels]: the inputs of each output pixel."""
-    windows = x if side == stride == 1 else _stored(_windows(x, side, stride, side // 2))
+    windows = x if side == stride == 1 else materialized(_windows(x, side, stride, side // 2))
     return windows.reshape(-1, side * side * x.shape[-1])
 
 
@@ -88,7 +88,7 @@ def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     rows, columns = -(-height // 4), -(-width // 4)
     products = _tiles(_INPUT, x, 6) @ _transformed(_KERNEL, kernel.reshape(9, channels, -1))
     tiles = _transformed(_OUTPUT, products).reshape(4, 4, batch, rows, columns, -1)
-    return _stored(tiles.transpose(2, 3, 0, 4, 1, 5).reshape(batch, 4 * rows, 4 * columns, -1)[:, :height, :width])
+    return materialized(tiles.transpose(2, 3, 0, 4, 1, 5).reshape(batch, 4 * rows, 4 * columns, -1)[:, :height, :width])
 
 
 def _overlap(windows: jax.Array, axis: int) -> jax.Array:
@@ -106,7 +106,7 @@ def _input_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array, stride
         return jax.linear_transpose(lambda x: _plain(x, kernel, stride), x)(gradient)[0]
     batch, rows, columns, _ = gradient.shape
     windows = _patches(gradient, 1, 1) @ kernel.reshape(-1, kernel.shape[-1]).T
-    pixels = _stored(_overlap(_overlap(windows.reshape(batch, rows, columns, 3, 3, -1), 1), 2).swapaxes(2, 3))
+    pixels = materialized(_overlap(_overlap(windows.reshape(batch, rows, columns, 3, 3, -1), 1), 2).swapaxes(2, 3))
     return pixels.reshape(batch, 2 * rows, 2 * columns, -1)[:, : x.shape[1], : x.shape[2]]
 
 
@@ -120,7 +120,7 @@ def _kernel_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array, strid
 
 def _backward(stride: int, inputs: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
     # Left alone, XLA puts off some kernels' gradients until the end of the step, and holds their patches until then.
-    return _stored((_input_gradient(*inputs, gradient, stride), _kernel_gradient(*inputs, gradient, stride)))
+    return materialized((_input_gradient(*inputs, gradient, stride), _kernel_gradient(*inputs, gradient, stride)))
 
 
 _convolve = jax.custom_vjp(_plain, nondiff_argnums=(2,))

@@ -7,6 +7,8 @@ from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
 from fairjax.errors import check_range
+from fairjax.models.cpu_convolution import MIN_PRODUCTS
+from fairjax.models.cpu_lenet import lenet_blocks
 from fairjax.models.layers import Backbone, max_pool
 
 
@@ -18,6 +20,10 @@ class LeNetTrunk(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
+        products = x.size // x.shape[-1] * self.width**2 * 5  # Roughly, in the second convolution.
+        if train and not self.is_initializing() and jax.default_backend() == "cpu" and products >= MIN_PRODUCTS:
+            layers = (self.get_variable("params", f"conv{block}") for block in range(2))
+            return lenet_blocks(x, *((layer["kernel"], layer["bias"]) for layer in layers))
         for block in range(2):
             convolution = nn.Conv(self.width << block, (5, 5), padding="VALID", dtype=self.dtype, name=f"conv{block}")
             x = nn.relu(max_pool(convolution(x)))
