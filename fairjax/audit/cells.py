@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse, special
 
-from fairjax.metrics.classification import confusion_by_group, mean_gap, prediction_rates
+from fairjax.metrics.classification import balanced_accuracy, confusion_by_group, mean_gap, prediction_rates
 from fairjax.outputs.results import Chance, Estimate
 
 _DRAWS = 1000
@@ -60,11 +60,34 @@ def accuracy_estimate(right: np.ndarray, clusters: np.ndarray) -> Estimate:
     return Cells(one_cell, np.where(right, 0, 1), one_cell, clusters).worst_accuracy()
 
 
-def _draw_rates(counts: np.ndarray, entries: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
+def balanced_accuracy_estimate(label: np.ndarray, answer: np.ndarray, clusters: np.ndarray) -> Estimate:
+    """Returns the mean recall of the classes that occur.
+
+    The classes share one prior. A whole one each would pull the mean of many small classes towards a half.
+    """
+    present, classes = np.unique(label, return_inverse=True)
+    zeros, wrong = np.zeros(len(label), int), (label != answer).astype(int)
+    counts = confusion_by_group(zeros, wrong, classes)
+    entries = np.ravel_multi_index((zeros, classes, wrong), counts.shape)
+    batches = _draw_rates(counts, entries, clusters, strength=min(0.5, 1 / len(present)))
+    draws = np.concatenate([rates[:, 0, :, 0].mean(axis=1) for rates in batches])
+    value = balanced_accuracy(label, answer)
+    low, high = np.quantile(draws, [_TAIL, 1 - _TAIL]).tolist()
+    return Estimate(value, (min(low, value), max(high, value)))
+
+
+def parity_estimate(answer: np.ndarray, group: np.ndarray, clusters: np.ndarray) -> Estimate:
+    """Returns the demographic parity gap, which is the Equalized Odds gap of a test set with a single class."""
+    return Cells(np.zeros(len(answer), int), answer, group, clusters).equalized_odds()
+
+
+def _draw_rates(
+    counts: np.ndarray, entries: np.ndarray, clusters: np.ndarray, strength: float = 0.5
+) -> Iterator[np.ndarray]:
     """Yields batches of prediction rates from a Bayesian bootstrap of clusters. `entries` index the flattened `counts`.
 
-    Each cell gets Jeffreys' prior: half a typical cluster of right answers, and half a one of wrong answers. A cell
-    of k effective clusters has its noise widened by 1 + 2/k, much as Student's t widens a normal interval.
+    Each cell's prior is `strength` typical clusters of right answers, and as many of wrong ones. A half is Jeffreys'.
+    A cell of k effective clusters has its noise widened by 1 + 2/k, much as Student's t widens a normal interval.
     """
     classes, codes = len(counts), np.unique(clusters, return_inverse=True)[1]
     ones, sizes = np.ones(len(codes)), counts.sum(axis=2, keepdims=True)
@@ -72,7 +95,7 @@ def _draw_rates(counts: np.ndarray, entries: np.ndarray, clusters: np.ndarray) -
     by_cell = sparse.csr_array((ones, (entries // classes, codes)), shape=(sizes.size, codes.max() + 1))
     typical = sizes / np.maximum(np.diff(by_cell.indptr), 1).reshape(sizes.shape)
     widening = 1 + 2 * by_cell.power(2).sum(axis=1).reshape(sizes.shape) / np.maximum(sizes, 1) ** 2
-    prior = np.where(np.eye(classes)[:, None], 0.5, 0.5 / (classes - 1))
+    prior = np.where(np.eye(classes)[:, None], strength, strength / (classes - 1))
 
     measured, random = prediction_rates(counts), np.random.default_rng(0)
     batch = max(_MOST_ENTRIES // max(members.shape), 1)

@@ -1,93 +1,117 @@
-"""A k-NN classifier or a linear probe on frozen, standardised features, for the target and for the bias."""
+"""Probes frozen, standardised features for the target and for the bias."""
 
 import dataclasses
-import functools
-import warnings
-from collections.abc import Callable
+from collections.abc import Mapping
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 from sklearn.manifold import TSNE
-from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
-from fairjax.audit.classification import ClassificationFindings, Predicted, audit_predictions
-from fairjax.data.experiments.tasks import UNKNOWN, ClassificationTask
+from fairjax.audit.classification import CHANCE_LEVEL, ClassificationFindings, Predicted, audit_predictions
+from fairjax.data.experiments.tasks import UNKNOWN, ClassificationTask, Names, Probe
+from fairjax.evaluators import classifiers
 from fairjax.evaluators.embedding import Embed, embed_dataset
 from fairjax.outputs.results import Results
 
-_ITERATIONS = 1000
-Classify = Callable[[np.ndarray], np.ndarray]
-"""Maps a value of each reference example, perhaps `UNKNOWN`, to a prediction for each test example."""
+Fields = Mapping[str, np.ndarray]
 
 
-def _nearest_neighbours(reference: np.ndarray, test: np.ndarray, neighbours: int) -> Classify:
-    @functools.cache  # The search is the cost, and the target and the bias can usually share it.
-    def search(mask: bytes) -> np.ndarray:
-        rows = np.flatnonzero(np.frombuffer(mask, bool))
-        index = NearestNeighbors(n_neighbors=min(neighbours, len(rows)), algorithm="brute").fit(reference[rows])
-        return rows[index.kneighbors(test, return_distance=False)]
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    """The fields of the reference and the test examples, as in `ClassificationTask`, and the test set's fingerprint."""
 
-    def classify(values: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(votes).argmax() for votes in values[search((values != UNKNOWN).tobytes())]])
-
-    return classify
+    reference: Fields
+    test: Fields
+    names: Names
+    fingerprint: str
 
 
-def _linear_probe(reference: np.ndarray, test: np.ndarray, inverse_penalty: float, notes: list[str]) -> Classify:
-    def classify(values: np.ndarray) -> np.ndarray:
-        known = values != UNKNOWN
-        present = np.unique(values[known])
-        if len(present) == 1:
-            return np.repeat(present, len(test))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            probe = LogisticRegression(C=inverse_penalty, max_iter=_ITERATIONS).fit(reference[known], values[known])
-        if probe.n_iter_.max() >= _ITERATIONS:
-            notes.append(f"A probe had not converged after {_ITERATIONS} steps. Lower evaluation.inverse_penalty.")
-        return probe.predict(test)
+def _audit(
+    classify: classifiers.Classify, labels: Labels, accuracy: str = "accuracy", *, probe_bias: bool = True
+) -> Results:
+    names, fitted = labels.names, len(labels.reference["label"])
 
-    return classify
+    classes, groups = (np.concatenate([labels.reference[field], labels.test[field]]) for field in ("label", "group"))
+
+    def predict(name: str, value_names: list[str], values: np.ndarray) -> Predicted:
+        answers = classify(values[:fitted]) if probe_bias or values is classes else []
+        return Predicted(name, value_names, values[fitted:], *answers)
+
+    attributes = names.groups
+    combinations, combined = np.unique(groups, axis=0, return_inverse=True)
+    combined_names = [
+        " & ".join(values[code] for values, code in zip(attributes.values(), row, strict=True)) for row in combinations
+    ]
+    return audit_predictions(
+        predict(names.target, names.classes, classes) if names.target else None,
+        predict(" & ".join(attributes), combined_names, combined),
+        [predict(name, attributes[name], groups[:, n]) for n, name in enumerate(attributes) if len(attributes) > 1],
+        accuracy=accuracy,
+        clusters=labels.test.get("cluster", np.arange(len(classes) - fitted)),
+        fingerprint=labels.fingerprint,
+        noun=names.noun,
+    )
+
+
+def _floor(labels: Labels, weightings: classifiers.Weightings) -> Results:
+    """Predicts the bias from the true target. Features that keep the target reveal at least this much."""
+    known = labels.test["label"] != UNKNOWN
+    test = {field: values[known] for field, values in labels.test.items()}
+    classify = classifiers.from_target_alone(labels.reference["label"], test["label"], weightings)
+    return _audit(classify, dataclasses.replace(labels, test=test, names=dataclasses.replace(labels.names, target="")))
+
+
+def _include(results: Results, other: Results, suffix: str) -> None:
+    levels = other.notes[CHANCE_LEVEL]
+    for key, estimate in other.estimates.items():
+        renamed = dataclasses.replace(key, metric=key.metric + suffix)
+        results.add(renamed, estimate)
+        if str(key) in levels:
+            results.notes[CHANCE_LEVEL][str(renamed)] = levels[str(key)]
 
 
 def _with_map(findings: ClassificationFindings, features: np.ndarray, points: int) -> ClassificationFindings:
     rows = np.random.default_rng(0).permutation(len(features))[:points]
-    if len(rows) < 5 or not np.ptp(features[rows], axis=0).any():
+    if len(rows) < 5 or features.shape[1] < 2 or not np.ptp(features[rows], axis=0).any():
         return findings
     positions = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=0).fit_transform(features[rows])
     return dataclasses.replace(findings, mapped=rows, positions=positions)
 
 
-def evaluate(task: ClassificationTask, embed: Embed) -> Results:
-    features, notes = embed_dataset(embed, task.reference), []
-    if not np.ptp(features, axis=0).any():
-        notes.append("The representation has collapsed: every training image has the same features.")
+def probe_features(probe: Probe, reference: np.ndarray, test: np.ndarray, labels: Labels) -> Results:
+    """Fits to the `reference` features and scores on `test`. To save memory, it standardises both in place."""
+    notes = []
+    if not np.ptp(reference, axis=0).any():
+        notes.append(f"The representation has collapsed: all training {labels.names.noun} have the same features.")
     scaler = StandardScaler(copy=False)
-    reference, test = scaler.fit_transform(features), scaler.transform(embed_dataset(embed, task.test))
-    if task.classifier == "knn":
-        classify = _nearest_neighbours(reference, test, task.neighbours)
+    reference, test = scaler.fit_transform(reference), scaler.transform(test)
+    weightings = (None, "balanced") if probe.thorough else (None,)
+    if probe.classifier == "knn":
+        classify = classifiers.nearest_neighbours(reference, test, weightings, probe.neighbours)
+        results = _audit(classify, labels, accuracy="target_accuracy")
     else:
-        classify = _linear_probe(reference, test, task.inverse_penalty, notes)
-
-    def predict(name: str, names: list[str], values: np.ndarray) -> Predicted:
-        return Predicted(name, names, values[len(reference) :], classify(values[: len(reference)]))
-
-    labels, groups = (np.concatenate([task.reference.fields[f], task.test.fields[f]]) for f in ("label", "group"))
-    attributes = task.names.groups
-    combinations, combined = np.unique(groups, axis=0, return_inverse=True)
-    combined_names = [
-        " & ".join(names[value] for names, value in zip(attributes.values(), row, strict=True)) for row in combinations
-    ]
-    results = audit_predictions(
-        predict(task.names.target, task.names.classes, labels) if task.names.target else None,
-        predict(" & ".join(attributes), combined_names, combined),
-        [predict(name, attributes[name], groups[:, n]) for n, name in enumerate(attributes) if len(attributes) > 1],
-        accuracy="target_accuracy" if task.classifier == "knn" else "accuracy",
-        clusters=task.test.fields.get("cluster", np.arange(len(test))),
-        fingerprint=task.fingerprint(),
-    )
+        results = _audit(classifiers.linear_probe(reference, test, weightings, probe.inverse_penalty, notes), labels)
+    if probe.thorough and probe.classifier == "probe":
+        classify = classifiers.support_vector_machine(reference, test, weightings, notes)
+        _include(results, _audit(classify, labels), "_nonlinear")
+        if labels.names.target:
+            _include(results, _floor(labels, weightings), "_floor")
     results.warnings += dict.fromkeys(notes)
     assert isinstance(results.details, ClassificationFindings)
-    results.details = _with_map(results.details, test, task.map_points)
+    results.details = _with_map(results.details, test, probe.map_points)
     return results
+
+
+def _labels(task: ClassificationTask) -> Labels:
+    return Labels(task.reference.fields, task.test.fields, task.names, task.fingerprint())
+
+
+def evaluate_answers(task: ClassificationTask, answers: np.ndarray) -> Results:
+    """Scores the classes that some other classifier gives the test examples. The bias is not probed."""
+    found = [answers, answers] if task.thorough else [answers]
+    return _audit(lambda _: found, _labels(task), probe_bias=False)
+
+
+def evaluate(task: ClassificationTask, embed: Embed) -> Results:
+    labels = _labels(task)
+    return probe_features(task.probe, embed_dataset(embed, task.reference), embed_dataset(embed, task.test), labels)

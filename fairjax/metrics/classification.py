@@ -46,3 +46,18 @@ def equalized_odds(counts: np.ndarray) -> float:
     cells are skipped, and NaN means that no class occurs in two groups.
     """
     return float(mean_gap(prediction_rates(counts)))
+
+
+def demographic_parity(counts: np.ndarray) -> float:
+    """Returns the mean of |P(ŷ = c | b) - P(ŷ = c | b')| over classes c and pairs of groups b, b'.
+
+    For two classes and two groups that is the gap in the rate of positive predictions. NaN means a single group.
+    """
+    return equalized_odds(counts.sum(axis=0, keepdims=True))
+
+
+def balanced_accuracy(label: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Returns the mean recall of the classes that occur in `label`."""
+    weights = np.ones(len(label)) if weights is None else weights
+    sizes, right = np.bincount(label, weights), np.bincount(label, weights * (label == predicted))
+    return float(np.mean(right[sizes > 0] / sizes[sizes > 0]))

@@ -1,14 +1,21 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 from fairjax.data.dataset import ArraySource, Dataset
-from fairjax.data.experiments.tasks import ClassificationTask, Names
+from fairjax.data.experiments.tasks import ClassificationTask, Names, Probe, ProbeSettings
 from fairjax.data.images import Frame
-from fairjax.evaluators.classification import evaluate
+from fairjax.evaluators import classifiers
+from fairjax.evaluators.classification import Labels, evaluate, evaluate_answers, probe_features
 from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.results import combine
+from fairjax.report.classification import describe
 from fairjax.report.output import write_output
 
 RANDOM = np.random.default_rng(0)
@@ -65,3 +72,68 @@ def test_the_report_has_the_map_coloured_both_ways(tmp_path):
     figure, page = (tmp_path / "figures/knn_tsne.svg").read_text(), (tmp_path / "report.html").read_text()
     assert all(text in figure for text in ("By kind", "By site &amp; shift", "$b$", "south &amp; night"))
     assert "&lt;c&gt;" in page and "<c>" not in page
+
+
+def test_only_the_nonlinear_classifier_adds_metrics_and_it_changes_none():
+    def metrics(*classifiers):
+        settings = ProbeSettings(split="test", classifiers=classifiers, neighbours=5, inverse_penalty=1.0, map_points=0)
+        tasks = settings.tasks(task("knn").reference, task("knn").test, Names("", [], NAMES.groups))
+        return combine({name: evaluate(each, embed) for name, each in tasks.items()})
+
+    plain, thorough = metrics("knn", "probe"), metrics("knn", "nonlinear")
+    assert {key.metric for key in plain.estimates} == {"bias_accuracy"}
+    assert plain.metrics.items() < thorough.metrics.items() and plain.intervals.items() < thorough.intervals.items()
+    assert {"probe/bias_accuracy_nonlinear", "knn/bias_balanced_accuracy/site"} < thorough.intervals.keys()
+
+
+def test_the_thorough_figures_agree_with_scikit_learn():
+    random = np.random.default_rng(1)
+    group = (random.random(600) < 0.25).astype(int)
+    label = (random.random(600) < 0.2 + 0.5 * group).astype(int)
+    features = random.normal(size=(600, 4)) * (1 + group[:, None] * [0, 0, 2, 2]) + label[:, None] * [1, 1, 0, 0]
+    fit, test = ({"label": label[rows], "group": group[rows, None]} for rows in (slice(300), slice(300, 600)))
+    labels = Labels(fit, test, Names("kind", ["a", "b"], {"site": ["north", "south"]}), "")
+    results = probe_features(Probe("probe", 5, 1.0, 0, True), features[:300].copy(), features[300:].copy(), labels)
+
+    def answer(model, values, inputs=features):
+        return make_pipeline(StandardScaler(), model).fit(inputs[:300], values[:300]).predict(inputs[300:])
+
+    expected = {}
+    for suffix, kind in {"": LogisticRegression, "_nonlinear": SVC}.items():
+        for prefix, values in {"": label, "bias_": group}.items():
+            expected[f"{prefix}accuracy{suffix}"] = accuracy_score(values[300:], answer(kind(), values))
+            balanced = answer(kind(class_weight="balanced"), values)
+            expected[f"{prefix}balanced_accuracy{suffix}"] = balanced_accuracy_score(values[300:], balanced)
+        rates = [answer(kind(), label)[group[300:] == site].mean() for site in (0, 1)]
+        expected[f"demographic_parity{suffix}"] = abs(rates[0] - rates[1])
+    from_target = answer(DecisionTreeClassifier(class_weight="balanced"), group, label[:, None])
+    expected["bias_balanced_accuracy_floor"] = balanced_accuracy_score(group[300:], from_target)
+    expected["bias_accuracy_floor"] = accuracy_score(
+        group[300:], answer(DecisionTreeClassifier(), group, label[:, None])
+    )
+    assert {name: results.metrics[name] for name in expected} == pytest.approx(expected)
+    assert results.notes["chance_level"]["bias_accuracy_nonlinear"] == np.mean(group[300:] == 0)
+    assert results.notes["chance_level"]["bias_balanced_accuracy"] == 0.5
+    assert results.intervals.keys() == results.replicates.keys() == results.metrics.keys()
+
+
+def test_balanced_neighbours_divide_their_votes_by_the_size_of_each_class():
+    reference, values = np.arange(10.0)[:, None], np.array([1, 1, 0, 0, 0, 0, 0, 0, 0, 0])
+    plain, balanced = classifiers.nearest_neighbours(reference, np.array([[0.0], [9]]), (None, "balanced"), 5)(values)
+    assert plain.tolist() == [0, 0] and balanced.tolist() == [1, 0]
+
+
+def test_the_capped_machine_keeps_a_rare_group_and_says_that_it_sampled(monkeypatch):
+    monkeypatch.setattr(classifiers, "MOST_SVM_ROWS", 60)
+    random, values, notes = np.random.default_rng(2), (np.arange(3000) % 100 == 0).astype(int), []
+    reference, test = random.normal(size=(2, 3000, 2)) + 1.5 * values[:, None]
+    plain, balanced = classifiers.support_vector_machine(reference, test, (None, "balanced"), notes)(values)
+    assert balanced_accuracy_score(values, balanced) > 0.75 and np.mean(plain == values) > 0.98
+    assert "60 of the 3,000" in notes[0]
+
+
+def test_another_classifiers_answers_are_scored_without_a_probe_of_the_bias():
+    results = evaluate_answers(task("probe"), np.where(GROUPS[200:, 0] == 0, LABEL[200:], 0))
+    assert results.metrics["accuracy"] == np.mean((GROUPS[200:, 0] == 0) | (LABEL[200:] == 0))
+    assert results.metrics["worst_group_accuracy/site"] == 0 and "bias_accuracy" not in results.metrics
+    assert "reveal" not in describe(results).summary[0]

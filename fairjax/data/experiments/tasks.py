@@ -20,11 +20,31 @@ class Names:
     Attributes:
         target: what the label is, or empty if there is none.
         groups: for each column of `group`, the attribute and the names of its values.
+        noun: what a report calls the examples.
     """
 
     target: str
     classes: list[str]
     groups: Mapping[str, list[str]]
+    noun: str = "images"
+
+
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    """What is fitted to frozen features.
+
+    Attributes:
+        classifier: `knn` with `neighbours`, or `probe`, a logistic regression with `inverse_penalty`.
+        map_points: how many test examples the report's t-SNE map shows.
+        thorough: adds balanced accuracies, chance, the target's floor and demographic parity. To `probe` it also
+            adds the non-linear probe.
+    """
+
+    classifier: str
+    neighbours: int
+    inverse_penalty: float
+    map_points: int
+    thorough: bool
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,17 +59,24 @@ class ProbeSettings:
 
     def __post_init__(self) -> None:
         if not self.classifiers:
-            raise InputError("evaluation.classifiers is empty. Choose knn, probe or both.")
+            raise InputError("evaluation.classifiers is empty. Choose among knn, probe and nonlinear.")
         for classifier in self.classifiers:
-            check_choice("evaluation.classifiers", classifier, ("knn", "probe"))
+            check_choice("evaluation.classifiers", classifier, ("knn", "probe", "nonlinear"))
+
+    def probes(self) -> dict[str, Probe]:
+        """Returns the probe of each evaluator. They share their features, so only the first draws a map.
+
+        The non-linear probe reports under `probe`. Asking for it makes every probe thorough.
+        """
+        names = dict.fromkeys("probe" if name == "nonlinear" else name for name in self.classifiers)
+        thorough = "nonlinear" in self.classifiers
+        return {
+            name: Probe(name, self.neighbours, self.inverse_penalty, 0 if number else self.map_points, thorough)
+            for number, name in enumerate(names)
+        }
 
     def tasks(self, train: Dataset, test: Dataset, names: Names) -> dict[str, "ClassificationTask"]:
-        """Returns a task for each classifier. They share their features, so only the first draws a map."""
-        tasks: dict[str, ClassificationTask] = {}
-        for name in dict.fromkeys(self.classifiers):
-            points = 0 if tasks else self.map_points
-            tasks[name] = ClassificationTask(train, test, names, name, self.neighbours, self.inverse_penalty, points)
-        return tasks
+        return {name: ClassificationTask(train, test, names, **vars(probe)) for name, probe in self.probes().items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,8 +88,7 @@ class ClassificationTask:
     Attributes:
         reference: what the classifier is fitted on.
         test: what it is scored on. Examples with the same value in its field `cluster` are not independent.
-        classifier: `knn` with `neighbours`, or `probe`, a logistic regression with `inverse_penalty`.
-        map_points: how many test examples the report's t-SNE map shows.
+        classifier: this and the later attributes are those of `Probe`.
     """
 
     evaluator: ClassVar[str] = "classification"
@@ -74,6 +100,7 @@ class ClassificationTask:
     neighbours: int = 5
     inverse_penalty: float = 1.0
     map_points: int = 0
+    thorough: bool = False
 
     def __post_init__(self) -> None:
         for part, dataset in {"training": self.reference, "evaluation": self.test}.items():
@@ -81,6 +108,10 @@ class ClassificationTask:
                 raise InputError(f"There are no readable {part} images.")
             if self.names.target and np.all(dataset.fields["label"] == UNKNOWN):
                 raise InputError(f"None of the {part} images has a value for the target {self.names.target!r}.")
+
+    @property
+    def probe(self) -> Probe:
+        return Probe(self.classifier, self.neighbours, self.inverse_penalty, self.map_points, self.thorough)
 
     def readable(self, mask_of: Callable[[Dataset], np.ndarray]) -> Self:
         reference, test = (dataset.take(mask_of(dataset)) for dataset in (self.reference, self.test))
