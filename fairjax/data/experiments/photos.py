@@ -166,8 +166,12 @@ def photo_data(config: ConfigDict, read: Callable[[list[str], bool], Annotated])
     everything = Dataset(annotated.source, frame, rows, {"label": labels, "group": groups, "cluster": clusters})
     names = Names(data.target, classes, {name: values for name, (values, _) in attributes.items()})
     tests = probes.tasks(everything.take(train), everything.take(scored), names)
+    splits = {} if len(unlabelled) else {"train": everything.take(train)}
+    validation = ~train & ~scored
+    if probes.split == "test" and validation.any():
+        splits["validation"] = everything.take(validation)
     num_classes = len(classes) if "label" in fed else 0
-    return dataclasses.replace(without_tests(trained, fed), tests=tests, num_classes=num_classes)
+    return dataclasses.replace(without_tests(trained, fed), tests=tests, num_classes=num_classes, splits=splits)
 
 
 def build_folder(config: ConfigDict) -> Data:
@@ -179,6 +183,8 @@ def build_folder(config: ConfigDict) -> Data:
         return photo_data(config, functools.partial(from_tfds, path))
     folder = existing_folder("data.path", path)
     table = Path(groups).expanduser() if groups else folder / "attributes.csv"
+    if not groups and not table.exists() and config.data.bias:
+        table = folder / "metadata.csv"  # Waterbirds' name for it.
     if groups or table.exists():
         return photo_data(config, functools.partial(from_table, folder, table))
     return photo_data(config, functools.partial(without_table, folder))

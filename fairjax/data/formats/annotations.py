@@ -125,7 +125,9 @@ def from_table(folder: Path, file: Path, names: Sequence[str], legacy: bool) -> 
 
 def without_table(folder: Path, names: Sequence[str], legacy: bool) -> Annotated:
     if names:
-        raise InputError(f"{folder} has no attributes.csv. Name the table with --config.data.groups=FILE.")
+        raise InputError(
+            f"{folder} has no attributes.csv or metadata.csv. Name the table with --config.data.groups=FILE."
+        )
     source = all_images(folder, legacy)
     return Annotated(source, str(folder), {}, np.zeros(len(source), bool), np.full(len(source), ""))
 

@@ -7,7 +7,18 @@ import numpy as np
 from fairjax.errors import InputError
 from fairjax.tables.cells import composed
 
-PATH_COLUMNS = ("path", "image", "file", "filename", "image_path", "file_path", "image_id", "image_name", "img")
+PATH_COLUMNS = (
+    "path",
+    "image",
+    "file",
+    "filename",
+    "image_path",
+    "file_path",
+    "image_id",
+    "image_name",
+    "img",
+    "img_filename",
+)
 
 
 class PathIndex:

@@ -150,3 +150,19 @@ def test_tiff_is_read_except_for_a_run_of_the_first_release(tmp_path, legacy, co
     Image.new("RGB", (16, 16)).save(folder / "scan.tif")
     fields = {"data__path": folder, "data__incomplete": "keep", "data__legacy_readers": legacy}
     assert len(build_data(tiny.config_of("uowreg_folder:smoke,label_free", **fields)).feed.dataset) == count
+
+
+def test_waterbirds_reads_as_it_is(tmp_path):
+    folder = tiny.write_faces(tmp_path / "birds", people=4, images=6)
+    rows = [
+        f"{6 * bird + image + 1},person_{bird}/{image}.png,{bird % 2},{image % 3},{image // 3},/o/ocean/{image}.jpg"
+        for bird in range(4)
+        for image in range(6)
+    ]
+    (folder / "metadata.csv").write_text("\n".join(["img_id,img_filename,y,split,place,place_filename", *rows]))
+    data = build_data(tiny.config_of("uowreg_folder:smoke", data__path=folder, data__bias="place", data__target="y"))
+    assert paths(data.splits["train"]) == paths(data.feed.dataset)
+    for split, dataset in enumerate([data.splits["train"], data.splits["validation"], data.tests["probe"].test]):
+        expected = [[int(path[7]) % 2, int(path[9]) // 3] for path in paths(dataset)]
+        assert [int(path[9]) for path in paths(dataset)] == [split, split + 3] * 4
+        np.testing.assert_array_equal(np.c_[dataset.fields["label"], dataset.fields["group"]], expected)
