@@ -16,9 +16,14 @@ _logger = logging.getLogger(__name__)
 def add_display_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds the flags that `sweep` shares."""
     add = parser.add_argument
-    add("--metrics", type=listed, default=[], metavar="A,B", help="which to show; * is a wildcard (default: main ones)")
+    add("--metrics", type=listed, default=[], metavar="A,B", help="the columns; * is a wildcard (default: main ones)")
     add("--baseline", metavar="LABEL", help="the model that the others are set against (default: the first)")
     add("--plot", type=listed, default=[], metavar="X,Y", help="the metrics of the accuracy-against-fairness plot")
+    add("--decimals", type=int, metavar="N", help="in the tables for a paper (default: three digits of each column)")
+
+
+def display_of(arguments: argparse.Namespace) -> Display:
+    return Display(arguments.metrics, arguments.baseline, arguments.plot, arguments.decimals)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,10 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def print_comparison(comparison: Comparison, folder: OutputFolder) -> None:
     for warning in comparison.warnings:
         _logger.warning("%s", one_line(warning))
-    print(f"{comparison_text(comparison)}\n\nReport: {folder.report}")
+    print(f"{comparison_text(comparison)}\n")
+    print(f"For a paper: {folder.comparison_markdown} and {folder.comparison_latex}")
+    print(f"Report: {folder.report}")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    out, display = OutputFolder(arguments.out), Display(arguments.metrics, arguments.baseline, arguments.plot)
+    out, display = OutputFolder(arguments.out), display_of(arguments)
     print_comparison(compare(arguments.folders, out, display, overwrite=arguments.overwrite), out)
     return 0

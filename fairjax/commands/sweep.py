@@ -5,9 +5,8 @@ import argparse
 import jax
 
 from fairjax.commands.arguments import folder_or_file
-from fairjax.commands.compare import add_display_arguments, print_comparison
+from fairjax.commands.compare import add_display_arguments, display_of, print_comparison
 from fairjax.comparison.grid import expand_grid
-from fairjax.comparison.selection import Display
 from fairjax.errors import RunError
 from fairjax.jobs.sweep import plan, sweep
 from fairjax.outputs.folder import OutputFolder
@@ -33,13 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     jax.config.update("jax_platforms", "cpu")  # Otherwise the checks could take the GPU memory that the runs need.
-    folder = OutputFolder(arguments.workdir)
+    folder, display = OutputFolder(arguments.workdir), display_of(arguments)
     cells = expand_grid(arguments.config, arguments.overrides, arguments.over, arguments.seeds)
     if arguments.dry_run:
         for planned in plan(cells, folder):
             print(f"{planned} (finished)" if planned.is_finished else planned)
         return 0
-    display = Display(arguments.metrics, arguments.baseline, arguments.plot)
     comparison, failed = sweep(cells, folder, display, title=f"Sweep of {arguments.config}")
     print_comparison(comparison, folder)
     if failed:

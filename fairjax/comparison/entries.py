@@ -92,10 +92,19 @@ def _show(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def _label(recipe: Recipe, recipes: list[Recipe]) -> str:
+def _peers(recipe: Recipe, recipes: list[Recipe]) -> list[Recipe]:
+    return [other for other in recipes if (other.name, other.variants) == (recipe.name, recipe.variants)]
+
+
+def varied_fields(recipe: Recipe, recipes: list[Recipe]) -> list[str]:
+    """Returns the fields in which a recipe differs from others of its config and variants."""
+    peers = _peers(recipe, recipes)
+    return [name for name, value in recipe.fields.items() if any(peer.fields.get(name) != value for peer in peers)]
+
+
+def recipe_label(recipe: Recipe, recipes: list[Recipe], *, without: str = "") -> str:
     """Names what sets a recipe apart: its config, its variants, and the fields that those do not explain."""
-    peers = [other for other in recipes if (other.name, other.variants) == (recipe.name, recipe.variants)]
-    changed = [name for name, value in recipe.fields.items() if any(peer.fields.get(name) != value for peer in peers)]
+    peers, changed = _peers(recipe, recipes), [name for name in varied_fields(recipe, recipes) if name != without]
     words = [recipe.name] if any(other.name != recipe.name for other in recipes) else []
     variants = [name for name in recipe.variants if any(name not in other.variants for other in recipes)]
     if not variants and (len(peers) < len(recipes) or not changed):
@@ -154,7 +163,7 @@ def load_entries(paths: Sequence[Path]) -> tuple[list[Entry], list[str]]:
     recipes = [entry.recipe for entry in entries if entry.recipe]
     for entry in entries:
         if entry.recipe:
-            entry.label = _label(entry.recipe, recipes)
+            entry.label = recipe_label(entry.recipe, recipes)
     uses = collections.Counter(entry.label for entry in entries)
     for entry in entries:
         if uses[entry.label] > 1:

@@ -4,66 +4,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from matplotlib.figure import Figure
-
 from fairjax import files
+from fairjax.comparison import figures
+from fairjax.comparison.goals import pareto_front
+from fairjax.comparison.paper_tables import paper_tables, pivoted_tables
 from fairjax.comparison.pooling import pool
-from fairjax.comparison.selection import Comparison, Display, group_eers, load_comparison
+from fairjax.comparison.selection import Comparison, Display, load_comparison
 from fairjax.comparison.side_by_side import difference_tables, signed, value_tables
+from fairjax.comparison.swept_fields import swept_fields
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.stored import FORMAT
-from fairjax.report.heatmap import heatmap
+from fairjax.report.latex import PACKAGES_NOTE, as_latex
 from fairjax.report.page import Chapter, Section, write_page
-from fairjax.report.plots import Plot, line_style, plot_label
-from fairjax.report.tables import as_latex, as_markdown, markdown_text, write_csv
+from fairjax.report.tables import DisplayTable, as_markdown, markdown_text, one_line, write_csv
 
+_MOST_SWEPT_METRICS = 9
 _MOST_SENTENCES = 6
 _COLUMNS = (
     "model metric seeds mean seed_std low high too_few_errors "
     "baseline difference difference_low difference_high test_error seed_error paired beyond_noise"
 )
-
-
-def _trade_off(comparison: Comparison) -> Plot:
-    metrics = comparison.axes
-
-    def draw(figure: Figure) -> None:
-        axes = figure.subplots()
-        for index, entry in enumerate(comparison.entries):
-            x, y = (pool(entry.runs, metric) for metric in metrics)
-            if x is None or y is None:
-                continue
-            style: dict[str, Any] = line_style(index) | {"linestyle": "none"}
-            across, up = (np.array(pooled.interval or (None, None), float) for pooled in (x, y))
-            axes.plot(across, [y.mean] * 2, [x.mean] * 2, up, color=style["color"], linewidth=0.8, alpha=0.5)
-            if len(entry.runs) > 1:
-                seeds = np.array([[run.metrics[metric] for run in entry.runs] for metric in metrics], float)
-                axes.plot(*seeds, **style, markersize=4, markerfacecolor="none")
-            axes.plot(x.mean, y.mean, **style, markersize=8, label=plot_label(entry.label, 44), zorder=3)
-        axes.set(xlabel=plot_label(metrics[0], 60), ylabel=plot_label(metrics[1], 60))
-        axes.grid()
-        if axes.get_legend_handles_labels()[0]:
-            figure.legend(loc="outside right upper")
-
-    caption = (
-        f"{metrics[1]} against {metrics[0]}. Filled markers are means, hollow ones single seeds, and lines the 95% "
-        "intervals from the test set. Paired differences can be much surer than these lines suggest."
-    )
-    return Plot("trade_off", caption, draw, (8.5, max(4.2, 0.21 * len(comparison.entries) + 0.3)))
-
-
-def _heatmaps(comparison: Comparison) -> list[Plot]:
-    plots, labels = [], [entry.label for entry in comparison.entries]
-    for spread, eers in group_eers(comparison.entries).items():
-        cells = [[pool(entry.runs, str(eer)) for entry in comparison.entries] for eer in eers]
-        rates = np.array([[cell.mean if cell else np.nan for cell in row] for row in cells])
-        few = np.array([[bool(cell and cell.too_few) for cell in row] for row in cells])
-        if len(eers) > 1 and np.isfinite(rates).any():
-            name = f"heatmap {spread.evaluator} {spread.attribute}"
-            subject = f"Each group's EER on {spread.evaluator}" if spread.evaluator else "Each group's EER"
-            plots.append(heatmap(name, subject, [eer.group for eer in eers], labels, rates, few, one_scale=True))
-    return plots
 
 
 def _summary(comparison: Comparison) -> list[str]:
@@ -95,23 +55,40 @@ def _records(comparison: Comparison) -> list[dict[str, Any]]:
     return records
 
 
+def _swept_sections(comparison: Comparison) -> list[Section]:
+    metrics, sections = comparison.metrics[:_MOST_SWEPT_METRICS], []
+    cut = f"These are the first {len(metrics)} of {len(comparison.metrics)} metrics. Choose others with --metrics."
+    notes = [cut] if len(metrics) < len(comparison.metrics) else []
+    for swept in swept_fields(comparison.entries) if metrics else ():
+        plot, tables = figures.curves(comparison, swept, metrics), pivoted_tables(comparison, swept, metrics)
+        sections.append(Section(f"Against {swept.name}", [*notes, plot, *tables]))
+    return sections
+
+
 def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str) -> None:
     """Writes every form of the comparison into a claimed folder, with the results last."""
     values, differences, summary = value_tables(comparison), difference_tables(comparison), _summary(comparison)
+    for_paper, swept = paper_tables(comparison), _swept_sections(comparison)
     sections = [
-        Section("Side by side", [*values, *differences]),
-        Section("Accuracy against fairness", [_trade_off(comparison)] if comparison.axes else []),
-        Section("Groups", _heatmaps(comparison)),
+        Section("Side by side", for_paper),
+        Section("Intervals and differences", [*values, *differences]),
+        Section("Accuracy against fairness", [figures.trade_off(comparison)] if comparison.axes else []),
+        *swept,
+        Section("Groups", figures.heatmaps(comparison)),
+        Section("Maps of the features", figures.feature_maps(comparison)),
     ]
     facts = {entry.label: ", ".join(map(str, entry.folders)) for entry in comparison.entries}
     part = Chapter(summary, [section for section in sections if section.blocks])
     write_page(folder, title, [("", part)], comparison.warnings, facts)
 
+    pivoted = [block for section in swept for block in section.blocks if isinstance(block, DisplayTable)]
+    tables = [*for_paper, *pivoted, *values]
     paragraphs = map(markdown_text, [*summary, *comparison.warnings])
-    markdown = [f"# {markdown_text(title)}", *paragraphs, *map(as_markdown, values + differences)]
+    markdown = [f"# {markdown_text(title)}", *paragraphs, *map(as_markdown, tables + differences)]
     files.write_text(folder.comparison_markdown, "\n\n".join(markdown) + "\n")
-    latex = map(as_latex, values + difference_tables(comparison, with_errors=False))
-    files.write_text(folder.comparison_latex, "\n\n".join([r"% Needs \usepackage{booktabs}.", *latex]) + "\n")
+    comments = "\n".join(f"% {one_line(text)}" for text in [PACKAGES_NOTE, *comparison.warnings])
+    latex = map(as_latex, tables + difference_tables(comparison, with_errors=False))
+    files.write_text(folder.comparison_latex, "\n\n".join([comments, *latex]) + "\n")
     records = _records(comparison)
     write_csv(folder.comparison_table, _COLUMNS.split(), [list(record.values()) for record in records])
     named = {f"{record['model']}/{record['metric']}": record for record in records}
@@ -119,6 +96,7 @@ def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str
         "metrics": {name: record["mean"] for name, record in named.items()},
         "intervals": {name: (row["low"], row["high"]) for name, row in named.items() if row["low"] is not None},
         "comparison": records,
+        "pareto_front": [entry.label for entry in pareto_front(comparison.entries, comparison.axes)],
         "warnings": comparison.warnings,
     }
     files.write_json(folder.results, content, version=FORMAT)

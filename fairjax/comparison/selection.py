@@ -8,7 +8,8 @@ from pathlib import Path
 from fairjax.comparison.cautions import unlike_measures, weak_evidence
 from fairjax.comparison.entries import Entry, load_entries
 from fairjax.comparison.pooling import Difference, pool
-from fairjax.errors import InputError, check_choice, describe_choices
+from fairjax.errors import InputError, check_choice, check_range, describe_choices
+from fairjax.outputs.feature_map import FeatureMap, read_feature_map
 from fairjax.outputs.results import MetricKey
 
 _MINOR = (
@@ -18,7 +19,12 @@ _MINOR = (
 _MINOR_BY_GROUP = ("auc", "fnmr", "fta", "frr")
 _MOST_GROUPS = 8
 # Each accuracy metric, with the fairness metric that it is plotted against.
-_TRADE_OFFS = {"eer": "eer_std", "accuracy": "equalized_odds", "target_accuracy": "bias_accuracy"}
+_TRADE_OFFS = {
+    "eer": "eer_std",
+    "balanced_accuracy_nonlinear": "bias_balanced_accuracy_nonlinear",
+    "accuracy": "equalized_odds",
+    "target_accuracy": "bias_accuracy",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,21 +35,40 @@ class Display:
         metrics: names, which may hold wildcards and may leave off the evaluator.
         baseline: the label of the model that the others are set against.
         plot: the two metrics of the trade-off plot.
+        decimals: of every column in the tables for a paper.
     """
 
     metrics: Sequence[str] = ()
     baseline: str | None = None
     plot: Sequence[str] = ()
+    decimals: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimals is not None:
+            check_range("--decimals", self.decimals, at_least=0, at_most=12)
 
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """The entries, with the baseline first, the metrics of the tables, and the two of the plot, if there is one."""
+    """What is compared, and what is shown of it.
+
+    Attributes:
+        entries: with the baseline first.
+        metrics: those of the tables.
+        axes: the two metrics of the trade-off plot, if there is one.
+        maps: by label, the t-SNE map of each entry's lowest seed, where it stored one.
+    """
 
     entries: list[Entry]
     metrics: list[str]
     axes: list[str]
     warnings: list[str]
+    decimals: int | None
+    maps: dict[str, FeatureMap]
+
+    @property
+    def keys(self) -> dict[str, MetricKey]:
+        return _metric_keys(self.entries)
 
     @property
     def has_seeds(self) -> bool:
@@ -93,11 +118,17 @@ def _matching_metrics(entries: Sequence[Entry], patterns: Sequence[str]) -> list
 
 
 def _default_axes(baseline: Entry, metrics: list[str]) -> list[str]:
-    for accuracy, fairness in _TRADE_OFFS.items():
-        for key in _metric_keys([baseline]).values():
-            axes = [str(key), str(dataclasses.replace(key, metric=fairness))]
-            if key.metric == accuracy and all(pool(baseline.runs, name) for name in axes):
-                return axes
+    """Returns a known pair of accuracy and fairness, if possible one that the tables show."""
+    keys = _metric_keys([baseline]).values()
+    pairs = [
+        [str(key), str(dataclasses.replace(key, metric=fairness))]
+        for accuracy, fairness in _TRADE_OFFS.items()
+        for key in keys
+        if key.metric == accuracy
+    ]
+    measured = [pair for pair in pairs if all(pool(baseline.runs, name) for name in pair)]
+    if measured:
+        return next((pair for pair in measured if set(pair) <= set(metrics)), measured[0])
     return metrics[:2] if len(metrics) > 1 else []
 
 
@@ -112,4 +143,6 @@ def load_comparison(folders: Sequence[Path], display: Display) -> Comparison:
     if display.plot and len(axes) != 2:
         raise InputError(f"--plot needs two metrics, X,Y, but matches {len(axes)}: {', '.join(axes[:8])}.")
     warnings += [*unlike_measures(entries, metrics), *weak_evidence(entries, metrics)]
-    return Comparison(entries, metrics, axes, warnings)
+    stored = {entry.label: entry.folders[0].feature_map for entry in entries}
+    maps = {label: read_feature_map(path) for label, path in stored.items() if path.exists()}
+    return Comparison(entries, metrics, axes, warnings, display.decimals, maps)

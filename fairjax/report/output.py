@@ -18,6 +18,7 @@ from fairjax.report.gate import gate_section
 from fairjax.report.history import History, training_sections
 from fairjax.report.numbers import marked, number, span, with_few_note
 from fairjax.report.page import Chapter, Section, write_page
+from fairjax.report.probes import verdict_section
 from fairjax.report.suspects import write_suspects
 from fairjax.report.tables import MOST_PRINTED, DisplayTable, as_text, write_csv
 from fairjax.report.ten_fold import TEN_FOLD_METRICS, ten_fold_tables
@@ -113,7 +114,8 @@ def write_output(
     parts = [(name, _describe(found, faces)) for name, found in results.items()]
     parts.append(("", Chapter(sections=training_sections(history))))
     listed = {**facts, **{name.replace("_", " ").capitalize(): f"{count:,}" for name, count in counts.items()}}
-    write_page(folder, title, parts, joined.warnings, listed, gate_section(rulings) if rulings else None)
+    opening = gate_section(rulings) if rulings else verdict_section(results)
+    write_page(folder, title, parts, joined.warnings, listed, opening)
     write_metrics_csv(folder.metrics_table, results)
     audits = {name: found.details for name, found in results.items() if isinstance(found.details, VerificationFindings)}
     if suspects := {name: findings.suspects for name, findings in audits.items() if findings.suspects}:

@@ -1,4 +1,4 @@
-"""Tables for the terminal, Markdown, LaTeX and spreadsheets. Users' names stay text in each."""
+"""Tables for the terminal, Markdown and spreadsheets. Users' names stay text in each."""
 
 import csv
 import dataclasses
@@ -14,12 +14,8 @@ from fairjax import files
 MOST_PRINTED = 12  # More groups than this are left to the page.
 _TERMINAL_WIDTH = 100
 _FORMULA = re.compile(r"\s*[=+\-@]")
-_LATEX = str.maketrans(
-    {letter: "\\" + letter for letter in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-    | {"±": r"$\pm$", "†": r"\dag{}", "∞": r"$\infty$", "−": "$-$", "×": r"$\times$", "–": "--"}
-)
+_MARKDOWN_INLINE = re.compile(r"[\\`*_\[\]<>|&$~#]")
+_MARKDOWN_LIST = re.compile(r"^(\d*)([-+.)])(?=[ -]|$)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,13 +26,14 @@ class DisplayTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
+    bold: frozenset[tuple[int, int]] = frozenset()  # The cells that stand out, as (row, column).
 
 
 def _flat(table: DisplayTable) -> list[list[str]]:
     return [[one_line(cell) for cell in row] for row in [table.header, *table.rows]]
 
 
-def _stacked(row: Sequence[str]) -> list[Sequence[str]]:
+def stacked(row: Sequence[str]) -> list[Sequence[str]]:
     """Returns a row's lines, with the small print in lines of its own."""
     return list(itertools.zip_longest([row[0]], *(cell.split("\n") for cell in row[1:]), fillvalue=""))
 
@@ -54,33 +51,26 @@ def as_text(table: DisplayTable) -> str:
     """Returns aligned columns. A table that is too wide puts each cell's small print below it."""
     rows = _flat(table)
     if sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) > _TERMINAL_WIDTH:
-        rows[1:] = [list(map(one_line, line)) for row in table.rows for line in _stacked(row)]
+        rows[1:] = [list(map(one_line, line)) for row in table.rows for line in stacked(row)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
     return "\n".join([one_line(table.caption), *lines, *textwrap.wrap(one_line(table.note), _TERMINAL_WIDTH)])
 
 
 def markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", one_line(text))
+    escaped = _MARKDOWN_INLINE.sub(r"\\\g<0>", one_line(text).strip())
+    return _MARKDOWN_LIST.sub(r"\1\\\2", escaped)
 
 
 def as_markdown(table: DisplayTable) -> str:
-    lines = ["| " + " | ".join(map(markdown_text, row)) + " |" for row in _flat(table)]
+    cells = [list(map(markdown_text, row)) for row in _flat(table)]
+    for row, column in table.bold:
+        cells[row + 1][column] = f"**{cells[row + 1][column]}**"
+    lines = ["| " + " | ".join(row) + " |" for row in cells]
     lines.insert(1, "|---|" + "--:|" * (len(table.header) - 1))
     return "\n\n".join(
         filter(None, [f"## {markdown_text(table.caption)}", "\n".join(lines), markdown_text(table.note)])
     )
-
-
-def as_latex(table: DisplayTable) -> str:
-    """Returns a table for the booktabs package."""
-    lines = [table.header, *(line for row in table.rows for line in _stacked(row))]
-    header, *rows = (" & ".join(one_line(cell).translate(_LATEX) for cell in line) + r" \\" for line in lines)
-    caption = one_line(f"{table.caption}. {table.note}").strip().translate(_LATEX)
-    columns = "l" + "r" * (len(table.header) - 1)
-    opening = [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
-    body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-    return "\n".join([*opening, *body, r"\end{tabular}", r"\end{table}"])
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
