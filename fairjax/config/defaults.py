@@ -28,6 +28,7 @@ def base_config() -> ConfigDict:
                 "adapter": False,
                 "pretrained": "",
                 "family": "",
+                "frozen": "",
             },
             "method": {"name": ""},
             "optimizer": asdict(OptimizerSettings()),

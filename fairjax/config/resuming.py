@@ -27,6 +27,8 @@ def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "data.legacy_readers": True,
         "method.sample_rate": 1.0,
+        "model.frozen": "",
+        "optimizer.backbone_learning_rate": 0.0,
         _SCOPE: "device" if stored.get("train.parallel") == "pmap" else "global",
     }
 

@@ -1,8 +1,13 @@
 """Builds the backbone that a config's `model` section names."""
 
+import functools
+
+import jax
+import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from fairjax.errors import check_choice, check_range
+from fairjax.models.freezing import WHOLE_STAGES, layer_outputs, layers_up_to
 from fairjax.models.layers import Adapter, Backbone
 from fairjax.registry import resolve
 
@@ -25,4 +30,21 @@ def build_backbone(model: ConfigDict) -> Backbone:
     check_choice("model.dtype", model.dtype, ("float32", "bfloat16"))
     check_range("model.dropout", model.dropout, at_least=0, below=1)
     backbone = resolve("model.name", model.name, BUILDERS)(model)
-    return backbone.clone(neck=Adapter(backbone.embedding_size)) if model.get("adapter") else backbone
+    if model.get("adapter"):
+        backbone = backbone.clone(neck=Adapter(backbone.embedding_size))
+    return backbone.clone(frozen=model.frozen) if model.get("frozen") else backbone
+
+
+def frozen_paths(model: ConfigDict, image_shape: tuple[int, ...]) -> list[tuple[str, ...]]:
+    """Returns the paths, inside the backbone, of the submodules that `model.frozen` covers."""
+    frozen = model.get("frozen", "")
+    if not frozen or frozen in WHOLE_STAGES:
+        return [(stage,) for stage in WHOLE_STAGES.get(frozen, ())]
+    layers: list[str] = []
+
+    def note_layers(backbone: Backbone, images: jax.Array) -> None:
+        layers.extend(layer_outputs(backbone.trunk, images))
+
+    init = functools.partial(build_backbone(model).init, method=note_layers)
+    jax.eval_shape(lambda: init(jax.random.key(0), jnp.zeros((2, *image_shape))))
+    return [("trunk", layer) for layer in layers_up_to(layers, frozen)]

@@ -7,20 +7,38 @@ import jax
 import jax.numpy as jnp
 
 from fairjax.models.cpu_convolution import convolve
+from fairjax.models.freezing import WHOLE_STAGES, partly_frozen
 
 MOMENTUM = 0.9
 """PyTorch's, for BatchNorm. Flax's default of 0.99 lags too far behind in short runs."""
 
 
 class Backbone(nn.Module):
-    """An encoder: the `trunk` maps images to a feature map, and the `neck` maps that to float32 embeddings."""
+    """An encoder: the `trunk` maps images to a feature map, and the `neck` maps that to float32 embeddings.
+
+    `build_backbone` sets the further fields from the config: what is `frozen`, and a `head` after the neck.
+    """
 
     trunk: nn.Module
     neck: nn.Module
     embedding_size: int
+    frozen: str = ""
+    head: nn.Module | None = None
 
     def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
-        return self.neck(self.trunk(images, train=train), train=train)
+        return self.stages(images, train=train)
+
+    def stages(self, x: jax.Array, *, train: bool, start: int = 0, stop: int | None = None) -> jax.Array:
+        """Runs a slice of trunk, neck and head."""
+        for name in ("trunk", "neck", "head")[start:stop]:
+            stage = getattr(self, name)
+            if name in WHOLE_STAGES.get(self.frozen, ()):
+                x = jax.lax.stop_gradient(stage(x, train=False))
+            elif name == "trunk" and self.frozen and train:
+                x = partly_frozen(stage, x, self.frozen, train=train)
+            elif stage is not None:
+                x = stage(x, train=train)
+        return x
 
 
 # This and the pools are jitted so that they keep their names in a trace, where the ONNX export looks for them.

@@ -44,6 +44,12 @@ def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarra
     misfit = first_misfit(neck, _part(shapes, "neck"))
     if not misfit:
         arrays |= neck
+    elif model.get("frozen") == "all":
+        raise InputError(
+            f"model.frozen=all would freeze a random embedding layer, since {model.pretrained} has none that fits "
+            f"({misfit}). Set model.frozen=trunk to train that layer, or use its model.embedding_size="
+            f"{weights.model['embedding_size']} and data.image_size={weights.frame.size}."
+        )
     elif neck:
         _logger.warning(
             f"Only the convolutional layers of {model.pretrained} fit, so the embedding layer starts from random "

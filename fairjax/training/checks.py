@@ -5,15 +5,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from fairjax.data.experiment import Data
 from fairjax.errors import InputError, check_choice
-from fairjax.methods.method import Method, Peers
+from fairjax.methods.method import Method, Outputs, Peers
 from fairjax.models.saved import check_has_backbone
 from fairjax.training.layout import names_with_rows
 from fairjax.training.settings import TrainSettings
-from fairjax.training.state import TrainState, initial_state
 from fairjax.training.step import visible_fields
 
 
@@ -39,19 +37,21 @@ def check_fit(train: TrainSettings, method: Method, data: Data) -> None:
 
 
 def check_model(train: TrainSettings, method: Method, data: Data) -> None:
-    """Traces the model, and refuses one that could not be saved or sharded."""
+    """Traces the model once, and refuses one that could not be saved, sharded or monitored."""
 
-    def create() -> TrainState:
-        key, shape = jax.random.key(0), data.preprocessing.frame.shape
-        return initial_state(key, method=method, optimizer=optax.identity(), image_shape=shape, keep_best=False)
+    def create() -> tuple[Any, Any]:
+        key, views = jax.random.key(0), jnp.zeros((2, method.num_views, *data.preprocessing.frame.shape))
+        rngs = {"params": key, "dropout": key, "batch": key}
+        return method.model.init_with_output(rngs, views, train=True, peers=Peers())
 
-    shapes = jax.eval_shape(create)
-    check_has_backbone(shapes.variables)
+    outputs, variables = jax.eval_shape(create)
+    check_has_backbone(variables)
     if train.shard_classes:
-        _check_per_class(method, shapes, data.num_classes)
+        _check_per_class(method, (variables, jax.eval_shape(method.init_state)), data.num_classes)
+    _check_monitor(train, method, data, outputs)
 
 
-def _check_per_class(method: Method, shapes: TrainState, num_classes: int) -> None:
+def _check_per_class(method: Method, shapes: Any, num_classes: int) -> None:
     """A misspelt name would leave its array whole on every device, and show only as a lack of memory."""
     if not method.per_class:
         raise InputError("The method has no per-class arrays to shard. Set train.shard_classes=false.")
@@ -62,8 +62,8 @@ def _check_per_class(method: Method, shapes: TrainState, num_classes: int) -> No
         )
 
 
-def check_monitor(train: TrainSettings, method: Method, data: Data) -> None:
-    """Refuses a `train.monitor` that validation will not produce."""
+def _check_monitor(train: TrainSettings, method: Method, data: Data, outputs: Outputs) -> None:
+    """Refuses a `train.monitor` that validation will not produce. `outputs` are the shapes for two examples."""
     validate = method.validate
     if not train.patience:
         return
@@ -71,11 +71,9 @@ def check_monitor(train: TrainSettings, method: Method, data: Data) -> None:
         if not train.monitor.startswith("validation/"):
             raise InputError(f"train.monitor cannot be {train.monitor!r}. It must begin with validation/.")
         return
-    arrays = {"index": np.zeros(1, np.int32), **data.splits["validation"].take(np.arange(1)).fields}
+    arrays = {"index": np.zeros(2, np.int32), **data.splits["validation"].take(np.zeros(2, int)).fields}
 
-    def measured() -> dict[str, jax.Array]:
-        views = jnp.zeros((1, method.num_views, *data.preprocessing.frame.shape))
-        outputs: Any = method.model.init_with_output(jax.random.key(0), views, train=False, peers=Peers())[0]
+    def measured(outputs: Outputs) -> dict[str, jax.Array]:
         return validate(outputs, jax.tree.map(jnp.asarray, visible_fields(method, arrays)), method.init_state())
 
-    check_choice("train.monitor", train.monitor, [f"validation/{name}" for name in jax.eval_shape(measured)])
+    check_choice("train.monitor", train.monitor, [f"validation/{name}" for name in jax.eval_shape(measured, outputs)])

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
@@ -29,15 +28,12 @@ def find_pretrained(model: ConfigDict, frame: Frame, folder: OutputFolder) -> tu
     return arrays, inherited
 
 
-def with_backbone(state: TrainState, arrays: Mapping[str, np.ndarray]) -> TrainState:
-    """Returns the state with these arrays in its backbone, and in the best weights so far."""
+def with_backbone(state: TrainState, arrays: Mapping[str, jax.Array]) -> TrainState:
+    """Traced: returns the state with these arrays in its backbone, and in the best weights so far."""
 
     def replaced(variables: Mapping[str, Any]) -> dict[str, Any]:
         flat = traverse_util.flatten_dict(variables, sep="/", keep_empty_nodes=True)
-        for name, array in arrays.items():
-            path = name.replace("/", "/backbone/", 1)
-            # A copy for each use, since on a CPU the device may share the host's memory and the step overwrites it.
-            flat[path] = jax.device_put(np.array(array, order="C"), flat[path].sharding)
+        flat |= {name.replace("/", "/backbone/", 1): array for name, array in arrays.items()}
         return traverse_util.unflatten_dict(flat, sep="/")
 
     if not arrays:

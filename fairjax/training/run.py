@@ -18,15 +18,18 @@ from fairjax.data.pipeline.unreadable import UnreadableTally
 from fairjax.evaluators.dispatch import check, evaluate
 from fairjax.logged_warnings import collected_warnings
 from fairjax.methods.method import Method, build_method
+from fairjax.models.backbones import frozen_paths
 from fairjax.models.saved import save_backbone
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
 from fairjax.training import hosts
-from fairjax.training.checks import check_fit, check_model, check_monitor
+from fairjax.training.checks import check_fit, check_model
 from fairjax.training.fine_tuning import find_pretrained
 from fairjax.training.loop import Loop, Trained
 from fairjax.training.settings import RunSettings
 from fairjax.training.trainer import Trainer
+
+_logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Prepared:
         pretrained, inherited: the two results of `find_pretrained`. Both are empty for a run from scratch.
         float32_model: the method's model as it is evaluated, if it trains in another type.
         unreadable: by name, why each test image that was left out could not be read.
+        frozen: the paths of the backbone's frozen submodules.
     """
 
     settings: RunSettings
@@ -48,6 +52,7 @@ class Prepared:
     method: Method
     float32_model: Any
     unreadable: dict[str, str]
+    frozen: list[tuple[str, ...]]
 
 
 def _with_readable_tests(data: Data, max_unreadable: float) -> tuple[Data, dict[str, str]]:
@@ -90,13 +95,15 @@ def prepare(config: ConfigDict, folder: OutputFolder) -> Prepared:
     check_fit(settings.train, method, data)
     data, unreadable = _with_readable_tests(data, settings.loader.max_unreadable)
     check_model(settings.train, method, data)
-    check_monitor(settings.train, method, data)
-    return Prepared(settings, config.model, pretrained, inherited, data, method, float32_model, unreadable)
+    frozen = frozen_paths(config.model, data.preprocessing.frame.shape)
+    if frozen and not inherited:
+        _logger.warning("Without model.pretrained, the layers of model.frozen keep their random weights.")
+    return Prepared(settings, config.model, pretrained, inherited, data, method, float32_model, unreadable, frozen)
 
 
 def train(run: Prepared, mesh: Mesh, folder: OutputFolder) -> tuple[Trained, dict[str, Results]]:
     """Trains from the newest checkpoint in a claimed folder, saves the model, and evaluates it on each test set."""
-    trainer = Trainer(run.settings, run.method, run.data, mesh, run.pretrained, run.float32_model)
+    trainer = Trainer(run.settings, run.method, run.data, mesh, run.pretrained, run.float32_model, run.frozen)
     with logging_redirect_tqdm([logging.getLogger("fairjax")]):
         trained = Loop(trainer, folder).run()
     if hosts.is_leader():

@@ -13,6 +13,7 @@ from fairjax.settings import bounded, from_config, one_of
 class OptimizerSettings:
     name: str = one_of("sgd", "adamw", default="sgd")
     learning_rate: float = bounded(0.1, above=0)
+    backbone_learning_rate: float = bounded(0.0, at_least=0)
     final_learning_rate: float = bounded(0.0, at_least=0)
     schedule: str = one_of("constant", "linear", "cosine", default="constant")
     warmup_steps: int = bounded(0, at_least=0)

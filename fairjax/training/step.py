@@ -39,6 +39,8 @@ def _forward_by_device(
     method: Method, mesh: Mesh, variables: dict[str, Any], views: jax.Array, rngs: dict[str, jax.Array]
 ) -> tuple[Outputs, Any]:
     """`_forward` for the global batch under `jit`, with each device running the model on its own rows, as in `pmap`."""
+    if mesh.size == 1:  # The same numbers from one trace.
+        return _forward(method, Peers(), variables, views, {**rngs, "dropout": jax.random.fold_in(rngs["dropout"], 0)})
     whole, rows = PartitionSpec(), PartitionSpec(AXIS)
 
     @jax.shard_map(mesh=mesh, in_specs=(whole, rows, whole), out_specs=(rows, whole), check_vma=False)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -25,9 +25,8 @@ from fairjax.training.state import Progress, TrainState, initial_state
 from fairjax.training.step import TrainStep
 
 
-@functools.cache
 def _both(validate: Measure, other: Measure) -> Any:
-    """Joins two measures into one. It is cached because `jit` compiles once for each function object."""
+    """Joins two measures into one."""
 
     def measure(*inputs: Any) -> dict[tuple[str, str], jax.Array]:
         parts = {"validate": validate(*inputs), "other": other(*inputs)}
@@ -47,15 +46,17 @@ class Trainer:
         mesh: Mesh,
         pretrained: Mapping[str, np.ndarray] | None = None,
         float32_model: nn.Module | None = None,
+        frozen: Sequence[tuple[str, ...]] = (),
     ) -> None:
         self.settings, self.method, self.data = settings, method, data
         train = settings.train
         self.layout = layout = Layout(mesh, method.per_class if train.shard_classes else (), data.num_classes)
         self._pretrained = pretrained or {}
+        self._both = functools.cache(_both)  # `jit` compiles once for each function object.
         self.steps_per_epoch = data.feed.steps_per_epoch
         self.total_steps = train.epochs * self.steps_per_epoch
         schedule = build_schedule(settings.optimizer, self.total_steps)
-        optimizer = build_optimizer(settings.optimizer, schedule)
+        optimizer = build_optimizer(settings.optimizer, schedule, frozen)
         self.learning_rate = jax.jit(schedule)
 
         def view(key: jax.Array, image: jax.Array) -> jax.Array:
@@ -72,14 +73,17 @@ class Trainer:
         )
         # It runs once, and on a CPU optimising its random number generators takes longer than running them.
         options = {"xla_backend_optimization_level": 0} if mesh.devices.flat[0].platform == "cpu" else None
-        self._create = jax.jit(lambda key: layout.padded(create(key)), compiler_options=options)
+        # The pretrained arrays go in as arguments, so the random ones that they replace are never drawn.
+        self._create = jax.jit(
+            lambda key, arrays: layout.padded(with_backbone(create(key), arrays)), compiler_options=options
+        )
 
     def initial_state(self) -> TrainState:
-        return with_backbone(self._create(jax.random.key(self.settings.seed)), self._pretrained)
+        return self._create(jax.random.key(self.settings.seed), dict(self._pretrained))
 
     def abstract_state(self) -> TrainState:
         """Returns the shapes, types and shardings of the state between steps."""
-        return self.layout.padded_like(self._create.eval_shape(jax.random.key(0)))
+        return self.layout.padded_like(self._create.eval_shape(jax.random.key(0), {}))
 
     def stored_state(self) -> TrainState:
         """Returns the shapes, types and shardings for a checkpoint to be restored onto."""
@@ -94,7 +98,7 @@ class Trainer:
             if split != "validation" or validate is None:
                 return self.inference.scan(state, self.data.splits[split], measure, on_batch)
             # A pass over the validation split also validates, so that the model runs over it only once.
-            both: Any = self.inference.scan(state, self.data.splits[split], _both(validate, measure), on_batch)
+            both: Any = self.inference.scan(state, self.data.splits[split], self._both(validate, measure), on_batch)
             validation.update({name: values.mean() for (owner, name), values in both.items() if owner == "validate"})
             return {name: values for (owner, name), values in both.items() if owner == "other"}
 
