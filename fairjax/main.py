@@ -22,6 +22,7 @@ VERBS = {
     "audit": "accuracy and fairness of anyone's scores or embeddings",
     "compare": "runs or audits side by side, with intervals on the differences",
     "sweep": "a resumable grid of runs, then compare",
+    "figure": "draw sample engravings, or the margin coefficient of LabellessFace",
     "debias": "repair a model from its embeddings, with no group labels: fit, apply, export",
     "demo": "both methods beside their baselines, with no download",
 }

@@ -24,6 +24,7 @@ _MARKERS = "os^DvPX*<>hp1"
 COLUMN_WIDTH = 4.4
 # The most that a digit or an average letter takes, and the height of a line of text, in inches.
 LETTER_WIDTH, LINE_HEIGHT = 0.08, 0.19
+_WITHOUT_DATE = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
 _STYLE: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -89,18 +90,26 @@ def panels(figure: Figure, count: int, columns: int, **options: Any) -> list[Axe
     return axes[:count]
 
 
-def save_plot(plot: Plot, stem: Path) -> bytes:
-    """Writes the plot as SVG and PDF, and returns the SVG."""
+def export_plot(plot: Plot, suffixes: Sequence[str]) -> list[bytes]:
+    """Returns the content of a file of the plot for each suffix: .svg, .pdf or .png."""
     logging.getLogger("fontTools").setLevel(logging.WARNING)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure, svg = Figure(plot.size, layout="constrained"), io.BytesIO()
+        figure, contents = Figure(plot.size, layout="constrained"), []
         plot.draw(figure)
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)  # Otherwise each format lays the figure out again.
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-        with files.atomic_path(stem.with_suffix(".pdf")) as path:
-            figure.savefig(path, format="pdf", metadata={"CreationDate": None})
-    with files.atomic_path(stem.with_suffix(".svg")) as path:
-        path.write_bytes(svg.getvalue())
-    return svg.getvalue()
+        for suffix in suffixes:
+            content = io.BytesIO()
+            figure.savefig(content, format=suffix.removeprefix("."), metadata=_WITHOUT_DATE.get(suffix))
+            contents.append(content.getvalue())
+    return contents
+
+
+def save_plot(plot: Plot, stem: Path) -> bytes:
+    """Writes the plot as SVG and PDF, and returns the SVG."""
+    svg, pdf = export_plot(plot, [".svg", ".pdf"])
+    for suffix, content in ((".pdf", pdf), (".svg", svg)):
+        with files.atomic_path(stem.with_suffix(suffix)) as path:
+            path.write_bytes(content)
+    return svg
