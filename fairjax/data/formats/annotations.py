@@ -17,10 +17,11 @@ from fairjax.data.formats.people import known_groups
 from fairjax.data.formats.tfds import open_tfds
 from fairjax.errors import InputError
 from fairjax.tables import Table, factorize, read_table
-from fairjax.tables.cells import parse_flags
+from fairjax.tables.cells import is_number, parse_flags, parse_numbers
 
 _logger = logging.getLogger(__name__)
 _MISSING = ("", "nan", "n/a", "#n/a", "<na>", "null", "?", "#div/0!", "#value!", "#ref!", "#num!")
+_MOST_NUMBERED_CATEGORIES = 20
 _SPLITS = {
     "train": ("train", "training", "0"),
     "validation": ("validation", "valid", "val", "dev", "1"),
@@ -37,6 +38,7 @@ class Annotated:
         columns: each attribute as text, empty where it is unknown.
         listed: whether the image has a row at all.
         split: `train`, `validation`, `test`, or empty for none of them. Data with no split is all `train`.
+        noun: what messages call the examples.
     """
 
     source: Source
@@ -44,9 +46,10 @@ class Annotated:
     columns: Mapping[str, np.ndarray]
     listed: np.ndarray
     split: np.ndarray
+    noun: str = "images"
 
 
-def _categories(cells: np.ndarray, where: str, legacy: bool) -> np.ndarray:
+def categories(cells: np.ndarray, where: str, legacy: bool = False) -> np.ndarray:
     """Returns one spelling for each category: `yes` and `no` for 1/0, ±1 and the like, and 3 for 3.0.
 
     Words for a missing value become empty. With `legacy`, `unknown` stays a category, as in the first release.
@@ -58,7 +61,7 @@ def _categories(cells: np.ndarray, where: str, legacy: bool) -> np.ndarray:
     if any(numeric) or {"TRUE", "FALSE"} & set(names):
         known &= names != "NA"  # R's missing value. Among names it may be a region.
     fractions = [name for name in names[numeric] if "." in name or "," in name]
-    if fractions and sum(numeric) > 20:
+    if fractions and sum(numeric) > _MOST_NUMBERED_CATEGORIES:
         raise InputError(f"In {where}, {fractions[0]} is a measurement, not a category. Sort the values into bins.")
     try:
         flags = parse_flags(names[known], str)
@@ -72,7 +75,35 @@ def _categories(cells: np.ndarray, where: str, legacy: bool) -> np.ndarray:
     return np.where(known, names, "").astype(str)[codes]
 
 
-def _split_names(cells: np.ndarray) -> np.ndarray:
+def _quantile_bins(numbers: np.ndarray, bins: int) -> np.ndarray:
+    """Returns each number's range, as "18 to 25", or "" for NaN. Equal numbers share a range, so some may be merged."""
+    known = np.isfinite(numbers)
+    distinct, codes, counts = np.unique(numbers[known], return_inverse=True, return_counts=True)
+    places = ((np.cumsum(counts) - counts / 2) * bins / known.sum()).astype(int)
+    ranges = np.full(bins, "", object)
+    for place in np.unique(places):
+        lowest, highest = distinct[places == place][[0, -1]]
+        ranges[place] = f"{lowest:.10g}" if lowest == highest else f"{lowest:.10g} to {highest:.10g}"
+    names = np.full(len(numbers), "", object)
+    names[known] = ranges[places[codes]]
+    return names.astype(str)
+
+
+def categories_or_bins(cells: np.ndarray, where: str, bins: int) -> np.ndarray:
+    """Like `categories`, but more than 20 different numbers are a measurement, and go into `bins` of equal size."""
+    spellings = factorize(cells)[0]
+    numeric = sum(map(is_number, spellings))
+    if numeric <= max(_MOST_NUMBERED_CATEGORIES, len(spellings) / 2):
+        return categories(cells, where)
+    numbers = parse_numbers(known_groups(cells, where), lambda row: f"In {where}, row {row + 1}")
+    binned = _quantile_bins(numbers, bins)
+    ranges = dict.fromkeys(binned[np.argsort(numbers)].tolist())
+    _logger.info(f"In {where}, the numbers are read as a measurement, in bins: {'; '.join(filter(None, ranges))}.")
+    return binned
+
+
+def split_names(cells: np.ndarray) -> np.ndarray:
+    """Returns `train`, `validation` or `test` for each cell, or "" for one that means none of them."""
     names, codes = factorize(cells)
     standard = {spelling: split for split, spellings in _SPLITS.items() for spelling in spellings}
     return np.array([standard.get(name.casefold().removesuffix(".0"), "") for name in names])[codes]
@@ -81,7 +112,7 @@ def _split_names(cells: np.ndarray) -> np.ndarray:
 def table_splits(table: Table, column: str) -> np.ndarray:
     """Reads train, validation and test, or CelebA's 0, 1 and 2."""
     cells = table.cells(column)
-    splits = _split_names(cells)
+    splits = split_names(cells)
     if "" in splits:
         row = int(np.argmax(splits == ""))
         place = f"{table.path}, line {table.line(row)}"
@@ -107,7 +138,7 @@ def spread_rows(
 
 
 def table_columns(table: Table, names: Sequence[str], legacy: bool) -> dict[str, np.ndarray]:
-    return {name: _categories(table.labels(name), f"column {name!r} of {table.path}", legacy) for name in names}
+    return {name: categories(table.labels(name), f"column {name!r} of {table.path}", legacy) for name in names}
 
 
 def from_table(folder: Path, file: Path, names: Sequence[str], legacy: bool) -> Annotated:
@@ -135,8 +166,8 @@ def without_table(folder: Path, names: Sequence[str], legacy: bool) -> Annotated
 def from_tfds(path: str, names: Sequence[str], legacy: bool) -> Annotated:
     """Reads the features `names`. A data set with no split called train counts as not split."""
     source = open_tfds(path)
-    columns = {name: _categories(raw, f"{name!r} of {path}", legacy) for name, raw in source.columns(names).items()}
-    split = _split_names(source.splits())
+    columns = {name: categories(raw, f"{name!r} of {path}", legacy) for name, raw in source.columns(names).items()}
+    split = split_names(source.splits())
     if "train" not in split:
         split = np.full(len(source), "train")
     elif "" in split:
