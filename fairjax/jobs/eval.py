@@ -33,13 +33,13 @@ from fairjax.tables.cells import column_key
 _logger = logging.getLogger(__name__)
 
 
-def _stored_config(run: OutputFolder) -> dict[str, Any]:
+def stored_config(run: OutputFolder) -> dict[str, Any]:
     with contextlib.suppress(InputError):  # The folder may hold another project's config.json.
         return (run.description() or {}).get("config", {})
     return {}
 
 
-def _trained_on(config: Mapping[str, Any], data: Path) -> bool:
+def trained_on(config: Mapping[str, Any], data: Path) -> bool:
     """Compares paths, since a run does not keep its people's names."""
     path = config.get("data", {}).get("path")
     with contextlib.suppress(OSError):  # The run's data may be gone.
@@ -49,14 +49,14 @@ def _trained_on(config: Mapping[str, Any], data: Path) -> bool:
 
 def _check_run(model: Embedder, data: str) -> None:
     run = OutputFolder(model.file.parent)
-    config = _stored_config(run) if model.file == run.model else {}
+    config = stored_config(run) if model.file == run.model else {}
     if "evaluation" in config:  # Only UOWReg's configs and its baselines' have this section.
         raise InputError(
             f"{run} was not trained to tell people apart, and `eval` measures only face verification. Its own results "
             f"are in {run.report}. To get its features of other images, use `fairjax embed`; if they are faces, "
             "`fairjax audit` can then measure verification."
         )
-    if _trained_on(config, Path(data).expanduser()):
+    if trained_on(config, Path(data).expanduser()):
         _logger.warning(
             f"This run was trained on people in {data}, so error rates there can look better than they "
             "are for people it never saw. The run's own report leaves its training people out."
@@ -89,7 +89,7 @@ def _check_audit(task: VerificationTask, acquisition: Acquisition, options: Audi
     check(task)
 
 
-def _origin(file: Path) -> dict[str, Any]:
+def stored_origin(file: Path) -> dict[str, Any]:
     with contextlib.suppress(InputError), open_arrays(file) as arrays:
         return arrays.origin
     return {}
@@ -98,7 +98,7 @@ def _origin(file: Path) -> dict[str, Any]:
 def _own_file(out: OutputFolder) -> Path:
     """Returns where to keep the embeddings, which is never a file that `eval` did not write."""
     for file in (out.embeddings, out.spare_embeddings):
-        origin = _origin(file)
+        origin = stored_origin(file)
         if not file.exists() or ("audit_by" in origin and "map_sha256" not in origin):
             return file
     raise InputError(
@@ -106,7 +106,7 @@ def _own_file(out: OutputFolder) -> Path:
     )
 
 
-def _kept(file: Path, key: str) -> Acquired | None:
+def kept_embeddings(file: Path, key: str) -> Acquired | None:
     """Returns what an earlier command embedded, if that was the same work and its file is whole."""
     with contextlib.suppress(InputError), open_arrays(file) as arrays:
         if arrays.origin.get("key") == key:
@@ -143,7 +143,7 @@ def _embed_once(
     overwrite: bool,
 ) -> tuple[Acquired, dict[str, Any]]:
     """Brings `file` up to date, embedding only if it holds other work. Also returns the folder's description."""
-    acquired, stored = _kept(file, acquisition.key), _origin(file)
+    acquired, stored = kept_embeddings(file, acquisition.key), stored_origin(file)
     if acquired:
         _logger.info(f"Using the embeddings in {file}.")
         acquisition.check_failures(acquired.causes)

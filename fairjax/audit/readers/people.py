@@ -59,7 +59,10 @@ def _rows_of(table: Table, columns: list[str], people: np.ndarray | None, images
         keys, row_keys = match_rows(table, [], np.array(distinct, TEXT))
     else:
         key = "identity" if table.find(*IDENTITY_COLUMNS) else "path"
-        raise InputError(f"{table.path} gives groups by {key}, and the input has none. Name its columns in --columns.")
+        raise InputError(
+            f"{table.path} gives groups by {key}, and the input has none. Add that column to the input or, in "
+            "`audit`, name it in --columns."
+        )
     values = {column: np.array(list(map(str.casefold, table.text(column))), TEXT) for column in columns}
     rows = rows_of_keys(table, keys, row_keys, values)
     if absent := sorted(set(keys) - set(row_keys) - {""}):
@@ -67,10 +70,16 @@ def _rows_of(table: Table, columns: list[str], people: np.ndarray | None, images
     return rows[codes]
 
 
-def join_groups(path: Path, people: np.ndarray | None, images: np.ndarray | None) -> Columns:
-    """Returns the columns of a groups table, in the shape of `people` or `images`, with "" where it has no row."""
+def join_groups(
+    path: Path, people: np.ndarray | None, images: np.ndarray | None, *, with_people: bool = False
+) -> Columns:
+    """Returns the columns of a groups table, in the shape of `people` or `images`, with "" where it has no row.
+
+    The keys are left out. `with_people` keeps the identities of a table that has paths, as the images may lack them.
+    """
     table = _read_groups_table(path)
-    keys = {table.find(name) for name in (*_KEY_COLUMNS, "imagenum")}
+    has_paths = table.find(*PATH_COLUMNS, "imagenum")
+    keys = {table.find(name) for name in (*(PATH_COLUMNS if with_people and has_paths else _KEY_COLUMNS), "imagenum")}
     columns = [name for name in table.columns if name not in keys]
     if not columns:
         raise InputError(f"{path} has no column of groups. Add one named group.")
