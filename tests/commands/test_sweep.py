@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import select
 import shlex
 import subprocess
@@ -120,12 +121,19 @@ def test_a_baseline_without_the_swept_field_runs_once():
     assert names == ["arcface", "default,method.gamma=1", "default,method.gamma=5"]
 
 
-def test_the_documented_sweeps_are_valid(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", ["compare.md", "papers.md"])
+def test_the_documented_commands_parse_and_their_configs_load(tmp_path, monkeypatch, capsys, page):
     monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs/compare.md").read_text("utf-8").replace("\\\n", "")
-    commands = [shlex.split(line)[1:] for line in page.splitlines() if line.startswith("fairjax sweep")]
-    assert commands and all(main([*words, "--dry-run"]) == 0 for words in commands)
-    assert capsys.readouterr().out.count("runs/gamma-harmony/") == 3 * (1 + 3 * 3) and not list(tmp_path.iterdir())
+    monkeypatch.setattr("fairjax.commands.figure.write_figure", lambda name, config, out: name)
+    text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8").replace("\\\n", "")
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
+    lines = [line for line in lines if not line.startswith("fairjax compare")]  # It needs finished runs.
+    assert lines
+    for _, verb, *words in map(shlex.split, lines):
+        assert main([verb, *words, *(["--dry-run"] if verb == "sweep" else [])]) == 0, words
+    if page == "papers.md":
+        assert capsys.readouterr().out.count("runs/gamma-harmony/") == 3 * (1 + 3 * 3)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_real_run_is_trained_compared_and_not_reused_on_other_data(tmp_path, capsys):
