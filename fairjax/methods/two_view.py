@@ -14,7 +14,8 @@ from fairjax.errors import InputError, check_range
 from fairjax.losses.arrays import float32, inner_products, unit
 from fairjax.methods.method import Fields, Key, Logs, Loss, LossResult, Method, Outputs, Peers, State
 from fairjax.models.backbones import build_backbone
-from fairjax.models.layers import Backbone, batch_norm
+from fairjax.models.layers import Backbone
+from fairjax.models.projector import Projector
 from fairjax.settings import from_config
 
 MIN_SPREAD = 0.02
@@ -26,14 +27,12 @@ class ProjectorSettings:
     projector: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        if not self.projector:
-            raise InputError("method.projector is empty. Give the widths of its layers, such as 512,64.")
         for width in self.projector:
             check_range("Each width in method.projector", width, at_least=3, at_most=65536)
 
 
 class ProjectedModel(nn.Module):
-    """An encoder and a projector: dense layers of `widths`, with BatchNorm and GELU between them.
+    """An encoder and a `Projector` of `widths`.
 
     Its `examples` are the encoder's `features` and the projector's `projections`, each [batch, views, size].
     """
@@ -43,10 +42,10 @@ class ProjectedModel(nn.Module):
 
     @nn.compact
     def __call__(self, views: jax.Array, *, train: bool, peers: Peers) -> Outputs:
-        features = x = self.backbone(views.reshape(-1, *views.shape[2:]), train=train)
-        for width in self.widths[:-1]:
-            x = nn.gelu(batch_norm(train)(nn.Dense(width, use_bias=False)(x)))
-        arrays = {"features": features, "projections": nn.Dense(self.widths[-1])(x)}
+        features = self.backbone(views.reshape(-1, *views.shape[2:]), train=train)
+        projector = Projector(self.widths)
+        nn.share_scope(self, projector)  # Stored runs have its layers beside the backbone.
+        arrays = {"features": features, "projections": projector(features, train=train)}
         return Outputs({name: array.reshape(*views.shape[:2], -1) for name, array in arrays.items()}, {})
 
     def embed(self, images: jax.Array) -> jax.Array:

@@ -1,11 +1,13 @@
 """Metrics as pure NumPy functions."""
 
 from fairjax.metrics.fairness import fairness_discrepancy_rate, garbe, gini, max_min_ratio, rate_std
+from fairjax.metrics.odds import equalized_odds
 from fairjax.metrics.verification import area_under_curve, equal_error_rate, ten_fold_accuracy
 
 __all__ = [
     "area_under_curve",
     "equal_error_rate",
+    "equalized_odds",
     "fairness_discrepancy_rate",
     "garbe",
     "gini",

@@ -2,5 +2,6 @@
 
 from fairjax.models.backbones import build_backbone
 from fairjax.models.layers import Backbone
+from fairjax.models.projector import Projector
 
-__all__ = ["Backbone", "build_backbone"]
+__all__ = ["Backbone", "Projector", "build_backbone"]
