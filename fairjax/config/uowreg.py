@@ -111,15 +111,22 @@ def _baseline(name: str, **fields: Any) -> Variant:
     return swap
 
 
-def _end(config: ConfigDict) -> None:
-    config.method = ConfigDict({"name": "end", "disentangling": 0.1, "entangling": 0.1})
+def _supervised(name: str, **fields: Any) -> Variant:
+    """Returns the variant that trains a linear classifier in place of the projector."""
+
+    def swap(config: ConfigDict) -> None:
+        config.method = ConfigDict({"name": name} | fields)
+
+    return swap
 
 
 def _gaussian(config: ConfigDict) -> None:
     if "discrepancy" not in config.method:
-        raise InputError("The variant gaussian goes only with uowreg, label_free, decorrelated and ow.")
+        raise InputError("The variant gaussian goes only with uowreg, label_free, decorrelated, leace and ow.")
     config.method.discrepancy = "gaussian_mmd"
 
+
+LEACE = {"method.name": "leace", "method.alpha": 1.0, "model.eraser": True}
 
 METHODS: dict[str, Variant] = {
     "uowreg": {},
@@ -130,12 +137,22 @@ METHODS: dict[str, Variant] = {
         loss: _baseline("contrastive", loss=loss, temperature=0.1)
         for loss in ("simclr", "supcon", "fscl", "fscl_plus", "fscl_dagger")
     },
-    "end": _end,
+    "end": _supervised("end", disentangling=0.1, entangling=0.1),
     "lejepa": _baseline("lejepa", weight=0.05, slices=1024),
+    "vicreg": _baseline("vicreg", invariance=25.0, variance=25.0, covariance=1.0),
+    "leace": LEACE,
+    "erm": _supervised("erm"),
+    "groupdro": _supervised("groupdro", step_size=0.01),
+    "dfr": _supervised("dfr", held_out=0.2, inverse_penalties=(1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01), retrainings=20),
+    "adversary": _supervised("adversary", adversary=(100,), weight=1.0),
 }
 
 
 def uowreg_config(variants: str, fields: Mapping[str, Any], **kinds: Mapping[str, Variant]) -> ConfigDict:
-    """Returns the shared recipe with an experiment's `fields`, then its kinds of variant, the method and the target."""
+    """Returns the shared recipe with an experiment's `fields`, then its kinds of variant, the method and the target.
+
+    A kind named `method` replaces those entries of `METHODS`.
+    """
+    methods = {**METHODS, **kinds.pop("method", {})}
     config = set_fields(base_config(), {**_SHARED, **fields})
-    return apply_variants(config, variants, **kinds, method=METHODS, target={"spherical": {}, "gaussian": _gaussian})
+    return apply_variants(config, variants, **kinds, method=methods, target={"spherical": {}, "gaussian": _gaussian})

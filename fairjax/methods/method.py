@@ -1,13 +1,16 @@
 """The record through which the trainer runs a method without knowing which one it is."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 
+from fairjax.data.dataset import Dataset
 from fairjax.registry import resolve
 
 BUILDERS = {
@@ -24,6 +27,12 @@ BUILDERS = {
     "contrastive": "fairjax.methods.contrastive:build",
     "end": "fairjax.methods.end:build",
     "lejepa": "fairjax.methods.lejepa:build",
+    "erm": "fairjax.methods.erm:build",
+    "groupdro": "fairjax.methods.groupdro:build",
+    "dfr": "fairjax.methods.dfr:build",
+    "adversary": "fairjax.methods.adversary:build",
+    "vicreg": "fairjax.methods.vicreg:build",
+    "leace": "fairjax.methods.leace:build",
 }
 
 
@@ -68,6 +77,9 @@ Measure = Callable[[Outputs, Fields, State], dict[str, jax.Array]]
 """A pure function that returns arrays with one entry for each example."""
 Scan = Callable[[str, Measure], dict[str, Any]]
 """Runs the model, in inference mode, over the split `train` or `validation`, and joins what the measure returns."""
+Splits = Mapping[str, Dataset]
+EmbedSplit = Callable[[str, np.ndarray | None], tuple[np.ndarray, Mapping[str, np.ndarray]]]
+"""Given a split and a mask of its examples, or None for all, returns the readable ones' features and fields."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,8 +96,12 @@ class Method:
         refresh: called at the end of each epoch. It returns the new state and the values to log.
         validate: measured on the validation split after each epoch; the means are logged as `validation/<name>`.
         diagnose: returns warnings, given the logs of one or more epochs. Each text is shown once: keep it constant.
-        splits: the splits that `refresh` scans, so that a missing one is refused before training.
+        splits: the splits that the method reads, so that a missing one is refused before training.
         per_class: the names of the parameters and state arrays that have a row per class, for `train.shard_classes`.
+        finish: called once after training, before the model is saved and evaluated. It returns new values of some
+            parameters, by paths such as `backbone/eraser/mean`.
+        classifier: the name of the model's dense layer from features to the target's logits, if it has one. That
+            layer is saved, and scored beside the probes.
     """
 
     model: nn.Module
@@ -98,6 +114,8 @@ class Method:
     diagnose: Callable[[Sequence[Logs]], list[str]] | None = None
     splits: tuple[str, ...] = ()
     per_class: tuple[str, ...] = ()
+    finish: Callable[[EmbedSplit], Mapping[str, np.ndarray]] | None = None
+    classifier: str = ""
 
 
 def config_fields(**defaults: Any) -> Callable[[Callable[..., Method]], Callable[..., Method]]:
@@ -110,6 +128,12 @@ def config_fields(**defaults: Any) -> Callable[[Callable[..., Method]], Callable
     return declare
 
 
-def build_method(config: ConfigDict, num_classes: int) -> Method:
-    """Builds the method that `config.method.name` names. A builder checks its fields, and runs nothing on a device."""
-    return resolve("method.name", config.method.name, BUILDERS)(config, num_classes)
+def build_method(config: ConfigDict, num_classes: int, splits: Mapping[str, Dataset] = {}) -> Method:
+    """Builds the method that `config.method.name` names. A builder checks its fields, and runs nothing on a device.
+
+    Only a builder with a parameter `splits` is given the data's splits, from which it can count the groups.
+    """
+    build = resolve("method.name", config.method.name, BUILDERS)
+    if "splits" in inspect.signature(build).parameters:
+        return build(config, num_classes, splits=splits)
+    return build(config, num_classes)

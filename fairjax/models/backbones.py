@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from fairjax.errors import check_choice, check_range
+from fairjax.models.eraser import Eraser
 from fairjax.models.freezing import WHOLE_STAGES, layer_outputs, layers_up_to
 from fairjax.models.layers import Adapter, Backbone
 from fairjax.registry import resolve
@@ -32,6 +33,8 @@ def build_backbone(model: ConfigDict) -> Backbone:
     backbone = resolve("model.name", model.name, BUILDERS)(model)
     if model.get("adapter"):
         backbone = backbone.clone(neck=Adapter(backbone.embedding_size))
+    if model.get("eraser"):
+        backbone = backbone.clone(eraser=Eraser())
     return backbone.clone(frozen=model.frozen) if model.get("frozen") else backbone
 
 

@@ -16,7 +16,8 @@ MOMENTUM = 0.9
 class Backbone(nn.Module):
     """An encoder: the `trunk` maps images to a feature map, and the `neck` maps that to float32 embeddings.
 
-    `build_backbone` sets the further fields from the config: what is `frozen`, and a `head` after the neck.
+    `build_backbone` sets the further fields from the config: what is `frozen`, a `head` after the neck, and an
+    `eraser` after that.
     """
 
     trunk: nn.Module
@@ -24,13 +25,14 @@ class Backbone(nn.Module):
     embedding_size: int
     frozen: str = ""
     head: nn.Module | None = None
+    eraser: nn.Module | None = None
 
     def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
         return self.stages(images, train=train)
 
     def stages(self, x: jax.Array, *, train: bool, start: int = 0, stop: int | None = None) -> jax.Array:
-        """Runs a slice of trunk, neck and head."""
-        for name in ("trunk", "neck", "head")[start:stop]:
+        """Runs a slice of trunk, neck, head and eraser."""
+        for name in ("trunk", "neck", "head", "eraser")[start:stop]:
             stage = getattr(self, name)
             if name in WHOLE_STAGES.get(self.frozen, ()):
                 x = jax.lax.stop_gradient(stage(x, train=False))

@@ -43,6 +43,7 @@ class OutputFolder:
         self.config = path / "config.json"
         self.metrics_log = path / "metrics.jsonl"
         self.model = path / "model.safetensors"
+        self.classifier = path / "classifier.npz"
         self.speed = path / "speed.json"
         self.checkpoints = path / "checkpoints"
         self.tensorboard = path / "tensorboard"

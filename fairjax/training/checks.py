@@ -18,6 +18,8 @@ from fairjax.training.step import visible_fields
 def check_fit(train: TrainSettings, method: Method, data: Data) -> None:
     """Refuses a method or a stopping rule that needs something that the data lacks."""
     if missing := sorted(set(method.splits) - set(data.splits)):
+        if "train" in missing:
+            raise InputError("The method reads the training split with its labels, and this data has no such split.")
         raise InputError(
             f"The method measures the {' and the '.join(missing)} split, which this data lacks. Raise "
             "data.validation, or measure elsewhere (for LabellessFace, method.confidence=running)."

@@ -25,6 +25,7 @@ from fairjax.outputs.results import Results
 from fairjax.training import hosts
 from fairjax.training.checks import check_fit, check_model
 from fairjax.training.fine_tuning import find_pretrained
+from fairjax.training.finishing import finished, save_classifier, score_classifier
 from fairjax.training.loop import Loop, Trained
 from fairjax.training.settings import RunSettings
 from fairjax.training.trainer import Trainer
@@ -85,12 +86,12 @@ def prepare(config: ConfigDict, folder: OutputFolder) -> Prepared:
         data = dataclasses.replace(data, preprocessing=scaled)
         config.model = config.model.to_dict() | inherited["options"]
 
-    method = build_method(config.lock(), data.num_classes)
+    method = build_method(config.lock(), data.num_classes, data.splits)
     float32_model = None
     if config.model.dtype != "float32":
         in_float32 = copy.deepcopy(config)
         in_float32.model.dtype = "float32"
-        float32_model = build_method(in_float32, data.num_classes).model
+        float32_model = build_method(in_float32, data.num_classes, data.splits).model
 
     check_fit(settings.train, method, data)
     data, unreadable = _with_readable_tests(data, settings.loader.max_unreadable)
@@ -106,10 +107,14 @@ def train(run: Prepared, mesh: Mesh, folder: OutputFolder) -> tuple[Trained, dic
     trainer = Trainer(run.settings, run.method, run.data, mesh, run.pretrained, run.float32_model, run.frozen)
     with logging_redirect_tqdm([logging.getLogger("fairjax")]):
         trained = Loop(trainer, folder).run()
-    if hosts.is_leader():
-        save_backbone(folder.model, trained.variables, run.model, run.data.preprocessing)
-    embed = functools.partial(trainer.inference.embed, trained.variables)
     with collected_warnings() as warnings:
+        embed = functools.partial(trainer.inference.embed, trained.variables)
+        variables = finished(run.method, run.data, trained.variables, embed)
+        if hosts.is_leader():
+            save_backbone(folder.model, variables, run.model, run.data.preprocessing)
+            save_classifier(folder, run.method, run.data, variables)
+        embed = functools.partial(trainer.inference.embed, variables)
         results = {name: evaluate(task, embed) for name, task in run.data.tests.items()}
+        results |= score_classifier(run.method, run.data, variables, embed)
     trained.warnings.extend(warnings)
     return trained, results

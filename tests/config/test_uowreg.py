@@ -26,6 +26,7 @@ def test_the_authors_settings(spec, weight, alpha, discrepancy):
 @pytest.mark.parametrize("variant", METHODS)
 def test_a_method_variant_changes_the_method_alone(variant):
     base, changed = (tiny.config_of(f"uowreg_celeba:cpu,{name}").to_dict() for name in ("", variant))
+    changed["model"].pop("eraser", None)  # It is the identity throughout training.
     assert base | {"method": None} == changed | {"method": None}
 
 

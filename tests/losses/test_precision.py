@@ -62,9 +62,12 @@ def test_a_methods_loss_and_its_gradient_are_in_full_float32(spec):
     floats |= {"features": narrow(BATCH, 2, 16), "projections": narrow(BATCH, 2, projected)}
     floats |= {"thumbnails": narrow(BATCH, 2, 48)}
     batch = {"label": integers(BATCH), "group": integers(BATCH, 1), "code": integers(BATCH, 4)}
+    batch |= {"index": integers(BATCH)}
+    layers = {"Dense_0": (16, 100), "Dense_1": (100, 1)}
+    adversary = {name: {"kernel": jnp.ones(shape), "bias": jnp.ones(shape[1])} for name, shape in layers.items()}
 
     def forward(floats, batch, state):
-        outputs = Outputs(floats | {"partners": batch["label"]}, {"centres": floats["centres"]})
+        outputs = Outputs(floats | {"partners": batch["label"]}, {"centres": floats["centres"], "adversary": adversary})
         loss, *rest = method.loss(outputs, batch, state, jax.random.key(0))
         return loss, rest, method.validate(outputs, batch, state) if method.validate else {}
 

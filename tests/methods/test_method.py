@@ -5,7 +5,7 @@ from fairjax.methods.method import BUILDERS, build_method
 from tests import tiny
 
 
-@pytest.mark.parametrize("name", sorted(set(BUILDERS) - {"arcface", "cosface", "cifp", "mixfairface"}))
+@pytest.mark.parametrize("name", sorted(set(BUILDERS) - {"arcface", "cosface", "cifp", "mixfairface", "erm"}))
 def test_a_method_named_without_its_fields_is_refused(name):
     config = tiny.config_of("labellessface_demo:smoke,arcface")
     config.method.name = name

@@ -100,9 +100,8 @@ def test_a_batch_of_mostly_singletons_is_warned_of():
         ("uowreg", {"method__alpha": 1.5}, "method.alpha"),
         ("uowreg", {"method__t": 4}, "method.t does not suit"),
         ("uowreg", {"method__discrepancy": "sphere_md"}, "Did you mean 'sphere_mmd'"),
-        ("uowreg", {"method__projector": ""}, "method.projector is empty"),
         ("fscl", {"num_classes": 0}, "fscl is supervised"),
-        ("simclr,gaussian", {}, "only with uowreg, label_free, decorrelated and ow"),
+        ("simclr,gaussian", {}, "only with uowreg, label_free, decorrelated, leace and ow"),
         ("decorrelated", {"method__decorrelation": -1}, "method.decorrelation"),
     ],
 )

@@ -131,4 +131,5 @@ def build(config: ConfigDict) -> Data:
         tests=tests,
         num_classes=len(NAMES.classes),
         fingerprint=fed.fingerprint(),
+        splits={"train": dataset(source.framed(data.image_size, DIGIT_ZOOM), data.image_size, train)},
     )
