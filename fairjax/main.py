@@ -20,6 +20,7 @@ VERBS = {
     "export": "write a run's model as ONNX",
     "pack": "align, resize and pack a data set for fast training",
     "audit": "accuracy and fairness of anyone's scores or embeddings",
+    "probe": "how well a target and a bias can be read from any model or file of features",
     "compare": "runs or audits side by side, with intervals on the differences",
     "sweep": "a resumable grid of runs, then compare",
     "figure": "draw sample engravings, or the margin coefficient of LabellessFace",

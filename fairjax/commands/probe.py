@@ -1,0 +1,88 @@
+"""Measures how well a target and a bias can be read from the features of a model or in a file."""
+
+import argparse
+import dataclasses
+import logging
+
+from fairjax.commands.arguments import folder_or_file, listed
+from fairjax.commands.model_arguments import add_model_flags, model_flags, open_model
+from fairjax.commands.photo_arguments import add_alignment_flags, open_landmarks
+from fairjax.data.formats.groups import DEFAULT_RULES
+from fairjax.data.pipeline.threads import limited_threads
+from fairjax.errors import InputError
+from fairjax.jobs.probe import probe_file
+from fairjax.jobs.probe_plan import ProbeOptions
+from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.results import Results
+from fairjax.report.probes import verdict_text
+from fairjax.report.tables import one_line
+
+_logger = logging.getLogger(__name__)
+_IMAGE_FLAGS = ("crop", "flip", "landmarks", "detect", "detector", "face")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL|FILE", help="a model, as for `embed`; or features, as an .npz file or a table")
+    add("--out", required=True, type=OutputFolder, metavar="DIR", help="for the results and the report")
+    add("--overwrite", action="store_true", help="replace another probe in DIR, reusing its embeddings if they fit")
+    add("--bias", required=True, type=listed, action="extend", metavar="COLUMN,…", help="what should not be readable")
+    add("--target", default="", metavar="COLUMN", help="what should be readable (default: only the bias is probed)")
+    add("--groups", default="", metavar="TABLE", help="further columns, by identity or by path")
+    add("--features", type=listed, default=[], metavar="COLUMN,…", help="a table's features, such as 'e*'")
+
+    add = parser.add_argument_group("probes").add_argument
+    add("--split", choices=("test", "validation", "draw"), help="the split to score; draw ignores a `split` column")
+    add("--split-by", metavar="COLUMN", help="who is who; empty if rows are independent (default: the identities)")
+    for flag, metavar, meaning in [
+        ("seed", "N", "draws the two halves"),
+        ("bins", "N", "the quantile bins of a continuous bias"),
+        ("max-rows", "N", "the most rows to fit on, and to score"),
+        ("neighbours", "K", "of the k-NN probe"),
+        ("inverse-penalty", "C", "of the linear probe"),
+        ("map-points", "N", "in the report's t-SNE map"),
+    ]:
+        default = getattr(ProbeOptions, flag.replace("-", "_"))
+        add(f"--{flag}", type=type(default), default=default, metavar=metavar, help=f"{meaning} (default: {default})")
+
+    add = parser.add_argument
+    add("--data", default="", metavar="PATH", help="what the model embeds")
+    add_model_flags(parser)
+    add("--crop", type=float, metavar="SHARE", help="the central fraction of each image to keep (default: the model's)")
+    add("--flip", action="store_true", help="add each mirror image's embedding, as `eval` does")
+    add_alignment_flags(parser)
+
+
+def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> dict[str, Results]:
+    from fairjax.jobs.acquisition import ImageRequest  # These load JAX.
+    from fairjax.jobs.probe_model import probe_model
+
+    if arguments.features:
+        raise InputError("--features names the columns of a table of features, so it does not go with images.")
+    request = ImageRequest(
+        arguments.data,
+        arguments.groups,
+        open_landmarks(arguments),
+        DEFAULT_RULES,
+        flip=arguments.flip,
+        max_unreadable=arguments.max_unreadable,
+    )
+    return probe_model(open_model(arguments), request, arguments.out, options, overwrite=arguments.overwrite)
+
+
+def _probe_file(arguments: argparse.Namespace, options: ProbeOptions) -> dict[str, Results]:
+    flags = [f"--{name}" for name in (*model_flags(arguments), *_IMAGE_FLAGS) if getattr(arguments, name)]
+    if flags:
+        raise InputError(f"Only a model takes {' and '.join(flags)}. If {arguments.model} is one, add --data=PATH.")
+    file = folder_or_file(arguments.model)
+    return probe_file(file, arguments.groups, arguments.features, arguments.out, options, overwrite=arguments.overwrite)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options = ProbeOptions(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(ProbeOptions)})
+    with limited_threads(arguments.threads):
+        results = _probe_model(arguments, options) if arguments.data else _probe_file(arguments, options)
+    for warning in results["probe"].warnings:
+        _logger.warning("%s", one_line(warning))
+    print(verdict_text(results), f"Report: {arguments.out.report}", sep="\n\n")
+    return 0

@@ -1,0 +1,128 @@
+"""Probes a file of features for a target and a bias, and writes the report. It loads no JAX."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairjax.data.dataset import digest
+from fairjax.data.experiments.probe_rows import ProbeRows
+from fairjax.data.experiments.tasks import ProbeSettings
+from fairjax.data.formats.arrays import open_arrays
+from fairjax.data.formats.features import read_features
+from fairjax.errors import InputError
+from fairjax.evaluators.classification import Labels, probe_features
+from fairjax.evaluators.classifiers import MOST_SVM_ROWS
+from fairjax.files import file_digest
+from fairjax.jobs.probe_plan import ProbeOptions, plan_rows
+from fairjax.logged_warnings import collected_warnings
+from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.results import Results
+from fairjax.report.output import write_output
+
+_MODEL_SUFFIXES = (".onnx", ".pt", ".pth", ".ckpt", ".safetensors")
+
+
+@dataclasses.dataclass(frozen=True)
+class Probed:
+    """The features of the rows whose cause is empty, and what the report says about their source."""
+
+    features: np.ndarray
+    causes: np.ndarray
+    title: str
+    noun: str
+    facts: Mapping[str, str]
+    warnings: Sequence[str]
+
+
+def _measure(rows: ProbeRows, features: np.ndarray, options: ProbeOptions, noun: str) -> dict[str, Results]:
+    """`features` has the rows that are kept."""
+    fields, names = rows.numbered(noun)
+    scored = rows.scored[rows.causes == ""]
+    fit, test = ({name: values[side] for name, values in fields.items()} for side in (~scored, scored))
+    labels = Labels(fit, test, names, digest(rows.test, names.classes, dict(names.groups), *test.values()))
+    settings = ProbeSettings(
+        split="test",
+        classifiers=("nonlinear", "knn"),
+        neighbours=options.neighbours,
+        inverse_penalty=options.inverse_penalty,
+        map_points=options.map_points,
+    )
+    probes = settings.probes().items()
+    return {name: probe_features(probe, features[~scored], features[scored], labels) for name, probe in probes}
+
+
+def write_probes(
+    out: OutputFolder,
+    description: Mapping[str, Any],
+    rows: ProbeRows,
+    probed: Probed,
+    options: ProbeOptions,
+    *,
+    overwrite: bool,
+) -> dict[str, Results]:
+    """Fits and scores the probes, and returns their results by evaluator. The first has all their warnings."""
+    has_features = probed.causes == ""
+    causes = [f"without features: {cause.partition(':')[0]}" for cause in probed.causes.tolist()]
+    rows = rows.without(~has_features, np.array(causes))
+    rows.check()
+    with collected_warnings() as left_out:
+        rows.warn()
+    results = _measure(rows, probed.features[(rows.causes == "")[has_features]], options, probed.noun)
+    own = list(dict.fromkeys(warning for found in results.values() for warning in found.warnings))
+    counts = {"rows_fitted": rows.fit.sum(), "rows_scored": rows.test.sum(), "rows_left_out": np.sum(rows.causes != "")}
+    counts["independent_scored"] = len(np.unique(rows.people[rows.test]))
+    facts = {
+        **probed.facts,
+        "Features": f"{probed.features.shape[1]:,}, each standardised on the rows fitted",
+        "Probes": f"logistic regression with C = {options.inverse_penalty:g}; k-NN with k = {options.neighbours}; "
+        f"an RBF support-vector machine on at most {MOST_SVM_ROWS:,} rows",
+    }
+    with out.claim("probe", description, overwrite=overwrite):
+        write_output(
+            out,
+            {name: dataclasses.replace(found, warnings=[]) for name, found in results.items()},
+            title=probed.title,
+            facts=facts,
+            warnings=[*probed.warnings, *left_out, *own],
+            counts={name: int(count) for name, count in counts.items()},
+        )
+    results["probe"].warnings = own
+    return results
+
+
+def describe_request(options: ProbeOptions, groups: str) -> dict[str, Any]:
+    """Returns the part of a folder's description that does not depend on where the features come from."""
+    return vars(options) | {"groups_sha256": file_digest(Path(groups).expanduser()) if groups else None}
+
+
+def probe_file(
+    file: Path,
+    groups: str,
+    columns: Sequence[str],
+    out: OutputFolder,
+    options: ProbeOptions,
+    *,
+    overwrite: bool = False,
+) -> dict[str, Results]:
+    """`columns` chooses a table's features, as in `read_features`."""
+    if not file.is_file() or file.suffix.lower() in _MODEL_SUFFIXES:
+        raise InputError(f"{file} is not a file of features. If it is a model, say what to embed with --data=PATH.")
+    out.check("probe")
+    with collected_warnings() as warnings:
+        features = read_features(file, options.labels, columns)
+        rows, split_facts = plan_rows(features.labels, groups, str(file), options)
+    description = describe_request(options, groups) | {"input_sha256": file_digest(file), "features": columns}
+    out.check("probe", description, overwrite=overwrite)
+    origin: Mapping[str, Any] = {}
+    if file.suffix.lower() == ".npz":
+        with open_arrays(file) as arrays:
+            origin = arrays.origin
+    facts = {**origin.get("facts", {}), f"SHA-256 of {file.name}": description["input_sha256"], **split_facts}
+    if groups:
+        facts[f"SHA-256 of {Path(groups).name}"] = description["groups_sha256"]
+    warnings = [*origin.get("doubts", []), *warnings]
+    probed = Probed(features.values, features.causes, f"Probe of {file.name}", "rows", facts, warnings)
+    return write_probes(out, description, rows, probed, options, overwrite=overwrite)
