@@ -28,11 +28,12 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--mean", type=_numbers, metavar="M", help="feed (v − M) / S for v in 0–255; one number, or three as in 1,2,3")
     add("--std", type=_numbers, metavar="S", help="see --mean; three numbers go in the order of --channels")
     add("--channels", type=str.lower, choices=("rgb", "bgr"), help="the order in which the model takes its colours")
+    add("--image-size", type=int, metavar="PIXELS", help="run a ViT or a ResNet at this size (default: the model's)")
 
 
 def add_model_and_data_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a run's folder, an ONNX file, or a PyTorch or safetensors checkpoint")
+    add("model", metavar="MODEL", help="a run's folder, an ONNX file, a checkpoint, or a Hugging Face name")
     add_model_flags(parser)
     add("--data", required=True, metavar="PATH", help="folders of people, RecordIO, a pack, a .bin, LFW, RFW or BFW")
     add("--groups", default="", metavar="TABLE", help="attributes by identity or by image path")
@@ -43,7 +44,7 @@ def add_model_and_data_arguments(parser: argparse.ArgumentParser) -> None:
 
 def model_flags(arguments: argparse.Namespace) -> dict[str, Any]:
     """Returns those of `add_model_flags` that were given, as arguments of `load_model`."""
-    names = ("family", "backbone", "mean", "std", "channels")
+    names = ("family", "backbone", "mean", "std", "channels", "image_size")
     return {name: value for name, value in vars(arguments).items() if name in names and value}
 
 

@@ -29,6 +29,7 @@ def base_config() -> ConfigDict:
                 "pretrained": "",
                 "family": "",
                 "frozen": "",
+                "pooling": "class",
             },
             "method": {"name": ""},
             "optimizer": asdict(OptimizerSettings()),

@@ -28,6 +28,7 @@ def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
         "data.legacy_readers": True,
         "method.sample_rate": 1.0,
         "model.frozen": "",
+        "model.pooling": "class",
         "optimizer.backbone_learning_rate": 0.0,
         _SCOPE: "device" if stored.get("train.parallel") == "pmap" else "global",
     }

@@ -23,6 +23,7 @@ BUILDERS = {
     "iresnet34": "fairjax.models.iresnet:build",
     "iresnet50": "fairjax.models.iresnet:build",
     "iresnet100": "fairjax.models.iresnet:build",
+    "vit": "fairjax.models.vit:build",
 }
 
 

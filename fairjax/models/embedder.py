@@ -21,7 +21,7 @@ from fairjax.models.feeding import Feeding, Numbers, feeding_changes
 from fairjax.models.onnx_model import MODEL_MARK, OnnxModel
 from fairjax.models.saved import METADATA_KEY
 from fairjax.models.sources import find_model_file, load_weights
-from fairjax.models.weights import Weights
+from fairjax.models.weights import Weights, resized
 
 _logger = logging.getLogger(__name__)
 # Each size compiles once, so there are few.
@@ -146,24 +146,32 @@ def load_model(
     mean: Numbers | None = None,
     std: Numbers | None = None,
     channels: str = "",
+    image_size: int | None = None,
 ) -> Embedder:
-    """Loads a run's folder, an ONNX file, or a PyTorch or safetensors checkpoint. It runs no code from the file.
+    """Loads a run's folder, an ONNX file, a checkpoint or a Hugging Face model. It runs no code from the file.
 
     Args:
-        path: the folder or the file.
+        path: the folder, the file, or a name such as `facebook/dinov2-small`.
         family: `insightface`, `magface`, `adaface`, `cvlface`, `tface` or `imagenet`, if a checkpoint does not tell.
         backbone: the `package.module:function` of your own backbone, for a run that was trained with one.
         mean, std: the model is fed (v − mean) / std, for v from 0 to 255. One number, or three in the channels' order.
         channels: `rgb` or `bgr`, as the model takes them. Images are always given to `embed` in RGB.
+        image_size: the side to which images are resized, for a network that takes any, as a ViT or a ResNet does.
     """
-    file, changes = find_model_file(os.fspath(path)), feeding_changes(mean, std, channels)
+    changes = feeding_changes(mean, std, channels)
+    # A missing `runs/faces` beside an existing `runs` is a mistyped path, and is not sent to the hub.
+    file = find_model_file(os.fspath(path), hub=not Path(path).parent.exists())
     if max(changes.get("std", [1])) < 1:
         _logger.warning("--mean and --std apply to pixels from 0 to 255. Multiply those of PyTorch's Normalize by 255.")
     if file.suffix.lower() == ".onnx":
         if family:
             raise InputError(f"{file} is an ONNX model. Leave out the family, and use --mean, --std and --channels.")
         model = OnnxModel(file, changes)
+        if image_size not in (None, model.frame.size):
+            raise InputError(f"{file} is an ONNX model for {model.frame.size} pixels. Leave out --image-size.")
         return Embedder(file, f"ONNX Runtime's {model.provider}", model.frame, bool(changes), model, model)
     weights = load_weights(str(file), family=family, backbone=backbone, changes=changes)
+    if image_size is not None:
+        weights = resized(weights, image_size)
     device = jax.device_put(0).device  # Unlike jax.devices(), this follows jax.default_device.
     return Embedder(file, device.device_kind, weights.frame, bool(changes), weights, _compile(weights, device))

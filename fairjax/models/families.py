@@ -20,8 +20,8 @@ _OUR_EPSILON = 1e-5
 _CVLFACE_PREFIXES = ("net.", "model.net.")
 _SEQUENTIAL_FAMILIES = "adaface (BGR), tface (RGB) or cvlface (RGB, also for the AdaFace models that it publishes)"
 _OTHER_NETWORKS = (
-    "To evaluate another network, such as EdgeFace, MobileFaceNet or a ViT, export it with torch.onnx.export and name "
-    "the ONNX file."
+    "To evaluate another network, such as EdgeFace or MobileFaceNet, export it with torch.onnx.export and name the "
+    "ONNX file."
 )
 
 
@@ -41,6 +41,15 @@ class Family:
         }
         bgr = changes["channels"] == "bgr" if "channels" in changes else self.bgr
         return dataclasses.replace(self, bgr=bgr, **scaling)
+
+    @property
+    def channels(self) -> str:
+        return "bgr" if self.bgr else "rgb"
+
+    def preprocessing(self, frame: Frame) -> Preprocessing:
+        """Returns the scaling for RGB images, which the translated weights expect."""
+        order = slice(None, None, -1 if self.bgr else 1)
+        return Preprocessing(frame, self.mean[order], self.std[order])
 
 
 FAMILIES = {
@@ -99,7 +108,8 @@ def _find_backbone(source: str, tensors: Tensors) -> tuple[str, str, Tensors]:
         if not tensors:
             raise InputError(f"{source} holds no tensors by name. Save the backbone's state_dict().")
         raise InputError(
-            f"{source} holds tensors such as {next(iter(tensors))}, but no IResNet or ResNet. {_OTHER_NETWORKS}"
+            f"{source} holds tensors such as {next(iter(tensors))}, but no IResNet or ResNet, and no ViT as "
+            f"transformers saves it. {_OTHER_NETWORKS}"
         )
     if len(found) > 1:
         raise InputError(
@@ -203,6 +213,4 @@ def import_weights(source: str, tensors: Tensors, family: str = "", changes: Map
         if scheme == "sequential":
             arrays.setdefault("params/neck/features/bias", np.zeros(dense.shape[1], np.float32))
         size = 16 * max(math.isqrt(len(dense) // iresnet.WIDTHS[-1]), 1)
-    order = slice(None, None, -1 if fed.bgr else 1)  # The arrays now expect RGB.
-    preprocessing = Preprocessing(Frame(size), fed.mean[order], fed.std[order])
-    return checked(Weights(source, family, model, arrays, preprocessing, "bgr" if fed.bgr else "rgb"))
+    return checked(Weights(source, family, model, arrays, fed.preprocessing(Frame(size)), fed.channels))

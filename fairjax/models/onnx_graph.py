@@ -106,6 +106,8 @@ class Graph:
             return [np.asarray(value) for value in (result if primitive.multiple_results else [result])]
         if primitive.name in _BINARY:
             result = self._binary(primitive.name, *inputs)
+        elif len(inputs) > 1 and all(isinstance(value, Tensor) for value in inputs):
+            result = self._joined(primitive.name, settings, inputs)
         else:
             shapes = [getattr(variable.aval, "shape", ()) for variable in (equation.invars[0], equation.outvars[0])]
             result = self._layer(primitive.name, settings, inputs, *shapes)
@@ -119,6 +121,9 @@ class Graph:
             (window, padding), x = _POOLS[called], self.place(inputs[0], CHANNELS_FIRST)
             pooled = self.add("MaxPool", x, kernel_shape=[window] * 2, strides=[2, 2], pads=[padding] * 4)
             return [Tensor(pooled, CHANNELS_FIRST)]
+        if called == "softmax_of_last_axis":
+            plain = tuple(sorted(inputs[0].order))
+            return [Tensor(self.add("Softmax", self.place(inputs[0], plain), axis=-1), plain)]
         if called == "leaky_relu_by_channel":
             x = inputs[0]
             slope = np.reshape(inputs[1], [-1 if axis == len(x.order) - 1 else 1 for axis in x.order[1:]])
@@ -139,6 +144,18 @@ class Graph:
                 return Tensor(self.add("Relu", self.place(x, x.order)), x.order)
         order = max((value.order for value in (x, y) if isinstance(value, Tensor)), key=len)
         return Tensor(self.add(_BINARY[operation], self.place(x, order), self.place(y, order)), order)
+
+    def _joined(self, name: str, settings: dict[str, Any], inputs: list[Tensor]) -> Tensor | None:
+        """Translates a concatenation, or a product of two stacks of matrices."""
+        plain = tuple(sorted(inputs[0].order))
+        if name == "concatenate" and settings["dimension"]:
+            return Tensor(
+                self.add("Concat", *(self.place(x, plain) for x in inputs), axis=settings["dimension"]), plain
+            )
+        stacked = (plain[-1:], plain[-2:-1]), (plain[:-2], plain[:-2])
+        if name == "dot_general" and len(plain) > 2 and settings["dimension_numbers"] == stacked:
+            return Tensor(self.add("MatMul", *(self.place(x, plain) for x in inputs)), plain)
+        return None
 
     def _layer(
         self, name: str, settings: dict[str, Any], inputs: list[Any], before: tuple[int, ...], after: tuple[int, ...]
@@ -168,6 +185,9 @@ class Graph:
             bounds = settings["start_indices"], settings["limit_indices"], settings["strides"] or [1] * len(before)
             starts, ends, steps = ([values[axis] for axis in x.order[1:]] for values in bounds)
             return Tensor(self.add("Slice", source, starts, ends, plain[1:], steps), x.order)
+        if name == "pad" and not any(between for _, _, between in settings["padding_config"]):
+            pads = [settings["padding_config"][axis][end] for end in (0, 1) for axis in x.order]
+            return Tensor(self.add("Pad", source, pads, np.float32(inputs[1])), x.order)
         if name == "reduce_sum":
             summed = self.add("ReduceSum", source, [x.order.index(axis) for axis in settings["axes"]], keepdims=0)
             kept = [axis for axis in x.order if axis not in settings["axes"]]

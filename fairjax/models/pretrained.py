@@ -14,7 +14,7 @@ from fairjax.models.sources import load_weights
 from fairjax.models.weights import expected_shapes, first_misfit
 
 _logger = logging.getLogger(__name__)
-_STEMS = ("params/trunk/conv0/kernel", "params/trunk/conv1/kernel")
+_STEMS = ("params/trunk/conv0/kernel", "params/trunk/conv1/kernel", "params/trunk/tokens/patches/kernel")
 
 
 def _part(by_path: Mapping[str, Any], part: str) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarra
     name = weights.model["name"]
     if name != model.name:
         raise InputError(f"{model.pretrained} holds a {name}, but model.name is {model.name}. Set model.name={name}.")
-    options = {option: weights.model[option] for option in OPTIONS if option in weights.model}
+    options = {option: weights.model[option] for option in (*OPTIONS, "architecture") if option in weights.model}
     shapes = expected_shapes(model.to_dict() | options, frame.shape)
     arrays, mean, std = _part(weights.arrays, "trunk"), weights.preprocessing.mean, weights.preprocessing.std
     stem = next((path for path in _STEMS if np.ndim(arrays.get(path, 0)) == 4), None)
@@ -52,7 +52,7 @@ def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarra
         )
     elif neck:
         _logger.warning(
-            f"Only the convolutional layers of {model.pretrained} fit, so the embedding layer starts from random "
+            f"Only the trunk of {model.pretrained} fits, so the embedding layer starts from random "
             f"weights ({misfit}). It was trained on images of {weights.preprocessing.frame.size} pixels, with "
             f"model.embedding_size={weights.model['embedding_size']}."
         )

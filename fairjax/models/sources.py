@@ -1,5 +1,6 @@
 """Finds and reads the weights that a user names: a run, a file, a folder or a Hugging Face model."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from fairjax.errors import InputError
 from fairjax.models.families import import_weights
 from fairjax.models.saved import METADATA_KEY, MODEL_FILE, restore_backbone
 from fairjax.models.state_dicts import read_tensors
+from fairjax.models.vit_import import CONFIG, PROCESSOR, holds_vit, import_vit
 from fairjax.models.weights import Weights
 
 _USUAL_FILES = (MODEL_FILE, "pytorch_model.bin", "model.pt", "backbone.pth")
@@ -34,9 +36,13 @@ def _download(name: str) -> Path:
 
     try:
         try:
-            return Path(huggingface_hub.hf_hub_download(name, MODEL_FILE))
+            weights = huggingface_hub.hf_hub_download(name, MODEL_FILE)
         except huggingface_hub.errors.RemoteEntryNotFoundError:
-            return Path(huggingface_hub.hf_hub_download(name, "pytorch_model.bin"))
+            weights = huggingface_hub.hf_hub_download(name, "pytorch_model.bin")
+        for file in (CONFIG, PROCESSOR):  # They arrive beside the weights. Only a ViT needs them.
+            with contextlib.suppress(huggingface_hub.errors.EntryNotFoundError):
+                huggingface_hub.hf_hub_download(name, file)
+        return Path(weights)
     except Exception as error:  # The hub's client passes on the errors of whichever HTTP library it uses.
         raise InputError(
             f"{name} is not a file or folder here, and Hugging Face did not deliver it ({type(error).__name__}). "
@@ -66,6 +72,10 @@ def load_weights(
     if path.suffix.lower() == ".onnx":
         raise InputError(f"{path} is an ONNX model, which can only be evaluated. Name a checkpoint or a run.")
     tensors, metadata = read_tensors(path)
+    if METADATA_KEY not in metadata and holds_vit(tensors):
+        if family:
+            raise InputError(f"{path} is a ViT, whose own files say how it is fed. Leave out the family.")
+        return dataclasses.replace(import_vit(path, tensors, changes), source=name)
     if METADATA_KEY not in metadata:
         return dataclasses.replace(import_weights(str(path), tensors, family, changes), source=name)
     if family or changes:

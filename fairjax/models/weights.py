@@ -10,7 +10,7 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from fairjax.data.images import Frame, Preprocessing
-from fairjax.errors import InputError
+from fairjax.errors import InputError, check_range
 from fairjax.models.backbones import build_backbone
 from fairjax.models.feeding import Feeding
 from fairjax.models.layers import Backbone
@@ -80,6 +80,15 @@ def first_misfit(arrays: Mapping[str, np.ndarray], shapes: Mapping[str, tuple[in
         if arrays[name].shape != shapes[name]:
             return f"{name} has the shape {arrays[name].shape} instead of {shapes[name]}"
     return None
+
+
+def resized(weights: Weights, size: int) -> Weights:
+    """Returns the same backbone for images of another size, if its arrays do not depend on the size."""
+    check_range("--image-size", size, at_least=16, at_most=1024)
+    frame = dataclasses.replace(weights.frame, size=size)
+    if first_misfit(weights.arrays, expected_shapes(weights.model, frame.shape)):
+        raise InputError(f"{weights.source} takes only {weights.frame.size} pixels. Leave out --image-size.")
+    return dataclasses.replace(weights, preprocessing=dataclasses.replace(weights.preprocessing, frame=frame))
 
 
 def checked(weights: Weights) -> Weights:
