@@ -1,32 +1,62 @@
-"""Writes a model's embeddings of a data set as an .npz file, which `fairjax audit` reads. It resumes stopped work."""
+"""Writes a model's embeddings of a data set as an .npz file, which `audit` and `probe` read. It resumes stopped work.
+
+A run of uowreg_features takes an .npz file or a table as --data.
+"""
 
 import argparse
+from pathlib import Path
 
 from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.model_arguments import add_model_and_data_arguments, open_model
 from fairjax.commands.photo_arguments import open_landmarks
 from fairjax.data.formats.groups import AttributeRules
+from fairjax.data.images import RowFrame
 from fairjax.data.pipeline.threads import limited_threads
+from fairjax.errors import InputError
 from fairjax.jobs.acquisition import ImageRequest
-from fairjax.jobs.embed import embed_images
+from fairjax.jobs.embed import embed_images, embed_rows
+from fairjax.models.embedder import Embedder
+
+_IMAGE_FLAGS = ("groups", "crop", "landmarks", "detect", "detector", "face", "flip")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_and_data_arguments(parser)
-    parser.add_argument("--out", required=True, type=folder_or_file, metavar="FILE.npz", help="a new file")
-    parser.add_argument("--flip", action="store_true", help="add each mirror image's embedding, as `eval` does")
+    add = parser.add_argument
+    add("--out", required=True, type=folder_or_file, metavar="FILE.npz", help="a new file")
+    add("--flip", action="store_true", help="add each mirror image's embedding, as `eval` does")
+    add("--features", type=_names, default=[], metavar="A,B*", help="a table's columns, if not named as the run's")
+
+
+def _rows(model: Embedder, arguments: argparse.Namespace) -> str:
+    if given := [f"--{flag}" for flag in _IMAGE_FLAGS if getattr(arguments, flag)]:
+        raise InputError(f"{arguments.model} takes rows of features, not images. Leave out {', '.join(given)}.")
+    features = embed_rows(model, Path(arguments.data).expanduser(), arguments.out, arguments.features)
+    return f"{len(features.values):,} of {len(features.causes):,} rows"
+
+
+def _images(model: Embedder, arguments: argparse.Namespace) -> str:
+    if arguments.features:
+        raise InputError(f"{arguments.model} takes images, not rows of features. Leave out --features.")
+    request = ImageRequest(
+        arguments.data,
+        arguments.groups,
+        open_landmarks(arguments),
+        AttributeRules(scores=arguments.attribute_scores),
+        flip=arguments.flip,
+        max_unreadable=arguments.max_unreadable,
+    )
+    acquired = embed_images(model, request, arguments.out)
+    return f"{len(acquired.embeddings):,} of {len(acquired.causes):,} images"
 
 
 def run(arguments: argparse.Namespace) -> int:
     with limited_threads(arguments.threads):
-        request = ImageRequest(
-            arguments.data,
-            arguments.groups,
-            open_landmarks(arguments),
-            AttributeRules(scores=arguments.attribute_scores),
-            flip=arguments.flip,
-            max_unreadable=arguments.max_unreadable,
-        )
-        acquired = embed_images(open_model(arguments), request, arguments.out)
-    print(f"Wrote the embeddings of {len(acquired.embeddings):,} of {len(acquired.causes):,} images to {arguments.out}")
+        model = open_model(arguments, allow_rows=True)
+        embedded = _rows(model, arguments) if isinstance(model.frame, RowFrame) else _images(model, arguments)
+    print(f"Wrote the embeddings of {embedded} to {arguments.out}")
     return 0

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import fairjax
 from fairjax.commands.photo_arguments import add_alignment_flags
 from fairjax.data.formats.groups import ATTRIBUTE_RULES
+from fairjax.data.images import RowFrame
+from fairjax.errors import InputError
 
 if TYPE_CHECKING:
     from fairjax.models.embedder import Embedder
@@ -48,9 +50,16 @@ def model_flags(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(arguments).items() if name in names and value}
 
 
-def open_model(arguments: argparse.Namespace) -> "Embedder":
-    """Loads the model that the flags describe, and logs how it is fed."""
+def open_model(arguments: argparse.Namespace, *, allow_rows: bool = False) -> "Embedder":
+    """Loads the model that the flags describe, and logs how it is fed. Only `embed` allows a model of features."""
     model = fairjax.load_model(arguments.model, **model_flags(arguments)).cropped(getattr(arguments, "crop", None))
+    if isinstance(model.frame, RowFrame):
+        if not allow_rows:
+            raise InputError(
+                f"{arguments.model} takes rows of features, and this command needs a model of images. Apply it with "
+                "`fairjax embed`, and give that output to `fairjax probe` or `fairjax audit`."
+            )
+        return model
     _logger.info(f"{model.file}: {model.description}. It sees {model.framing}, and runs on {model.device}.")
     if model.feeding_source == "assumed":
         _logger.info("If it was trained on other input, say so with --mean, --std and --channels.")

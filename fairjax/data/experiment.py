@@ -21,6 +21,7 @@ BUILDERS = {
     "engraving": "fairjax.data.experiments.engraving:build",
     "celeba": "fairjax.data.experiments.celeba:build",
     "attribute_folder": "fairjax.data.experiments.photos:build_folder",
+    "features": "fairjax.data.experiments.features:build",
 }
 ALIGNMENT = 64
 

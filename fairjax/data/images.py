@@ -4,7 +4,7 @@ import dataclasses
 import io
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
@@ -100,6 +100,7 @@ class Frame:
     channels: int = 3
     crop: float = 1.0
     keep_aspect: bool = False
+    dtype: ClassVar[type] = np.uint8
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -117,6 +118,19 @@ class Frame:
             (self.size, self.size), Image.Resampling.BILINEAR, (left, top, width - left, height - top)
         )
         return np.asarray(framed.convert("L" if self.channels == 1 else "RGB")).reshape(self.shape)
+
+
+@dataclasses.dataclass(frozen=True)
+class RowFrame(Frame):
+    """A row of features, held as one float32 pixel with a channel for each. `columns` are their names in a table."""
+
+    columns: tuple[str, ...] = ()
+    dtype: ClassVar[type] = np.float32
+
+
+def unit_range(examples: Any) -> Any:
+    """Maps framed images to [0, 1], and leaves rows of features as they are. Works on JAX arrays too."""
+    return examples / 255 if examples.dtype == np.uint8 else examples
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,17 +1,27 @@
-"""Embeds the images of a data set, and writes them with their labels. Calling it again resumes it."""
+"""Embeds images or rows of features, and writes them with their labels."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from fairjax.data.experiments.evaluation_sets import open_images
+from fairjax.data.formats.features import Features, read_features
+from fairjax.data.images import RowFrame
+from fairjax.errors import InputError
 from fairjax.jobs.acquisition import Acquired, Acquisition, ImageRequest
 from fairjax.logged_warnings import collected_warnings
 from fairjax.models.embedder import Embedder
+from fairjax.outputs.archives import write_embeddings
+from fairjax.outputs.embedding_files import embedding_arrays
 from fairjax.outputs.folder import check_new_file, new_file
 from fairjax.outputs.journal import open_journal
+from fairjax.tables.cells import column_key, some
+
+_logger = logging.getLogger(__name__)
 
 
 def embed_images(model: Embedder, request: ImageRequest, out: Path) -> Acquired:
-    """Writes a new .npz file."""
+    """Writes a new .npz file. Calling it again resumes it."""
     check_new_file(out, ".npz")
     with collected_warnings(only_doubts=True) as doubts:
         images = open_images(
@@ -24,3 +34,35 @@ def embed_images(model: Embedder, request: ImageRequest, out: Path) -> Acquired:
         with new_file(out) as temporary:
             acquisition.write(temporary, acquired)
     return acquired
+
+
+def _read_for(frame: RowFrame, path: Path, columns: Sequence[str]) -> Features:
+    """Reads the features that a run was trained on: by name if both files are tables, and otherwise in order."""
+    by_name = frame.columns and not columns and path.suffix.lower() != ".npz"
+    features = read_features(path, columns=frame.columns if by_name else columns)
+    width = features.values.shape[1]
+    if width != frame.channels:
+        raise InputError(
+            f"{path} has {width:,} features, and the run takes {frame.channels:,}. Give features of the same kind. "
+            "In a table, choose them with --features."
+        )
+    if frame.columns and not by_name:
+        _logger.warning(f"The features of {path} are taken to be in the order of the run's: {some(frame.columns)}.")
+    return features
+
+
+def embed_rows(model: Embedder, path: Path, out: Path, columns: Sequence[str] = ()) -> Features:
+    """Applies a run of `uowreg_features` to a file, and writes a new .npz file that keeps all its other columns."""
+    assert isinstance(model.frame, RowFrame)
+    check_new_file(out, ".npz")
+    if not path.is_file():
+        raise InputError(f"--data is {path}, which is not a file. This run takes an .npz file or a table of features.")
+    features = _read_for(model.frame, path, columns)
+    labels = {
+        f"input {name}" if column_key(name) == "embeddings" else name: values
+        for name, values in features.labels.items()
+    }
+    arrays = embedding_arrays(model.embed(features.values), labels, features.causes)
+    with new_file(out) as temporary:
+        write_embeddings(temporary, arrays, mapped=False, origin={"model_sha256": model.sha256[model.file]})
+    return features

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
+from fairjax.data.images import RowFrame
 from fairjax.errors import check_range
 from fairjax.losses.shortcut import Shortcut, split_batch
 from fairjax.methods import uowreg
-from fairjax.methods.method import Fields, Key, Logs, LossResult, Method, Outputs, Peers, State
+from fairjax.methods.method import Fields, Key, Logs, LossResult, Method, Outputs, Peers, Splits, State
 from fairjax.methods.two_view import ProjectedModel
 from fairjax.settings import bounded, from_config
 
@@ -24,22 +25,30 @@ class LabelFreeSettings:
 
 
 class ThumbnailModel(ProjectedModel):
-    """Also hands the loss each view at 4×4 pixels. A grey view is repeated, so that the state has one size."""
+    """Also hands the loss each view at 4×4 pixels. A grey view is repeated, so that the state has one size.
+
+    A row of features, which is one pixel, is handed over whole.
+    """
 
     def __call__(self, views: jax.Array, *, train: bool, peers: Peers) -> Outputs:
         outputs = super().__call__(views, train=train, peers=peers)
-        thumbnails = jax.image.resize(views, (*views.shape[:2], _SIDE, _SIDE, _CHANNELS), "linear")
+        thumbnails = views
+        if views.shape[2] > 1:
+            thumbnails = jax.image.resize(views, (*views.shape[:2], _SIDE, _SIDE, _CHANNELS), "linear")
         return Outputs(outputs.examples | {"thumbnails": thumbnails.reshape(*views.shape[:2], -1)}, outputs.shared)
 
 
-def build(config: ConfigDict, num_classes: int) -> Method:
+def build(config: ConfigDict, num_classes: int, splits: Splits | None = None) -> Method:
     settings = from_config(LabelFreeSettings, config, "method")
     check_range("train.batch_size (label_free splits each batch in two)", config.train.batch_size, at_least=4)
     labelled = uowreg.build(config, num_classes)
     check_range("method.alpha (at 1 the groups that label_free finds go unused)", config.method.alpha, below=1)
 
+    frame = splits["train"].frame if splits and "train" in splits else None
+    size = frame.channels if isinstance(frame, RowFrame) else _SIDE**2 * _CHANNELS
+
     def init_state() -> dict[str, jax.Array]:
-        return Shortcut.unknown(_SIDE**2 * _CHANNELS)._asdict()
+        return Shortcut.unknown(size)._asdict()
 
     def loss(outputs: Outputs, batch: Fields, state: State, key: Key) -> LossResult:
         shortcut, sides, agreement = split_batch(Shortcut(**state), outputs.examples["thumbnails"])
@@ -53,9 +62,9 @@ def build(config: ConfigDict, num_classes: int) -> Method:
         warnings = labelled.diagnose(epochs) if labelled.diagnose else []
         if np.median([epoch["shortcut/agreement"] for epoch in epochs]) < settings.min_agreement:
             warnings.append(
-                "label_free finds no split of the images on which two views agree (shortcut/agreement is under "
+                "label_free finds no split of the examples on which two views agree (shortcut/agreement is under "
                 "method.min_agreement), so it trains like OW and removes no bias. To remove one that does not show in "
-                "4×4 pixels, label it and use the variant uowreg."
+                "4×4 pixels or a row's plainest direction, label it and use the variant uowreg."
             )
         return warnings
 

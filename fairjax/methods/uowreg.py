@@ -5,7 +5,7 @@ import dataclasses
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from fairjax.errors import InputError
+from fairjax.errors import InputError, check_range
 from fairjax.losses.arrays import unit
 from fairjax.losses.discrepancies import Discrepancy, GaussianMMD, SphereKL, SphereMMD
 from fairjax.losses.uow import PARTITIONS, alignment, code_covariance, same_group, uow_regularizer
@@ -26,18 +26,21 @@ class UOWRegSettings(ProjectorSettings):
     exact_kernel: bool
 
 
-def _discrepancy(settings: UOWRegSettings) -> Discrepancy:
+def _discrepancy(settings: UOWRegSettings, embedding_size: int) -> Discrepancy:
+    dim = settings.projector[-1] if settings.projector else embedding_size
+    check_range("model.embedding_size, without a method.projector,", dim, at_least=3)
     if settings.discrepancy not in _SPHERICAL:
-        return GaussianMMD(settings.projector[-1])
+        return GaussianMMD(dim)
     try:
-        return _SPHERICAL[settings.discrepancy](settings.projector[-1], settings.t, exact=settings.exact_kernel)
+        return _SPHERICAL[settings.discrepancy](dim, settings.t, exact=settings.exact_kernel)
     except ValueError as error:
-        raise InputError(f"method.t does not suit the last width in method.projector. {error}.") from error
+        width = "the last width in method.projector" if settings.projector else "model.embedding_size"
+        raise InputError(f"method.t does not suit {width}. {error}.") from error
 
 
 def build(config: ConfigDict, num_classes: int) -> Method:
     settings = from_config(UOWRegSettings, config, "method")
-    discrepancy, conditioned = _discrepancy(settings), settings.alpha < 1
+    discrepancy, conditioned = _discrepancy(settings, config.model.embedding_size), settings.alpha < 1
 
     def loss(outputs: Outputs, batch: Fields, state: State, key: Key) -> LossResult:
         z = outputs.examples["projections"]

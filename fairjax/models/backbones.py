@@ -14,6 +14,7 @@ from fairjax.registry import resolve
 
 BUILDERS = {
     "small_cnn": "fairjax.models.small_cnn:build",
+    "mlp": "fairjax.models.mlp:build",
     "lenet": "fairjax.models.lenet:build",
     "strided_cnn": "fairjax.models.strided_cnn:build",
     "resnet18": "fairjax.models.resnet:build",

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from PIL import Image
 
-from fairjax.data.images import Frame, UnreadableImage, decode, upright
+from fairjax.data.images import Frame, RowFrame, UnreadableImage, decode, unit_range, upright
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
 from fairjax.models.batching import CPU_BATCH, GPU_BATCH, Batched, Compute, gpu_batch_size, overlapped
@@ -44,6 +44,16 @@ def _pixels(image: AnyImage, position: int) -> Image.Image | np.ndarray:
             "of uint8 arrays [height, width, 3] in RGB order. Put a single array in a list too."
         )
     return array
+
+
+def _rows(rows: Any, frame: RowFrame) -> np.ndarray:
+    array = np.asarray(rows)
+    if array.dtype.kind not in "biuf" or array.shape[1:] != (frame.channels,) or not np.isfinite(array).all():
+        raise InputError(
+            f"This model takes finite numbers of the shape [rows, {frame.channels}], and was given {array.dtype} "
+            f"{array.shape}. For a file, use `fairjax embed`."
+        )
+    return array.astype(np.float32).reshape(-1, *frame.shape)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,7 +122,11 @@ class Embedder:
         Args:
             images: paths, Pillow images or uint8 RGB arrays, of any size. Each is cropped and resized as the model's
                 test images were. Nothing is detected or aligned. A single path or Pillow image gives one row.
+                A run of `uowreg_features` takes an array [rows, features] instead.
         """
+        if isinstance(self.frame, RowFrame):
+            rows = _rows(images, self.frame)
+            return self.compute(rows if len(rows) else np.zeros((1, *self.frame.shape), np.float32))[: len(rows)]
         several = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
         framed = (self.frame(_pixels(image, position)) for position, image in enumerate(several))
         batches = iter(lambda: list(islice(framed, GPU_BATCH)), [])
@@ -132,7 +146,7 @@ def _batch_size(device: Any, frame: Frame) -> int:
 def _compile(weights: Weights, device: Any) -> Compute:
     """Returns the map from any number of framed uint8 images to their embeddings."""
     variables = jax.device_put(weights.variables, device)
-    apply = jax.jit(lambda variables, images: weights.apply(variables, images / 255))
+    apply = jax.jit(lambda variables, images: weights.apply(variables, unit_range(images)))
     largest = _batch_size(device, weights.frame)
     sizes = [size for size in _COMPILED_SIZES if size <= largest]
     return Batched(lambda images: np.asarray(apply(variables, images)), sizes, on_gpu=device.platform != "cpu")

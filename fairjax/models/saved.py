@@ -14,7 +14,7 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from fairjax.data.dataset import digest
-from fairjax.data.images import Frame, Preprocessing
+from fairjax.data.images import Frame, Preprocessing, RowFrame
 from fairjax.errors import InputError
 from fairjax.files import atomic_path, check_format
 from fairjax.models.backbones import BUILDERS
@@ -55,6 +55,8 @@ def save_backbone(path: Path, variables: Mapping[str, Any], model: ConfigDict, p
 
 
 def restore_frame(fields: Mapping[str, Any]) -> Frame:
+    if "columns" in fields:
+        return RowFrame(1, operator.index(fields["channels"]), columns=tuple(map(str, fields["columns"])))
     frame = Frame(**fields)
     if not (0 < operator.index(frame.size) <= 4096 and 0 < frame.crop <= 1 and frame.channels in (1, 3)):
         raise ValueError(f"no image fits {frame}")

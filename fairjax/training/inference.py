@@ -12,7 +12,7 @@ import numpy as np
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.experiment import Batch
-from fairjax.data.images import Preprocessing
+from fairjax.data.images import Preprocessing, unit_range
 from fairjax.data.pipeline.loader import ordered_batches
 from fairjax.methods.method import Fields, Measure, Method, Peers
 from fairjax.training.devices import from_rows, replicated
@@ -45,12 +45,14 @@ class Inference:
         @functools.partial(jax.jit, out_shardings=replicated(layout.mesh))
         def embed(variables: Any, images: jax.Array) -> Any:
             with jax.default_matmul_precision("highest"):  # A GPU's default, TF32, would change the scores.
-                return model.apply(layout.unpadded(variables), preprocessing.normalize(images / 255), method="embed")
+                return model.apply(
+                    layout.unpadded(variables), preprocessing.normalize(unit_range(images)), method="embed"
+                )
 
         @functools.partial(jax.jit, static_argnums=0, out_shardings=replicated(layout.mesh))
         def measure(measure: Measure, variables: Any, state: Any, images: jax.Array, batch: Fields, valid: Any) -> Any:
             variables, state = layout.unpadded((variables, state))
-            views = jnp.repeat(preprocessing.normalize(images / 255)[:, None], method.num_views, axis=1)
+            views = jnp.repeat(preprocessing.normalize(unit_range(images))[:, None], method.num_views, axis=1)
             outputs: Any = method.model.apply(variables, views, train=False, peers=Peers())
             examples, batch = layout.facing_classes((outputs.examples, batch))
             return measure(outputs._replace(examples=examples), batch, state), valid

@@ -12,6 +12,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from fairjax.data.experiment import Batch, Data
+from fairjax.data.images import unit_range
 from fairjax.errors import RunError, check_choice
 from fairjax.evaluators.dispatch import evaluate
 from fairjax.methods.method import Logs, Measure, Method
@@ -60,7 +61,7 @@ class Trainer:
         self.learning_rate = jax.jit(schedule)
 
         def view(key: jax.Array, image: jax.Array) -> jax.Array:
-            return data.preprocessing.normalize(data.augment(key, image / 255))
+            return data.preprocessing.normalize(data.augment(key, unit_range(image)))
 
         how: dict[str, Any] = {"parallel": train.parallel, "batch_norm_scope": settings.batch_norm_scope}
         self.step = TrainStep(method, optimizer, view, layout=layout, seed=settings.seed, **how)

@@ -14,18 +14,21 @@ import numpy as np
 from fairjax.data.formats.arrays import AllImages, open_arrays
 from fairjax.errors import InputError, describe_choices
 from fairjax.logged_warnings import DOUBT
-from fairjax.tables import Table, as_names, parse_numbers, read_table
+from fairjax.tables import Table, as_names, factorize, parse_numbers, read_table
 from fairjax.tables.cells import MISSING, TEXT, column_key, is_number, some
 
 _logger = logging.getLogger(__name__)
 NO_VALUE = "a feature is missing"
+_PEOPLE = ("identity", "person", "subject", "speaker", "patient")
+PERSON_COLUMNS = (*_PEOPLE, *(f"{name}_id" for name in _PEOPLE))
 _LIST_COLUMNS = ("embedding", "embeddings")
 _LABEL_NAME = re.compile(
     r"(?i:unnamed.*|level_0|(.*[ _.-])?(id|idx|index|label|labels|target|class|split|fold)"
-    r"|row|rownames|y|group|identity|person|subject|speaker|partition)|.*[a-z](Id|ID)"
+    r"|row|rownames|y|group|identity|person|subject|speaker|patient|partition)|.*[a-z](Id|ID)"
 )
 _MIN_EMBEDDING_SIZE = 8
 _MIN_COUNTER_ROWS = 20
+_MOST_COPIED_VALUES = 20
 _SAMPLED_ROWS = 200
 
 
@@ -119,6 +122,15 @@ def _is_counter(numbers: np.ndarray) -> bool:
     return bool((np.diff(numbers) > 0).all() or (np.diff(np.sort(numbers)) == 1).all())
 
 
+def _copies(numeric: Mapping[str, np.ndarray], label: np.ndarray) -> list[str]:
+    """Returns the columns that only rename a label's few values, as `sex_female` does for `sex_male`."""
+    _, first, codes = np.unique(factorize(label)[1], return_index=True, return_inverse=True)
+    if not 1 < len(first) <= min(_MOST_COPIED_VALUES, len(label) / 10):
+        return []
+    distinct = {name: numbers for name, numbers in numeric.items() if len(set(numbers[first])) == len(first)}
+    return [name for name, numbers in distinct.items() if (numbers[first][codes] == numbers).all()]
+
+
 def _embedding_among(numeric: Mapping[str, np.ndarray]) -> list[str]:
     """Returns the columns of an embedding if the table plainly holds one, and otherwise all of them."""
     by_stem = collections.defaultdict(list)
@@ -144,6 +156,10 @@ def _guess_features(table: Table, others: Mapping[str, np.ndarray]) -> dict[str,
         if not _LABEL_NAME.fullmatch(name) and _is_numeric(cells)
     }
     numeric = {name: numbers for name, numbers in numeric.items() if not _is_counter(numbers)}
+    for label, cells in table.items():
+        if label not in others and (copies := _copies(numeric, cells)):
+            _logger.warning(f"In {table.path}, {label!r} is repeated by {some(copies)}. That is no feature.")
+            numeric = {name: numbers for name, numbers in numeric.items() if name not in copies}
     if not numeric:
         raise InputError(f"{table.path} has no columns of numbers besides its labels: {some(table.columns, 20)}.")
     return {name: numeric[name] for name in _embedding_among(numeric)}

@@ -51,6 +51,12 @@ def test_labels_and_ids_are_not_features(tmp_path, name):
     assert features.columns == ("age", "paid")
 
 
+def test_a_copy_of_a_label_is_not_a_feature(tmp_path, caplog):
+    path = table(tmp_path, {"age": AGE, "pay_<=50K": 1 - SEX, "pay_>50K": SEX, "owner": AGE % 2})
+    assert read_features(path, ["pay_>50K"]).columns == ("age", "owner")
+    assert "repeated by pay_<=50K" in caplog.text
+
+
 def test_row_numbers_and_text_are_not_features_and_the_choice_is_logged(tmp_path, caplog):
     caplog.set_level(logging.INFO)
     columns = {"n": np.arange(ROWS)[::-1], "age": AGE, "town": ["Rome"] * ROWS, "owner": SEX == 1}
