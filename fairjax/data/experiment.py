@@ -14,6 +14,7 @@ from fairjax.registry import resolve
 
 BUILDERS = {
     "demo_faces": "fairjax.data.experiments.demo_faces:build",
+    "demo_two_groups": "fairjax.data.experiments.demo_faces:build_two_groups",
     "face_folder": "fairjax.data.experiments.face_folder:build",
     "lfw": "fairjax.data.experiments.lfw:build",
     "bupt": "fairjax.data.experiments.bupt:build",

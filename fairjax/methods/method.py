@@ -16,6 +16,7 @@ from fairjax.registry import resolve
 BUILDERS = {
     "labellessface": "fairjax.methods.labellessface:build",
     "arcface": "fairjax.methods.arcface:build",
+    "group_margins": "fairjax.methods.group_margins:build",
     "cosface": "fairjax.methods.cosface:build",
     "magface": "fairjax.methods.magface:build",
     "adaface": "fairjax.methods.adaface:build",
