@@ -1,0 +1,34 @@
+"""The groups of the training images, for the face methods that ask for the field `group`."""
+
+import logging
+
+import numpy as np
+
+from fairjax.data.formats.folders import existing_path
+from fairjax.data.formats.groups import read_groups
+from fairjax.data.formats.people import People
+from fairjax.errors import InputError
+
+_logger = logging.getLogger(__name__)
+_FIELD = "data.train_groups_path"
+
+
+def _numbered(names: np.ndarray) -> np.ndarray:
+    """Numbers the groups from 0 in the order of their names. The unknown group, "", is -1."""
+    known = np.unique(names[names != ""])
+    return np.where(names == "", -1, np.searchsorted(known, names)).astype(np.int32)
+
+
+def training_groups(people: People, table: str) -> np.ndarray | None:
+    """Returns each image's group as [images, 1], from the table or else from the data set. None if neither has any."""
+    if not table:
+        return None if people.groups is None else _numbered(people.groups)[people.labels, None]
+    attributes = read_groups(existing_path(_FIELD, table), people.paths(), people.identity)
+    if "group" not in attributes:
+        raise InputError(f"{table} ({_FIELD}) has several attributes. Name the one to train with `group`.")
+    groups = _numbered(attributes["group"])
+    if groups.max() < 1:
+        raise InputError(f"{table} ({_FIELD}) must put the training images in two groups or more. Add the others.")
+    unknown = np.sum(groups < 0)
+    _logger.info(f"{table} puts the training images in {groups.max() + 1:,} groups, and {unknown:,} of them in none.")
+    return groups[:, None]
