@@ -25,7 +25,7 @@ RECIPE = (
         "data.split_seed": 0,
         "data.image_size": 32,
         "data.cache_mb": 128,
-        "data.augment": {"degrees": 20.0, "shift": 0.2, "shear_degrees": 10.0, "light": 0.4},
+        "data.augment": {"degrees": 20.0, "shift": 0.2, "shear_degrees": 10.0, "light": 0.4, "min_zoom": 1.4},
         "model.name": "lenet",
         "model.width": 32,
         "method.alpha": 0.0,
@@ -36,36 +36,30 @@ RECIPE = (
 )
 AS_PRINTED = {"data.coloured": "background", "method.alpha": 0.5}
 
-# The digit and the colour are correlated, so a wide kernel rewards shifting each colour to even out the digits. A
-# narrow one does not, and weight decay can then remove a colour signal that is faint to begin with.
+# Three things remove the colour in a short run. The views cover the smaller scale of the evaluation. Their brightness
+# varies more. And the projector is one square layer, so the features have no room for what the regulariser cannot see.
 CPU = uowreg.CPU | {
     "data.image_size": 20,
-    "data.augment.shift": 0.1,
+    "data.augment.shift": 0.07,
+    "data.augment.light": 0.7,
+    "data.augment.min_zoom": 0.9,
     "model.channels": (32, 64),
     "model.kernels": (5, 3),
     "model.strides": (2, 2),
     "model.batch_norm": False,
-    "model.chroma": 0.03,
-    "model.embedding_size": 256,
-    "method.projector": (256, 32),
+    "model.chroma": 1.0,
+    "model.embedding_size": 32,
+    "method.projector": (32,),
     "method.t": 2 / 32,
-    "method.weight": 0.012,
+    "method.weight": 0.03,
     "optimizer.learning_rate": 8e-3,
-    "optimizer.weight_decay": 0.3,
+    "optimizer.weight_decay": 0.6,
     "train.batch_size": 128,
-    "train.epochs": 10,
+    "train.epochs": 8,
     "evaluation.classifiers": ("knn",),
     "evaluation.map_points": 1000,
 }
-# A few hundred steps need a stronger colour signal, or not even OW would find it.
-BRIEF = CPU | {
-    "model.chroma": 0.1,
-    "model.embedding_size": 128,
-    "method.t": 2.1 / 32,
-    "method.weight": 0.008,
-    "optimizer.learning_rate": 1e-2,
-    "optimizer.weight_decay": 0.25,
-}
+BRIEF = CPU | {"optimizer.learning_rate": 1.2e-2, "optimizer.weight_decay": 1.0}
 SHORT = BRIEF | {"data.train_images": 8000, "data.test_images": 2000, "train.epochs": 5, "evaluation.map_points": 0}
 DEMO = BRIEF | {"data.path": BUNDLED, "train.epochs": 80}
 SMOKE = uowreg.SMOKE | {

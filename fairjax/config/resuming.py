@@ -18,6 +18,11 @@ FREE_FIELDS = frozenset(
     | {"data.threads", "data.workers", "data.cache_mb", "data.max_unreadable", "data.groups"}
 )
 _SCOPE = "model.batch_norm_scope"
+# The first release's small Colored MNIST recipes, which made the colour faint, had other values for these.
+_RETUNED_FOR_DIGITS = frozenset(
+    {"data.augment.shift", "data.augment.light", "model.chroma", "model.embedding_size", "train.epochs"}
+    | {"method.projector", "method.t", "method.weight", "optimizer.learning_rate", "optimizer.weight_decay"}
+)
 _MOST_CHANGES_SHOWN = 5
 _logger = logging.getLogger(__name__)
 
@@ -25,6 +30,7 @@ _logger = logging.getLogger(__name__)
 def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Returns, for each field that a release added, what runs did before it existed."""
     return {
+        "data.augment.min_zoom": 1.4,
         "data.legacy_readers": True,
         "method.sample_rate": 1.0,
         "model.frozen": "",
@@ -47,6 +53,8 @@ def _moved_defaults(stored: Mapping[str, Any]) -> set[str]:
         moved.add("model.dtype")
     if stored.get("train.parallel") == "pmap":  # It set the scope, which the run keeps under jit.
         moved.add(_SCOPE)
+    if "model.chroma" in stored and "data.augment.min_zoom" not in stored:
+        moved |= _RETUNED_FOR_DIGITS & stored.keys()
     return moved
 
 
@@ -86,5 +94,5 @@ def resumed_config(config: Config, description: Mapping[str, Any] | None, where:
     for field, value in kept.items():
         if value != now[field]:
             _logger.warning(f"The run in {where} keeps its {field}={value}, where a new run would have {now[field]}.")
-            set_fields(config, {field: value})
+            set_fields(config, {field: tuple(value) if isinstance(value, list) else value})
     return config

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from fairjax.config.loading import load_config
@@ -62,3 +64,14 @@ def test_pmap_normalises_by_device_and_refuses_to_be_told_otherwise():
     assert load_config("labellessface_demo", pmap).model.batch_norm_scope == "device"
     with pytest.raises(InputError, match=r"Set train\.parallel=jit"):
         load_config("labellessface_demo", pmap | {"model.batch_norm_scope": "global"})
+
+
+@pytest.mark.parametrize("variants", ["cpu", "short,ow", "demo,fscl", "short,end"])
+def test_an_older_run_on_digits_keeps_its_faint_colour_and_the_rest_of_its_recipe(variants):
+    released = Path(__file__).parents[1] / "released/cc87c3d/configs/uowreg_cmnist.py"
+    stored = to_plain(load_config(f"{released}:{variants}").to_dict())
+    new = load_config(f"uowreg_cmnist:{variants}")
+    resumed = to_plain(resumed_config(new, {"config": stored}, "run").to_dict())
+    assert resumed["data"]["augment"].pop("min_zoom") == 1.4
+    assert resumed == stored
+    assert resumed["model"]["chroma"] < new.model.chroma == 1

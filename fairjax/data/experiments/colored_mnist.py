@@ -117,7 +117,7 @@ def build(config: ConfigDict) -> Data:
         return Dataset(source, Frame(size), rows, fields)
 
     tests = {}
-    # The authors evaluate without the zoom that every training view has.
+    # The authors evaluate without the zoom that all their training views have.
     for suffix, zoom in {"": DIGIT_ZOOM, "_unzoomed": 1.0}.items():
         framed = source.framed(data.image_size, zoom)
         reference, scored_set = (dataset(framed, data.image_size, part) for part in (train, test))

@@ -23,7 +23,7 @@ def warp(
     *,
     degrees: jax.Array | float = 0.0,
     shift: jax.Array | tuple[float, float] = (0.0, 0.0),
-    zoom: float = 1.0,
+    zoom: jax.Array | float = 1.0,
     shear_degrees: jax.Array | float = 0.0,
     cubic: bool = False,
 ) -> jax.Array:

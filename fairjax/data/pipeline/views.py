@@ -35,18 +35,24 @@ class _AffineViews:
 
 @dataclasses.dataclass(frozen=True)
 class DigitViews(_AffineViews):
-    """Colored MNIST's views. They never change the hue, so only the loss can remove the colour."""
+    """Colored MNIST's views. They never change the hue, so only the loss can remove the colour.
+
+    Attributes:
+        min_zoom: each view's zoom is drawn between this and `DIGIT_ZOOM`. The authors' views all have `DIGIT_ZOOM`.
+    """
 
     shear_degrees: float = bounded(at_least=0, at_most=60)
+    min_zoom: float = bounded(DIGIT_ZOOM, at_least=0.5, at_most=DIGIT_ZOOM)
 
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
         signed = jax.random.uniform(key, (6,), minval=-1)
+        zoom = jax.random.uniform(jax.random.fold_in(key, 1), minval=self.min_zoom, maxval=DIGIT_ZOOM)
         image = transforms.warp(
             image,
             self.size,
             degrees=self.degrees * signed[0],
             shift=self.shift * self.size * signed[1:3],
-            zoom=DIGIT_ZOOM * self.size / (DIGIT_CANVAS * len(image)),
+            zoom=zoom * self.size / (DIGIT_CANVAS * len(image)),
             shear_degrees=self.shear_degrees * signed[3],
         )
         return self._relight(image, signed[4:])

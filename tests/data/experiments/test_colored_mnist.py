@@ -94,6 +94,15 @@ def test_evaluation_has_the_training_scale_and_the_authors_smaller_one():
     assert zoomed.any(axis=(0, 1)).tolist() == [c == data.feed.dataset.fields["group"][0, 0] for c in range(3)]
 
 
+def test_the_views_zoom_spans_the_range_that_is_asked_for():
+    still = {f"data__augment__{name}": 0 for name in ("degrees", "shift", "shear_degrees", "light")}
+    data = build_data(tiny.config_of("uowreg_cmnist:smoke", data__image_size=32, data__augment__min_zoom=0.9, **still))
+    keys, image = jax.random.split(jax.random.key(0), 200), data.feed.dataset.image(0) / 255
+    ink = jax.jit(jax.vmap(data.augment, (0, None)))(keys, image).sum(axis=(1, 2, 3))
+    zooms = np.sqrt(ink / (data.tests["knn_unzoomed"].reference.image(0) / 255).sum())
+    np.testing.assert_allclose(np.quantile(zooms, [0, 0.5, 1]), [0.9, 1.15, 1.4], atol=0.04)
+
+
 def test_as_printed_colours_the_background():
     dataset = build_data(tiny.config_of("uowreg_cmnist:smoke,as_printed")).feed.dataset
     assert dataset.image(0)[0, 0].tolist() == [255 * (c == dataset.fields["group"][0, 0]) for c in range(3)]
