@@ -10,6 +10,7 @@ has no measured time or score.
 
 from ml_collections import ConfigDict
 
+from fairjax.config.encoders import encoder_variants
 from fairjax.config.faces import CPU, GPU, SMOKE, face_config
 
 
@@ -29,4 +30,5 @@ def get_config(variants: str = "") -> ConfigDict:
         "cpu": CPU | {"train.batch_size": 128, "train.epochs": 20, "data.max_people": 200},
         "smoke": SMOKE | {"data.min_attribute_images": 0},
     }
-    return face_config(variants, fields, size=size, backbone={"resnet34": {"model.name": "resnet34"}})
+    backbone = {"resnet34": {"model.name": "resnet34"}} | encoder_variants(variants)
+    return face_config(variants, fields, size=size, backbone=backbone)

@@ -3,13 +3,15 @@
     fairjax --config=labellessface_folder:cpu --workdir=runs/faces --config.data.path=FOLDER
 
 FOLDER may also hold RecordIO or a pack. `data.landmarks_path` aligns photographs, and `data.test_path=A,B` adds test
-sets of any kind. With no size variant it is the paper's recipe, for GPUs.
+sets of any kind. With no size variant it is the paper's recipe, for GPUs. With a few dozen people, use the variant
+`dinov2`, or `frozen` with a published face model: see docs/encoders.md.
 
 Times and scores are in docs/face-results.md.
 """
 
 from ml_collections import ConfigDict
 
+from fairjax.config.encoders import encoder_variants
 from fairjax.config.faces import CPU, GPU, SMOKE, face_config
 
 # For tens or hundreds of people. A low scale and a wide embedding keep features that only unseen people will need.
@@ -33,4 +35,4 @@ def get_config(variants: str = "") -> ConfigDict:
         "data.test_path": (),
         "data.attribute_rule": "positive",
     }
-    return face_config(variants, fields, size={"cpu": FEW_PEOPLE, "smoke": SMOKE})
+    return face_config(variants, fields, size={"cpu": FEW_PEOPLE, "smoke": SMOKE}, backbone=encoder_variants(variants))

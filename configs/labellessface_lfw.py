@@ -10,6 +10,7 @@ Times and scores are in docs/face-results.md.
 
 from ml_collections import ConfigDict
 
+from fairjax.config.encoders import encoder_variants
 from fairjax.config.faces import CPU, GPU, SMOKE, face_config
 
 
@@ -24,4 +25,4 @@ def get_config(variants: str = "") -> ConfigDict:
         "data.min_attribute_images": 101,  # The paper keeps attributes with more than 100 samples.
     }
     cpu = CPU | {"train.batch_size": 128, "train.epochs": 30}
-    return face_config(variants, fields, size={"cpu": cpu, "smoke": SMOKE})
+    return face_config(variants, fields, size={"cpu": cpu, "smoke": SMOKE}, backbone=encoder_variants(variants))

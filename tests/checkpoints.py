@@ -2,10 +2,12 @@
 
 import functools
 import io
+import json
 import pickle
 import zipfile
 
 import numpy as np
+import safetensors.numpy
 from ml_collections import ConfigDict
 
 from fairjax.data.images import Frame, Preprocessing
@@ -14,6 +16,10 @@ from fairjax.models.weights import Weights, expected_shapes
 
 WIDTHS = (64, 128, 256, 512)
 BLOCKS = [(stage, block) for stage in range(1, 5) for block in range(2)]
+VIT_LAYERS = {
+    "vit": ("layernorm_before", "layernorm_after", "intermediate.dense", "output.dense"),
+    "dinov2": ("norm1", "norm2", "mlp.fc1", "mlp.fc2"),
+}
 
 
 class _Maker(dict):
@@ -202,3 +208,29 @@ def save_run(folder, weights):
     variables = {kind: {"backbone": tree} for kind, tree in weights.variables.items()}
     save_backbone(folder / MODEL_FILE, variables, ConfigDict(weights.model), weights.preprocessing)
     return folder
+
+
+def save_vit(folder, kind, *, width=12, grid=3, patch=4, **config):
+    """Writes a two-block `vit` or `dinov2` as transformers does, and returns its tensors without their prefix."""
+    made, is_dino = _Maker(), kind == "dinov2"
+
+    def layer(name, *shape):
+        made.conv(name, *shape) if len(shape) > 1 else made.update({f"{name}.weight": made.uniform(0.5, 1.5, *shape)})
+        made[f"{name}.bias"] = made.uniform(-0.3, 0.3, shape[0])
+
+    layer("embeddings.patch_embeddings.projection", width, 3, patch, patch), layer("layernorm", width)
+    made["embeddings.cls_token"] = made.uniform(-1, 1, 1, 1, width)
+    made["embeddings.position_embeddings"] = made.uniform(-1, 1, 1, 1 + grid**2, width)
+    for at in ("encoder.layer.0.", "encoder.layer.1."):
+        for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            layer(f"{at}attention.{name}", width, width)
+        shapes = (width,), (width,), (2 * width, width), (width, 2 * width)
+        for name, shape in zip(VIT_LAYERS[kind], shapes, strict=True):
+            layer(at + name, *shape)
+        made.update({f"{at}layer_scale{n}.lambda1": made.uniform(0.2, 1, width) for n in (1, 2) if is_dino})
+    folder.mkdir(exist_ok=True)
+    stored = dict(made) if is_dino else prefixed("vit.", made) | {"classifier.bias": np.zeros(5, np.float32)}
+    safetensors.numpy.save_file(stored, folder / MODEL_FILE)
+    config = {"model_type": kind, "num_hidden_layers": 2, "num_attention_heads": 3, "layer_norm_eps": 0.01} | config
+    (folder / "config.json").write_text(json.dumps(config))
+    return dict(made)

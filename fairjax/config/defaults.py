@@ -11,6 +11,18 @@ from fairjax.training.settings import CheckpointSettings, LoaderSettings, Optimi
 # The variants for CPUs restore these, which the recipes for GPUs change for speed.
 CPU_NUMERICS = {"model.dtype": "float32", "model.batch_norm_scope": "global"}
 
+# Runs that began before these fields existed behave as their values here say.
+ENCODER_FIELDS = {
+    "input_mean": "",
+    "input_std": "",
+    "input_channels": "",
+    "pooling": "class",
+    "frozen": "",
+    "frozen_views": 4,
+    "head": False,
+    "head_shrinkage": 0.5,
+}
+
 
 def base_config() -> ConfigDict:
     """Returns the shared fields. A default fixes its field's type, so a real number is written `0.0`, never `0`."""
@@ -28,8 +40,7 @@ def base_config() -> ConfigDict:
                 "adapter": False,
                 "pretrained": "",
                 "family": "",
-                "frozen": "",
-                "pooling": "class",
+                **ENCODER_FIELDS,
             },
             "method": {"name": ""},
             "optimizer": asdict(OptimizerSettings()),

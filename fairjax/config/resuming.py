@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from fairjax.config.defaults import set_fields
+from fairjax.config.defaults import ENCODER_FIELDS, set_fields
 from fairjax.config.loading import Config
 from fairjax.errors import InputError
 from fairjax.files import to_plain
@@ -33,8 +33,7 @@ def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
         "data.augment.min_zoom": 1.4,
         "data.legacy_readers": True,
         "method.sample_rate": 1.0,
-        "model.frozen": "",
-        "model.pooling": "class",
+        **{f"model.{name}": value for name, value in ENCODER_FIELDS.items()},
         "optimizer.backbone_learning_rate": 0.0,
         _SCOPE: "device" if stored.get("train.parallel") == "pmap" else "global",
     }

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 from fairjax.errors import check_choice, check_range
 from fairjax.models.eraser import Eraser
 from fairjax.models.freezing import WHOLE_STAGES, layer_outputs, layers_up_to
+from fairjax.models.head import Head
 from fairjax.models.layers import Adapter, Backbone
 from fairjax.registry import resolve
 
@@ -25,6 +26,7 @@ BUILDERS = {
     "iresnet50": "fairjax.models.iresnet:build",
     "iresnet100": "fairjax.models.iresnet:build",
     "vit": "fairjax.models.vit:build",
+    "onnx": "fairjax.models.onnx_backbone:build",
 }
 
 
@@ -33,8 +35,11 @@ def build_backbone(model: ConfigDict) -> Backbone:
     check_choice("model.dtype", model.dtype, ("float32", "bfloat16"))
     check_range("model.dropout", model.dropout, at_least=0, below=1)
     backbone = resolve("model.name", model.name, BUILDERS)(model)
-    if model.get("adapter"):
-        backbone = backbone.clone(neck=Adapter(backbone.embedding_size))
+    adapter = Adapter(backbone.embedding_size) if model.get("adapter") else None
+    if model.get("head"):
+        backbone = backbone.clone(head=Head(adapter))
+    elif adapter is not None:
+        backbone = backbone.clone(neck=adapter)
     if model.get("eraser"):
         backbone = backbone.clone(eraser=Eraser())
     return backbone.clone(frozen=model.frozen) if model.get("frozen") else backbone

@@ -9,6 +9,8 @@ from ml_collections import ConfigDict
 
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
+from fairjax.models.feeding import feeding_changes
+from fairjax.models.freezing import WHOLE_STAGES
 from fairjax.models.iresnet import OPTIONS
 from fairjax.models.sources import load_weights
 from fairjax.models.weights import expected_shapes, first_misfit
@@ -21,15 +23,33 @@ def _part(by_path: Mapping[str, Any], part: str) -> dict[str, Any]:
     return {path: value for path, value in by_path.items() if path.split("/")[1] == part}
 
 
+def _feeding_changes(model: ConfigDict) -> dict[str, Any]:
+    """Reads the fields that stand for the flags `--mean`, `--std` and `--channels`."""
+    texts = {name: model.get(f"input_{name}") for name in ("mean", "std")}
+    try:
+        numbers = {name: [float(part) for part in text.split(",")] for name, text in texts.items() if text}
+        return feeding_changes(**numbers, channels=model.get("input_channels", ""))
+    except ValueError as error:
+        raise InputError(
+            "model.input_mean and model.input_std each take one number, or three as in 123.7,116.3,103.5, and "
+            f"model.input_channels takes rgb or bgr ({error})."
+        ) from error
+
+
 def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """Returns the arrays that `model.pretrained` gives the backbone, and what else the run inherits from it.
 
     That is the `mean` and `std` of its input, and the `options` of its architecture that no config names.
     """
-    weights = load_weights(model.pretrained, family=model.get("family", ""), backbone=model.name, hub=True)
+    family, changes = model.get("family", ""), _feeding_changes(model)
+    weights = load_weights(model.pretrained, family=family, backbone=model.name, changes=changes, hub=True)
     name = weights.model["name"]
     if name != model.name:
         raise InputError(f"{model.pretrained} holds a {name}, but model.name is {model.name}. Set model.name={name}.")
+    if name == "onnx" and model.get("frozen") not in WHOLE_STAGES:
+        raise InputError(f"{model.pretrained} comes from ONNX, so it can only be a frozen base. Set model.frozen=all.")
+    if _part(weights.arrays, "head"):
+        _logger.warning(f"The head of {model.pretrained} does not carry over. With model.head, a new one is fitted.")
     options = {option: weights.model[option] for option in (*OPTIONS, "architecture") if option in weights.model}
     shapes = expected_shapes(model.to_dict() | options, frame.shape)
     arrays, mean, std = _part(weights.arrays, "trunk"), weights.preprocessing.mean, weights.preprocessing.std
@@ -56,5 +76,5 @@ def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarra
             f"weights ({misfit}). It was trained on images of {weights.preprocessing.frame.size} pixels, with "
             f"model.embedding_size={weights.model['embedding_size']}."
         )
-    _logger.info(f"Starting from {model.pretrained}, a {name} of the {weights.family} family.")
+    _logger.info(f"Starting from {model.pretrained}, a {name} of the {weights.family} family, fed {weights.feeding}.")
     return arrays, {"mean": mean, "std": std, "options": options}

@@ -9,6 +9,7 @@ from typing import Any
 
 from fairjax.errors import InputError
 from fairjax.models.families import import_weights
+from fairjax.models.onnx_import import import_onnx
 from fairjax.models.saved import METADATA_KEY, MODEL_FILE, restore_backbone
 from fairjax.models.state_dicts import read_tensors
 from fairjax.models.vit_import import CONFIG, PROCESSOR, holds_vit, import_vit
@@ -70,7 +71,9 @@ def load_weights(
     """
     path = find_model_file(name, hub=hub)
     if path.suffix.lower() == ".onnx":
-        raise InputError(f"{path} is an ONNX model, which can only be evaluated. Name a checkpoint or a run.")
+        if family:
+            raise InputError(f"{path} is an ONNX model. Leave out the family.")
+        return import_onnx(path, changes)
     tensors, metadata = read_tensors(path)
     if METADATA_KEY not in metadata and holds_vit(tensors):
         if family:

@@ -63,12 +63,16 @@ class Inference:
         """Returns the smallest batch of at least `rows` that the devices can share equally."""
         return math.ceil(rows / self._devices) * self._devices
 
+    def _inputs(self, variables: Any, images: np.ndarray, batch: object) -> jax.Array:
+        """Puts this host's images on the devices. `batch` identifies the whole batch, for a subclass that stores."""
+        return self._place(images)
+
     def embed(self, variables: Any, images: np.ndarray) -> np.ndarray:
         """Returns the features of any number of framed uint8 images, computed in equal batches."""
         count = math.ceil(len(images) / self._batch_size)
         padding = count * self._rounded_up(len(images) / count) - len(images)
         batches = np.split(np.pad(images, [(0, padding), (0, 0), (0, 0), (0, 0)]), count)
-        parts = [self._embed(variables, self._place(own_part().of(batch))) for batch in batches]
+        parts = [self._embed(variables, self._inputs(variables, own_part().of(batch), batch)) for batch in batches]
         return np.concatenate(jax.device_get(parts), dtype=np.float32)[: len(images)]
 
     def scan(
@@ -79,8 +83,9 @@ class Inference:
         batch_size = min(self._batch_size, self._rounded_up(len(dataset)))
         for batch in ordered_batches(dataset, batch_size, part=own_part()):
             on_batch(batch)
-            inputs = batch.arrays["image"], visible_fields(self._method, batch.arrays), batch.arrays["valid"]
-            results.append(self._measure(measure, state.variables, state.method, *jax.tree.map(self._place, inputs)))
+            images = self._inputs(state.variables, batch.arrays["image"], (id(dataset), len(results)))
+            others = jax.tree.map(self._place, (visible_fields(self._method, batch.arrays), batch.arrays["valid"]))
+            results.append(self._measure(measure, state.variables, state.method, images, *others))
             results[-2:-1] = jax.device_get(results[-2:-1])  # Fetch the previous batch while this one is computed.
         parts, valid = zip(*jax.device_get(results), strict=True)
         return {name: np.concatenate([part[name] for part in parts])[np.concatenate(valid)] for name in parts[0]}

@@ -11,14 +11,13 @@ from typing import Any
 import jax
 
 from fairjax.data.experiment import Batch
-from fairjax.data.pipeline.loader import training_batches
 from fairjax.data.pipeline.unreadable import UnreadableTally
 from fairjax.errors import InputError, Interrupted, RunError
 from fairjax.files import to_plain
 from fairjax.methods.method import Logs
 from fairjax.outputs.folder import OutputFolder
 from fairjax.training.checkpoints import Checkpoints, saved_steps
-from fairjax.training.hosts import Poll, is_leader, own_part, share, together
+from fairjax.training.hosts import Poll, is_leader, share, together
 from fairjax.training.metrics_log import MetricsLog, NoLog
 from fairjax.training.progress_bar import ProgressBar
 from fairjax.training.signals import StopRequest
@@ -99,11 +98,12 @@ class Loop:
         return Trained(variables, best_epoch, self._log.records, self._diagnose(), causes, speed)
 
     def _take_steps(self) -> None:
-        trainer, loader, checkpoint = self._trainer, self._settings.loader, self._settings.checkpoint
+        trainer, checkpoint = self._trainer, self._settings.checkpoint
         steps = range(self._step, trainer.total_steps)
-        batches = training_batches(
-            trainer.data.feed, steps, threads=loader.threads, workers=loader.workers, part=own_part()
-        )
+        if not steps or self._is_out_of_patience():
+            return
+        self._state = trainer.begin(self._state, self._take_in)
+        batches = trainer.batches(steps)
         with contextlib.closing(batches):
             while self._step < trainer.total_steps and not self._is_out_of_patience():
                 try:

@@ -18,7 +18,6 @@ from fairjax.data.pipeline.unreadable import UnreadableTally
 from fairjax.evaluators.dispatch import check, evaluate
 from fairjax.logged_warnings import collected_warnings
 from fairjax.methods.method import Method, build_method
-from fairjax.models.backbones import frozen_paths
 from fairjax.models.saved import save_backbone
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
@@ -26,11 +25,10 @@ from fairjax.training import hosts
 from fairjax.training.checks import check_fit, check_model
 from fairjax.training.fine_tuning import find_pretrained
 from fairjax.training.finishing import finished, save_classifier, score_classifier
+from fairjax.training.frozen_features import Freezing, plan_freezing
 from fairjax.training.loop import Loop, Trained
 from fairjax.training.settings import RunSettings
 from fairjax.training.trainer import Trainer
-
-_logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +40,6 @@ class Prepared:
         pretrained, inherited: the two results of `find_pretrained`. Both are empty for a run from scratch.
         float32_model: the method's model as it is evaluated, if it trains in another type.
         unreadable: by name, why each test image that was left out could not be read.
-        frozen: the paths of the backbone's frozen submodules.
     """
 
     settings: RunSettings
@@ -53,7 +50,7 @@ class Prepared:
     method: Method
     float32_model: Any
     unreadable: dict[str, str]
-    frozen: list[tuple[str, ...]]
+    freezing: Freezing | None
 
 
 def _with_readable_tests(data: Data, max_unreadable: float) -> tuple[Data, dict[str, str]]:
@@ -96,15 +93,13 @@ def prepare(config: ConfigDict, folder: OutputFolder) -> Prepared:
     check_fit(settings.train, method, data)
     data, unreadable = _with_readable_tests(data, settings.loader.max_unreadable)
     check_model(settings.train, method, data)
-    frozen = frozen_paths(config.model, data.preprocessing.frame.shape)
-    if frozen and not inherited:
-        _logger.warning("Without model.pretrained, the layers of model.frozen keep their random weights.")
-    return Prepared(settings, config.model, pretrained, inherited, data, method, float32_model, unreadable, frozen)
+    freezing = plan_freezing(config, method, data)
+    return Prepared(settings, config.model, pretrained, inherited, data, method, float32_model, unreadable, freezing)
 
 
 def train(run: Prepared, mesh: Mesh, folder: OutputFolder) -> tuple[Trained, dict[str, Results]]:
     """Trains from the newest checkpoint in a claimed folder, saves the model, and evaluates it on each test set."""
-    trainer = Trainer(run.settings, run.method, run.data, mesh, run.pretrained, run.float32_model, run.frozen)
+    trainer = Trainer(run.settings, run.method, run.data, mesh, run.pretrained, run.float32_model, run.freezing)
     with logging_redirect_tqdm([logging.getLogger("fairjax")]):
         trained = Loop(trainer, folder).run()
     with collected_warnings() as warnings:

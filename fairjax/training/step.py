@@ -17,7 +17,7 @@ from fairjax.training.layout import Layout
 from fairjax.training.state import TrainState
 
 View = Callable[[jax.Array, jax.Array], jax.Array]
-"""Maps a key and one uint8 image to one input of the model."""
+"""Maps a key and one uint8 image to one input of the model. A step without one is fed finished views."""
 
 
 def visible_fields(method: Method, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -63,7 +63,7 @@ def _step(
     *,
     method: Method,
     optimizer: optax.GradientTransformation,
-    view: View,
+    view: View | None,
     peers: Peers,
     layout: Layout,
     by_device: bool = False,
@@ -73,7 +73,7 @@ def _step(
     batch = layout.facing_classes(jax.tree.map(peers.gather, fields))
     # One key for each view of the global batch, so augmentation is the same on any number of devices.
     view_keys = peers.share(jax.random.split(view_key, (len(batch["index"]), method.num_views)))
-    views = jax.vmap(jax.vmap(view, in_axes=(0, None)))(view_keys, images)
+    views = images if view is None else jax.vmap(jax.vmap(view, in_axes=(0, None)))(view_keys, images)
     rngs = {"dropout": dropout_key, "batch": batch_key}
 
     def objective(params: Any) -> tuple[jax.Array, tuple[Any, Any, Logs]]:
@@ -107,7 +107,7 @@ class TrainStep:
         self,
         method: Method,
         optimizer: optax.GradientTransformation,
-        view: View,
+        view: View | None,
         *,
         layout: Layout,
         parallel: str,

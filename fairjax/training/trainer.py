@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -13,11 +13,13 @@ from jax.sharding import Mesh
 
 from fairjax.data.experiment import Batch, Data
 from fairjax.data.images import unit_range
+from fairjax.data.pipeline.loader import training_batches
 from fairjax.errors import RunError, check_choice
 from fairjax.evaluators.dispatch import evaluate
 from fairjax.methods.method import Logs, Measure, Method
 from fairjax.training.fine_tuning import with_backbone
-from fairjax.training.hosts import share
+from fairjax.training.frozen_features import Freezing, FrozenFeatures
+from fairjax.training.hosts import own_part, share
 from fairjax.training.inference import Inference
 from fairjax.training.layout import Layout
 from fairjax.training.optimizer import build_optimizer, build_schedule
@@ -47,7 +49,7 @@ class Trainer:
         mesh: Mesh,
         pretrained: Mapping[str, np.ndarray] | None = None,
         float32_model: nn.Module | None = None,
-        frozen: Sequence[tuple[str, ...]] = (),
+        freezing: Freezing | None = None,
     ) -> None:
         self.settings, self.method, self.data = settings, method, data
         train = settings.train
@@ -57,17 +59,23 @@ class Trainer:
         self.steps_per_epoch = data.feed.steps_per_epoch
         self.total_steps = train.epochs * self.steps_per_epoch
         schedule = build_schedule(settings.optimizer, self.total_steps)
-        optimizer = build_optimizer(settings.optimizer, schedule, frozen)
+        optimizer = build_optimizer(settings.optimizer, schedule, freezing.paths if freezing else ())
         self.learning_rate = jax.jit(schedule)
 
         def view(key: jax.Array, image: jax.Array) -> jax.Array:
             return data.preprocessing.normalize(data.augment(key, unit_range(image)))
 
-        how: dict[str, Any] = {"parallel": train.parallel, "batch_norm_scope": settings.batch_norm_scope}
-        self.step = TrainStep(method, optimizer, view, layout=layout, seed=settings.seed, **how)
         self.inference = Inference(
             method, data.preprocessing, layout=layout, batch_size=train.batch_size, float32_model=float32_model
         )
+        self._frozen = self._stored = None
+        if freezing and (freezing.stages or freezing.head):
+            self._frozen = FrozenFeatures(freezing, method, data, layout=layout, seed=settings.seed)
+            self._stored = self._frozen if freezing.stages else None
+        self._each_epoch = self._stored.inference if self._stored else self.inference
+        stepped, drawn = (self._stored.method, None) if self._stored else (method, view)
+        how: dict[str, Any] = {"parallel": train.parallel, "batch_norm_scope": settings.batch_norm_scope}
+        self.step = TrainStep(stepped, optimizer, drawn, layout=layout, seed=settings.seed, **how)
         shape, keep_best = data.preprocessing.frame.shape, train.patience > 0
         self._unpadded = create = jax.jit(
             functools.partial(initial_state, method=method, optimizer=optimizer, image_shape=shape, keep_best=keep_best)
@@ -90,6 +98,17 @@ class Trainer:
         """Returns the shapes, types and shardings for a checkpoint to be restored onto."""
         return self.layout.stored_like(self._unpadded.eval_shape(jax.random.key(0)))
 
+    def begin(self, state: TrainState, on_batch: Callable[[Batch], None]) -> TrainState:
+        """Runs the frozen backbone before this process's first step. `on_batch` sees every batch that this reads."""
+        return self._frozen.begin(state, on_batch) if self._frozen else state
+
+    def batches(self, steps: range) -> Generator[Batch, None, None]:
+        """Yields this host's rows of what `step` takes."""
+        if self._stored:
+            return self._stored.batches(steps)
+        loader = self.settings.loader
+        return training_batches(self.data.feed, steps, threads=loader.threads, workers=loader.workers, part=own_part())
+
     def end_epoch(self, state: TrainState, on_batch: Callable[[Batch], None]) -> tuple[TrainState, Logs]:
         """Lets the method refresh its state, and validates. `on_batch` sees every batch that this reads."""
         validate = self.method.validate if "validation" in self.data.splits else None
@@ -97,9 +116,9 @@ class Trainer:
 
         def scan(split: str, measure: Measure) -> dict[str, np.ndarray]:
             if split != "validation" or validate is None:
-                return self.inference.scan(state, self.data.splits[split], measure, on_batch)
+                return self._each_epoch.scan(state, self.data.splits[split], measure, on_batch)
             # A pass over the validation split also validates, so that the model runs over it only once.
-            both: Any = self.inference.scan(state, self.data.splits[split], self._both(validate, measure), on_batch)
+            both: Any = self._each_epoch.scan(state, self.data.splits[split], self._both(validate, measure), on_batch)
             validation.update({name: values.mean() for (owner, name), values in both.items() if owner == "validate"})
             return {name: values for (owner, name), values in both.items() if owner == "other"}
 
@@ -110,10 +129,10 @@ class Trainer:
             method_state, refreshed = self.method.refresh(self.layout.gather(state.method), scan, key)
             method_state = self.layout.scatter(method_state)
         if validate and not validation:
-            measured = self.inference.scan(state, self.data.splits["validation"], validate, on_batch)
+            measured = self._each_epoch.scan(state, self.data.splits["validation"], validate, on_batch)
             validation |= {name: values.mean() for name, values in measured.items()}
         if self.data.validation is not None:
-            embed = functools.partial(self.inference.embed, state.variables)
+            embed = functools.partial(self._each_epoch.embed, state.variables)
             validation |= evaluate(self.data.validation, embed).metrics
         logs = {f"validation/{name}": value for name, value in validation.items()}
         return state.replace(method=method_state), logs | refreshed

@@ -62,7 +62,11 @@ class ShuffledFeed:
         return shuffled(positions, size=len(self.dataset), seed=self.seed, epoch=epoch)
 
     def __call__(self, step: int, part: Part = WHOLE) -> Batch:
-        index = part.of(self.indices(step)).astype(np.int32)
+        return self.read(part.of(self.indices(step)))
+
+    def read(self, examples: np.ndarray) -> Batch:
+        """Returns these examples as a batch."""
+        index = examples.astype(np.int32)
         images = aligned_bytes(len(index), *self.dataset.frame.shape)
         unreadable: dict[str, str] = {}
         for row, cause in self._read(images, index).items():
