@@ -19,6 +19,7 @@ from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.folder import CODE_PREFIX, OutputFolder
 from fairjax.registry import code_digest
 from fairjax.report.output import write_output
+from fairjax.report.probes import verdict_text
 from fairjax.training import hosts, run
 from fairjax.training.compilation_cache import drop_unless_shared, keep_compiled_programs
 from fairjax.training.devices import build_mesh
@@ -117,6 +118,8 @@ def _finish(config: Config, folder: OutputFolder) -> None:
                 warnings=[*trained.warnings, *warnings, *replaced],
                 counts={"classes": prepared.data.num_classes, "unreadable_images": len(unreadable)},
             )
+            if verdict := verdict_text(results):
+                _logger.info(verdict)
         hosts.share(None)  # JAX gives up on a host that is left behind for long.
 
 
