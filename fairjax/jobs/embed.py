@@ -36,7 +36,7 @@ def embed_images(model: Embedder, request: ImageRequest, out: Path) -> Acquired:
     return acquired
 
 
-def _read_for(frame: RowFrame, path: Path, columns: Sequence[str]) -> Features:
+def read_for(frame: RowFrame, path: Path, columns: Sequence[str]) -> Features:
     """Reads the features that a run was trained on: by name if both files are tables, and otherwise in order."""
     by_name = frame.columns and not columns and path.suffix.lower() != ".npz"
     features = read_features(path, columns=frame.columns if by_name else columns)
@@ -57,7 +57,7 @@ def embed_rows(model: Embedder, path: Path, out: Path, columns: Sequence[str] = 
     check_new_file(out, ".npz")
     if not path.is_file():
         raise InputError(f"--data is {path}, which is not a file. This run takes an .npz file or a table of features.")
-    features = _read_for(model.frame, path, columns)
+    features = read_for(model.frame, path, columns)
     labels = {
         f"input {name}" if column_key(name) == "embeddings" else name: values
         for name, values in features.labels.items()

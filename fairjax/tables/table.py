@@ -44,6 +44,12 @@ class Table:
         if not holds.all():
             raise InputError(f"{self.path}, line {self.line(int(np.argmin(holds)))}: {problem}")
 
+    def refuse_summary_row(self) -> None:
+        """Refuses the total or the mean that a spreadsheet has under its rows."""
+        cells = self._cells[0]
+        if cells[-1].casefold() in ("total", "sum", "mean", "average") and not (cells[:-1] == cells[-1]).any():
+            raise InputError(f"{self.path}, line {self.line(-1)}: {cells[-1]!r} is a summary of the rows. Remove it.")
+
     def find(self, *aliases: str) -> str | None:
         """Returns the name, as written, of the column that goes by the first alias that the table has."""
         for alias in aliases:

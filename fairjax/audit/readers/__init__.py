@@ -10,7 +10,7 @@ from fairjax.audit.readers.score_lists import read_score_lists
 from fairjax.audit.readers.score_tables import read_score_table
 from fairjax.data.formats.arrays import ARRAY_ROLES
 from fairjax.errors import InputError
-from fairjax.tables import Table, read_table
+from fairjax.tables import read_table
 
 _SAVE_ARRAYS = "and save it with numpy.savez(OUT, embeddings=…, identity=…), or scores with numpy.savetxt"
 _CONVERSIONS = {
@@ -30,18 +30,12 @@ def _check_kind(path: Path) -> None:
         raise InputError(f"{path} is a {suffix} file, which fairjax does not read. {_CONVERSIONS[suffix]}.")
 
 
-def _check_last_row(table: Table) -> None:
-    cells = table.cells(table.columns[0])
-    if cells[-1].casefold() in ("total", "sum", "mean", "average") and not (cells[:-1] == cells[-1]).any():
-        raise InputError(f"{table.path}, line {table.line(-1)}: {cells[-1]!r} is a summary of the rows. Remove it.")
-
-
 def _read_file(path: Path, request: InputRequest) -> ScoreInput | EmbeddingInput:
     if path.suffix.lower() in (".npz", ".npy"):
         return read_embedding_arrays(path, request)
     named = [name for name in request.columns.values() if not name.isdecimal()]
     table = read_table(path, [*named, *SCORE_NAMES, "embedding", "embeddings", "embedding_0"], header=None)
-    _check_last_row(table)
+    table.refuse_summary_row()
     said_embeddings = request.identity or request.columns.keys() & {"embeddings", "identity"}
     said_scores = request.columns.keys() - ARRAY_ROLES or table.find(*SCORE_NAMES)
     if said_embeddings or not said_scores:

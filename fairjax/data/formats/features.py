@@ -101,14 +101,17 @@ def _numbers(table: Table, name: str, cells: np.ndarray) -> np.ndarray:
     if cells[0].lower() in ("true", "false"):
         words = np.strings.lower(cells)
         cells = np.where(words == "true", "1", np.where(words == "false", "0", cells))
-    return parse_numbers(cells, table.place(name))
+    try:
+        return parse_numbers(cells, table.place(name))
+    except InputError as error:
+        raise InputError(f"{error} If the column is no feature, name those that are.") from None
 
 
 def _is_numeric(cells: np.ndarray) -> bool:
-    """Judges by most of a sample, so that a stray word is reported as a bad number."""
+    """A fifth of a sample is enough, so that a stray word or (1.5) for -1.5 is reported as a bad number."""
     sample = cells[:: len(cells) // _SAMPLED_ROWS + 1].tolist()
     known = [cell for cell in sample if cell.lower() not in MISSING]
-    return 2 * sum(is_number(cell) or cell.lower() in ("true", "false") for cell in known) > len(known)
+    return 5 * sum(is_number(cell) or cell.lower() in ("true", "false") for cell in known) > len(known)
 
 
 def _is_whole(numbers: np.ndarray) -> bool:
@@ -202,6 +205,7 @@ def _lists(table: Table, name: str) -> np.ndarray:
 def _read_table(path: Path, labels: Sequence[str], columns: Sequence[str]) -> Features:
     expected = [name for name in (*labels, *columns[:3], *_LIST_COLUMNS) if name and not name.isdecimal()]
     table = read_table(path, expected, header=None)
+    table.refuse_summary_row()
     cells = dict(table.items())
     repeated = [name for name, count in collections.Counter(table.columns).items() if count > 1]
     if repeated:

@@ -87,6 +87,14 @@ def test_columns_are_chosen_by_name_or_pattern(tmp_path):
         read_features(path, columns=["e0", "f9"])
 
 
-def test_a_stray_word_is_refused_by_line(tmp_path):
-    with pytest.raises(InputError, match="line 25, column 'age': 'old' is not a number"):
-        read_features(table(tmp_path, {"age": [*AGE[:-1], "old"], "sex": SEX}), ["sex"])
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"age": [*AGE[:-1], "old"]}, "line 25, column 'age': 'old' is not a number"),
+        ({"age": AGE, "debt": ["1.5", "(2.5)", "(3)"] * 8}, r"line 3, column 'debt': '\(2.5\)' is not a number"),
+        ({"name": [*AGE[:-1], "Total"], "age": AGE}, "line 25: 'Total' is a summary"),
+    ],
+)
+def test_cells_that_are_not_features_are_refused_by_line(tmp_path, columns, message):
+    with pytest.raises(InputError, match=message):
+        read_features(table(tmp_path, columns | {"sex": SEX}), ["sex"])
