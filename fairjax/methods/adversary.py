@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 from fairjax.errors import check_range
 from fairjax.losses.arrays import float32
 from fairjax.methods.method import Fields, Key, LossResult, Method, Outputs, Peers, Splits, State
-from fairjax.methods.supervised import classifier_method, cross_entropies, membership, split_fields
+from fairjax.methods.supervised import classifier_method, cross_entropies, membership, split_fields, with_warning
 from fairjax.methods.two_view import ProjectedModel, check_labelled
 from fairjax.models.backbones import build_backbone
 from fairjax.settings import bounded, from_config
@@ -84,6 +84,11 @@ def build(config: ConfigDict, num_classes: int, splits: Splits) -> Method:
         return cross_entropy + group_loss, {"steps": state["steps"] + 1}, logs
 
     model = AdversarialModel(build_backbone(config.model), (num_classes,), widths)
-    return classifier_method(
+    method = classifier_method(
         config, num_classes, loss, fields=("label", "group"), model=model, init_state=init_state, splits=("train",)
     )
+    warning = (
+        "The adversary's loss is over twice that of guessing, so the encoder misleads it rather than hiding the group. "
+        "Lower method.weight."
+    )
+    return with_warning(method, warning, lambda logs: logs["adversary"] > 2 * np.log(len(groups)))

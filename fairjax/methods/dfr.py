@@ -6,7 +6,6 @@ subset with equally many examples of every cell of class and group.
 
 import dataclasses
 import logging
-from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -17,8 +16,15 @@ from sklearn.preprocessing import StandardScaler
 
 from fairjax.data.experiments.tasks import UNKNOWN
 from fairjax.errors import InputError, check_range
-from fairjax.methods.method import EmbedSplit, Fields, Key, Logs, LossResult, Method, Outputs, Splits, State
-from fairjax.methods.supervised import CLASSIFIER, cell_rows, classifier_method, cross_entropies, split_fields
+from fairjax.methods.method import EmbedSplit, Fields, Key, LossResult, Method, Outputs, Splits, State
+from fairjax.methods.supervised import (
+    CLASSIFIER,
+    cell_rows,
+    classifier_method,
+    cross_entropies,
+    split_fields,
+    with_warning,
+)
 from fairjax.methods.two_view import check_labelled
 from fairjax.settings import bounded, from_config
 
@@ -131,14 +137,8 @@ def build(config: ConfigDict, num_classes: int, splits: Splits) -> Method:
         return {f"{CLASSIFIER}/kernel": kernel, f"{CLASSIFIER}/bias": bias}
 
     method = classifier_method(config, num_classes, loss, fields=("label",), finish=finish, splits=("train",))
-
-    def diagnose(epochs: Sequence[Logs]) -> list[str]:
-        warnings = method.diagnose(epochs) if method.diagnose else []
-        if smallest < _FEW_EXAMPLES:
-            warnings.append(
-                f"DFR retrains on only {smallest} of each cell of class and group, as the smallest held-out cell has "
-                "no more examples. Raise method.held_out, or use fewer or coarser bias attributes."
-            )
-        return warnings
-
-    return dataclasses.replace(method, diagnose=diagnose)
+    warning = (
+        f"DFR retrains on only {smallest} of each cell of class and group, as the smallest held-out cell has no more "
+        "examples. Raise method.held_out, or use fewer or coarser bias attributes."
+    )
+    return with_warning(method, warning, lambda logs: smallest < _FEW_EXAMPLES)

@@ -85,6 +85,12 @@ def test_the_adversary_descends_its_loss_and_the_encoder_climbs_it():
     np.testing.assert_allclose(for_encoder[:, 0], -strength * (chances - truth) @ kernel.T / 8, atol=1e-6)
 
 
+def test_an_adversary_that_does_far_worse_than_guessing_is_warned_of():
+    diagnose, healthy = method_of("adversary").diagnose, {"spread": 1, "effective_rank": 2}
+    assert diagnose([healthy | {"adversary": np.log(3)}]) == []
+    assert "Lower method.weight" in diagnose([healthy | {"adversary": 10}])[0]
+
+
 def test_vicreg():
     z = np.random.default_rng(1).normal(size=(8, 2, 6))
     views = z[:, 0], z[:, 1]
