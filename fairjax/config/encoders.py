@@ -40,7 +40,6 @@ FROZEN = _HEAD | {
     "data.image_size": 112,
     "model.name": "onnx",
     "model.embedding_size": 512,
-    "model.head_shrinkage": 0.9,
 }
 
 
