@@ -86,7 +86,7 @@ def _draw_curves(axes: Axes, swept: SweptField, metric: str) -> None:
         axes.errorbar(values, means, deviations, fmt="none", color=curve.get_color(), linewidth=0.8, capsize=2)
     for index, entry in enumerate(swept.fixed, len(swept.lines)):
         (mean,), (deviation,) = _means_and_deviations([entry], metric)
-        style, ends = line_style(index) | {"marker": ""}, [swept.values[0], swept.values[-1]]
+        style, ends = line_style(index, marked=False), [swept.values[0], swept.values[-1]]
         axes.plot(ends, [mean] * 2, **style, linewidth=1.3, label=plot_label(entry.label))
         axes.fill_between(ends, mean - deviation, mean + deviation, color=style["color"], alpha=0.15, linewidth=0)
 
@@ -97,8 +97,8 @@ def curves(comparison: Comparison, swept: SweptField, metrics: Sequence[str]) ->
     columns = 2 if len(metrics) == 4 else min(len(metrics), _PANELS_IN_ROW)
 
     def draw(figure: Figure) -> None:
-        legend = {}
-        for axes, metric in zip(panels(figure, len(metrics), columns), metrics, strict=True):
+        grid = panels(figure, len(metrics), columns)
+        for axes, metric in zip(grid, metrics, strict=True):
             _draw_curves(axes, swept, metric)
             if (chance := _chance(entries, metric)) is not None:
                 axes.axhline(chance, **_CHANCE_LINE)
@@ -110,8 +110,8 @@ def curves(comparison: Comparison, swept: SweptField, metrics: Sequence[str]) ->
             axes.set_title(_axis_label(entries, metric, "\n"), fontsize="medium")
             axes.set_xlabel(plot_label(swept.name))
             axes.grid()
-            legend |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-        figure.legend(legend.values(), legend, loc="outside right upper")
+        handles = max((axes.get_legend_handles_labels()[0] for axes in grid), key=len)  # Not all have a chance line.
+        figure.legend(handles=handles, loc="outside right upper")
 
     caption = f"Each metric against {swept.name}."
     if comparison.has_seeds:

@@ -72,7 +72,7 @@ def pareto_front(entries: Sequence[Entry], metrics: Sequence[str]) -> list[Entry
     costs = np.round(
         [[goal.cost(entry) for goal in goals] for entry in entries], 12
     )  # Equal rates differ in last bits.
-    rows = np.flatnonzero(np.isfinite(costs).all(axis=1))
+    rows = np.flatnonzero(np.isfinite(costs).all(axis=1)).tolist()
     if len(rows) < 2:
         return []
     front = [row for row in rows if not np.any((costs <= costs[row]).all(axis=1) & (costs < costs[row]).any(axis=1))]

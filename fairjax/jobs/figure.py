@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -40,7 +41,7 @@ def _engravings(config: ConfigDict) -> Plot:
 def _margins(config: ConfigDict) -> Plot:
     method, favoritism = from_config(LabellessFaceSettings, config, "method"), np.linspace(-1, 1, 401)
     curves = {
-        harmony: np.asarray(margin_coefficients(favoritism, gamma=method.gamma, harmony=harmony))
+        harmony: np.asarray(margin_coefficients(jnp.asarray(favoritism), gamma=method.gamma, harmony=harmony))
         for harmony in sorted({*_HARMONIES, method.harmony})
     }
     return margins_plot(favoritism, curves, method.gamma)

@@ -53,7 +53,8 @@ def _style_codes(attribute: PointLabels, styles: Styles) -> np.ndarray:
 def _scatter(axes: Axes, positions: np.ndarray, attribute: PointLabels, styles: Styles, **options: Any) -> None:
     codes = _style_codes(attribute, styles)
     for code, style in styles.items():
-        axes.scatter(*positions[codes == code].T, linewidths=0, alpha=0.75, **style, **options)
+        x, y = positions[codes == code].T
+        axes.scatter(x, y, linewidths=0, alpha=0.75, **style, **options)
     axes.set_axis_off()
 
 

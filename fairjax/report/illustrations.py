@@ -31,7 +31,7 @@ def margins_plot(favoritism: np.ndarray, coefficients: Mapping[float, np.ndarray
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         for index, (harmony, curve) in enumerate(coefficients.items()):
-            axes.plot(favoritism, curve, **line_style(index) | {"marker": ""}, label=f"h = {harmony:g}")
+            axes.plot(favoritism, curve, **line_style(index, marked=False), label=f"h = {harmony:g}")
         axes.set(xlabel="Class favoritism level f", ylabel="Margin coefficient d", xlim=(-1, 1), ylim=(-0.05, 2.05))
         axes.grid()
         axes.legend(title=f"γ = {gamma:g}")

@@ -59,12 +59,12 @@ class Plot:
     size: tuple[float, float] = (7.5, 4.0)
 
 
-def line_style(index: int) -> dict[str, Any]:
+def line_style(index: int, *, marked: bool = True) -> dict[str, Any]:
     """Returns the colour, dashes and marker of a plot's `index`-th series."""
     return {
         "color": COLOURS[index % len(COLOURS)],
         "linestyle": _DASHES[index % len(_DASHES)],
-        "marker": _MARKERS[index % len(_MARKERS)],
+        "marker": _MARKERS[index % len(_MARKERS)] if marked else "",
     }
 
 
