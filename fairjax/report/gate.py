@@ -59,7 +59,9 @@ def _table_and_notes(rulings: Sequence[Ruling]) -> tuple[DisplayTable, list[str]
         notes.append("What is needed assumes more people like these, in the metric's groups, and the same estimate.")
     if any(ruling.key.metric in ("fmr_to_overall", "fmr_max_to_overall") for ruling in rulings):
         notes.append("Even equal groups exceed the overall FMR if it includes pairs across groups, which match less.")
-    table = DisplayTable("Limits", ["Metric", "Limit", "Estimate", "95% interval", "Verdict"], rows, " ".join(notes))
+    header = ["Metric", "Limit", "Estimate", "95% interval", "Verdict"]
+    verdicts = frozenset((row, header.index("Verdict")) for row in range(len(rows)))
+    table = DisplayTable("Limits", header, rows, " ".join(notes), verdicts)
     return table, [f"Note {position}. {reason}" for position, reason in enumerate(reasons, 1)]
 
 

@@ -174,7 +174,7 @@ def test_the_command_writes_the_chosen_columns_in_every_format(tmp_path):
     assert "| b | **0.01 ± 0.00** | **0.11 ± 0.01** |" in texts["comparison.md"]
     assert r"a\_1 & 0.02 $\pm$ 0.00 & 0.21 $\pm$ 0.01 \\" in texts["comparison.tex"]
     assert r"b & \textbf{0.01 $\pm$ 0.00} & \textbf{0.11 $\pm$ 0.01} \\" in texts["comparison.tex"]
-    assert texts["report.html"].count('class="best"') == 2
+    assert texts["report.html"].count('class="bold"') == 2
     assert json.loads(texts["results.json"])["pareto_front"] == ["b"]
 
 
