@@ -90,6 +90,19 @@ def _mixfairface(config: ConfigDict) -> None:
     config.model.adapter = True
 
 
+# LabellessFace's fields stay. With γ = 0 its margin is ArcFace's.
+_JOINT = {
+    "method.name": "joint",
+    "method.gamma": 0.0,
+    "method.weight": 8.0,
+    "method.alpha": 0.0,
+    "method.discrepancy": "sphere_kl",
+    "method.sharpness": 10.0,
+    "method.groups": "found",
+    "method.clusters": 4,
+    "data.train_groups_path": "",
+}
+
 # ArcFace keeps LabellessFace's margin, as in the paper's comparison. The others have their authors' settings.
 METHODS: dict[str, Variant] = {
     "labellessface": {},
@@ -101,6 +114,7 @@ METHODS: dict[str, Variant] = {
     "adaface": method_variant("adaface", margin=0.4, concentration=0.333, update_rate=0.01),
     "cifp": method_variant("cifp", margin=0.35),
     "mixfairface": _mixfairface,
+    "joint": _JOINT,
 }
 
 

@@ -22,6 +22,7 @@ BUILDERS = {
     "adaface": "fairjax.methods.adaface:build",
     "cifp": "fairjax.methods.cosface:build_cifp",
     "mixfairface": "fairjax.methods.cosface:build_mixfairface",
+    "joint": "fairjax.methods.joint:build",
     "uowreg": "fairjax.methods.uowreg:build",
     "label_free": "fairjax.methods.label_free:build",
     "decorrelated": "fairjax.methods.uowreg:build_decorrelated",

@@ -60,7 +60,7 @@ def test_a_methods_loss_and_its_gradient_are_in_full_float32(spec):
     projected = config.method.get("projector", (CLASSES,))[-1]
     floats = {"embeddings": narrow(BATCH, 16), "mixed": narrow(BATCH, 16), "centres": narrow(CLASSES, 16)}
     floats |= {"features": narrow(BATCH, 2, 16), "projections": narrow(BATCH, 2, projected)}
-    floats |= {"thumbnails": narrow(BATCH, 2, 48)}
+    floats |= {"thumbnails": narrow(BATCH, 2, 48), "sketches": narrow(BATCH, 16)}
     batch = {"label": integers(BATCH), "group": integers(BATCH, 1), "code": integers(BATCH, 4)}
     batch |= {"index": integers(BATCH)}
     layers = {"Dense_0": (16, 100), "Dense_1": (100, 1)}

@@ -1,8 +1,9 @@
-"""Labeled Faces in the Wild: train on a list of its people, test on a list of its pairs."""
+"""Labeled Faces in the Wild: train on a list of its people, test on a list of its pairs or on all the other people."""
 
 import dataclasses
 from pathlib import Path
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from fairjax.data.experiment import Data
@@ -12,9 +13,13 @@ from fairjax.data.experiments.face_training import FaceSettings, face_data
 from fairjax.data.formats.downloads import Location
 from fairjax.data.formats.folders import existing_path, file_near
 from fairjax.data.formats.pair_lists import read_pair_list, read_people
+from fairjax.data.formats.people import Gallery, People
 from fairjax.data.pipeline.framing import check_framing
 from fairjax.errors import InputError
 from fairjax.settings import from_config
+
+_ALL_PAIRS = "all"
+_MOST_IMAGES_EACH = 10  # Otherwise a few politicians, with hundreds of photographs, would make most of the pairs.
 
 
 def _find_list(field: str, name: str, root: Path) -> Path:
@@ -24,16 +29,25 @@ def _find_list(field: str, name: str, root: Path) -> Path:
     return path
 
 
+def _other_people(people: People, train: People) -> Gallery:
+    """Returns the first images of everyone who is not listed for training."""
+    labels = np.unique(people.labels[~np.isin(people.rows, train.rows)])
+    rows = [row for label in labels for row in np.flatnonzero(people.labels == label)[:_MOST_IMAGES_EACH]]
+    others = people.take(np.array(rows, int))
+    return others.take(with_landmarks(others.source, others.rows)).gallery()
+
+
 def build(config: ConfigDict) -> Data:
     settings = from_config(FaceSettings, config, "data")
     root = existing_path("data.path", settings.path)
-    pair_list = _find_list("data.pairs", config.data.pairs, root)
+    pair_list = None if config.data.pairs == _ALL_PAIRS else _find_list("data.pairs", config.data.pairs, root)
     people_list = _find_list("data.people", config.data.people, root)
     people = stored_people(Location(root, legacy=settings.legacy_readers))
     people = dataclasses.replace(people, source=aligned(people.source, settings.landmarks_path, settings.image_size))
     check_framing(root, people.dataset(settings.frame))
-    test = read_pair_list(pair_list).select(people.gallery())
-    task = gallery_task(pair_list, test, settings.frame, groups=settings.groups, rules=settings.rules)
     train = read_people(people_list, people)
+    test = read_pair_list(pair_list).select(people.gallery()) if pair_list else _other_people(people, train)
+    where = pair_list or f"The people whom {people_list} does not list"
+    task = gallery_task(where, test, settings.frame, groups=settings.groups, rules=settings.rules)
     train = train.take(with_landmarks(train.source, train.rows))
     return face_data(settings, train, {"lfw": task}, batch_size=config.train.batch_size, seed=config.seed)

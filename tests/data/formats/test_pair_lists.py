@@ -148,3 +148,16 @@ def test_the_lfw_experiment(tmp_path):
     assert (data.num_classes, set(task.identity), len(task.pairs.same)) == (8, set(LFW_NAMES[8:12]), 12)
     assert list(task.attributes) == ["Male", "Smiling"]
     np.testing.assert_array_equal(task.attributes["Male"], np.isin(task.identity, LFW_NAMES[:10]))
+
+
+def test_lfw_can_test_on_all_pairs_of_the_other_people(tmp_path, monkeypatch):
+    monkeypatch.setattr("fairjax.data.experiments.lfw._MOST_IMAGES_EACH", 2)
+    write_lfw(tmp_path)
+    write(tmp_path / "peopleDevTrain.txt", tabbed((name, 3) for name in LFW_NAMES[:8]))
+    config = config_of("labellessface_lfw:smoke", data__path=tmp_path, data__pairs="all")
+    task = build_data(config).tests["lfw"]
+    assert task.pairs is None
+    assert sorted(task.identity) == sorted(2 * list(LFW_NAMES[8:]))
+    write(tmp_path / "peopleDevTrain.txt", tabbed((name, 3) for name in LFW_NAMES))
+    with pytest.raises(InputError, match="does not list"):
+        build_data(config)

@@ -1,0 +1,174 @@
+import chex
+import jax
+import numpy as np
+import pytest
+from scipy import special
+
+import fairjax
+from fairjax.data.experiment import build_data
+from fairjax.errors import InputError, Interrupted
+from fairjax.methods.found_groups import find_groups, sketch
+from fairjax.methods.joint import diagnose
+from fairjax.methods.method import Outputs, build_method
+from tests import tiny
+from tests.training.test_resume import signal_during
+
+SPEC, SIZE, CLASSES = "labellessface_demo:smoke,joint", 16, 9
+# Person 0 and person 3 come twice, group 2 holds one person, and two people are in no group.
+LABELS = np.array([0, 1, 2, 0, 3, 4, 5, 3, 6, 6, 7, 8], np.int32)
+GROUPS = np.array([0, 0, 0, 1, 1, 1, 2, -1, -1], np.int32)
+
+
+def method_of(**fields):
+    return build_method(tiny.config_of(SPEC, model__name="tests.tiny:plain_backbone", **fields), CLASSES)
+
+
+def reference(embeddings, centres, discrepancy):
+    """The loss at α = 0.25, by loops in float64, with the kernel from SciPy's Gegenbauer polynomials."""
+    z, w = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (embeddings, centres))
+    degrees, t = np.arange(40), np.log(1 + (SIZE - 2) / 10) / (SIZE - 1)
+
+    def series(cosine):
+        return np.exp(-t * degrees * (degrees + SIZE - 2)) @ special.eval_gegenbauer(degrees, SIZE / 2 - 1, cosine)
+
+    uniform = 1 / series(1.0)
+
+    def term(groups):
+        total = 0.0
+        for i, own in enumerate(z):
+            rivals = z[(groups == groups[i]) & (LABELS[i] != LABELS)]
+            kernel = np.array([series(own @ rival) * uniform for rival in rivals])
+            if groups[i] >= 0 and len(rivals) and discrepancy == "sphere_kl":
+                total += np.log(kernel.mean() / uniform) / -np.log(uniform) / len(z)
+            elif groups[i] >= 0 and len(rivals):
+                total += (np.append(kernel, 1).mean() - uniform) / (1 - uniform)
+        return total
+
+    logits, rows = z @ w.T, np.arange(len(z))
+    logits[rows, LABELS] = np.cos(np.arccos(logits[rows, LABELS]) + 0.3)
+    margin = np.mean(special.logsumexp(16 * logits, axis=1) - 16 * logits[rows, LABELS])
+    return margin + 2 * (0.75 * term(GROUPS[LABELS]) + 0.25 * term(0 * LABELS))
+
+
+@pytest.mark.parametrize(("groups", "discrepancy"), [("found", "sphere_kl"), ("given", "sphere_mmd")])
+def test_the_loss_and_its_gradient_match_the_reference(groups, discrepancy):
+    method = method_of(method__groups=groups, method__discrepancy=discrepancy, method__weight=2, method__alpha=0.25)
+    assert ("group" in method.fields) == (groups == "given")
+    random = np.random.default_rng(0)
+    centres = random.normal(size=(CLASSES, SIZE)) + 0.5
+    embeddings, directions = centres[LABELS] + random.normal(size=(12, SIZE)), random.normal(size=(3, 12, SIZE))
+    batch = {"label": LABELS} | ({"group": GROUPS[LABELS, None]} if groups == "given" else {})
+
+    def loss(embeddings):
+        state = method.init_state() | {"groups": GROUPS}
+        outputs = Outputs({"embeddings": embeddings, "sketches": embeddings}, {"centres": centres})
+        return method.loss(outputs, batch, state, None)[0]
+
+    value, gradient = jax.jit(jax.value_and_grad(loss))(embeddings)
+    assert value == pytest.approx(reference(embeddings, centres, discrepancy), rel=1e-5)
+    for direction in directions:
+        above, below = (reference(embeddings + step * direction, centres, discrepancy) for step in (1e-6, -1e-6))
+        assert np.sum(gradient * direction) == pytest.approx((above - below) / 2e-6, abs=2e-3)
+
+
+def second_epoch_step(method, **how):
+    images = np.random.default_rng(0).integers(256, size=(12, 4, 4, 3), dtype=np.uint8)
+    batch = {"image": images, "index": np.arange(12, dtype=np.int32), "label": LABELS}
+    step, state, layout = tiny.step_and_state(method, batch, **how)
+    state, logs = step(state.replace(method=layout.scatter(method.init_state() | {"groups": GROUPS})), batch)
+    state = layout.to_stored(state)
+    return jax.device_get((state.optimizer.trace, state.method, logs))
+
+
+def test_pmap_and_sharded_classes_give_the_step_of_one_device():
+    method = method_of(method__gamma=3)
+    expected = second_epoch_step(method, devices=1)
+    assert abs(expected[2]["conditional"]) > 0.01
+    assert np.linalg.norm(expected[1]["sketch_sums"][[1, 2, 8]], axis=1) == pytest.approx(1)
+    for how in ({"parallel": "pmap"}, {"shard": CLASSES}):
+        chex.assert_trees_all_close(second_epoch_step(method, devices=4, **how), expected, rtol=1e-3, atol=2e-4)
+
+
+def test_sampling_the_classes_leaves_the_term_and_the_state_alone():
+    def after_step(rate):
+        method = build_method(tiny.config_of(SPEC, method__sample_rate=rate), 100)
+        embeddings, centres = np.split(np.random.default_rng(0).normal(size=(112, SIZE)), [12])
+        outputs = Outputs({"embeddings": embeddings, "sketches": embeddings}, {"centres": centres})
+        state = method.init_state() | {"groups": np.arange(100) // 50}
+        return jax.jit(method.loss)(outputs, {"label": 11 * LABELS}, state, jax.random.key(0))[1:]
+
+    (state, logs), (sampled_state, sampled_logs) = after_step(1), after_step(0.2)
+    assert sampled_logs["margin_loss"] < logs["margin_loss"]
+    chex.assert_trees_all_close((sampled_state, sampled_logs["conditional"]), (state, logs["conditional"]), atol=1e-6)
+
+
+def test_planted_groups_are_found_through_the_sketch():
+    random, truth = np.random.default_rng(0), np.repeat([0, 1, 2], [70, 20, 10])
+    features = 5 + random.normal(size=(3, 7, 100))[truth] + random.normal(size=(100, 7, 100))
+    sums = jax.jit(sketch, static_argnums=1)(features, 128) * random.integers(1, 50, (100, 1))
+    found = find_groups(np.vstack([sums, np.zeros(128, np.float32)]), 3, random)
+    assert found[-1] == -1
+    assert len(set(found[:-1])) == len(set(zip(found[:-1], truth, strict=True))) == 3
+
+
+@pytest.mark.parametrize(("sums", "groups"), [(np.zeros((3, 4)), 0), (np.ones((3, 4)), 1), (np.eye(3, 4), 3)])
+def test_fewer_distinct_people_than_clusters(sums, groups):
+    assert len(set(find_groups(sums, 4, np.random.default_rng(0))) - {-1}) == groups
+
+
+def test_a_stopped_run_resumes_with_its_groups(tmp_path, monkeypatch):
+    config = tiny.config_of(SPEC, train__devices=1, train__epochs=3, method__gamma=3, train__log_every=1)
+    whole = fairjax.train(config, tmp_path / "whole")
+    assert [line["conditional"] != 0 for line in whole.history] == [line["epoch"] > 1 for line in whole.history]
+    assert {"groups/stability", "margin/std"} <= set(whole.history[-1])
+    signal_during(monkeypatch, "end_epoch", 15)
+    with pytest.raises(Interrupted):
+        fairjax.train(config, tmp_path / "stopped")
+    fairjax.train(config, tmp_path / "stopped")
+    assert tiny.outcome(tmp_path / "stopped") == tiny.outcome(tmp_path / "whole")
+
+
+def test_a_margin_loss_that_does_not_fall_is_reported():
+    assert "Lower method.weight" in diagnose([{"margin_loss": loss} for loss in (9, 8, 11, 10, 10)])[0]
+    assert not diagnose([{"margin_loss": loss} for loss in (9, 11, 10)])
+    assert not diagnose([{"margin_loss": loss} for loss in (9, 11, 10, 10, 5)])
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("method.weight", 0),
+        ("method.clusters", 1),
+        ("method.groups", "race"),
+        ("method.sharpness", 100),
+        ("model.embedding_size", 2),
+        ("train.epochs", 1),
+        ("data.train_groups_path", "groups.csv"),
+    ],
+)
+def test_bad_settings_are_refused(field, value):
+    with pytest.raises(InputError, match=field):
+        method_of(**{field: value})
+
+
+def test_given_groups_come_from_a_table_and_are_part_of_the_fingerprint(tmp_path):
+    faces, table = tiny.write_faces(tmp_path / "faces"), tmp_path / "groups.csv"
+    config = tiny.config_of("labellessface_folder:smoke,joint", data__path=faces, method__groups="given")
+    plain = build_data(config)
+    with pytest.raises(InputError, match=r"data\.train_groups_path"):
+        build_method(config, plain.num_classes, plain.splits)
+
+    def with_table(header, groups):
+        table.write_text("\n".join([header, *(f"person_{person},{group}" for person, group in enumerate(groups))]))
+        config.data.train_groups_path = str(table)
+        return build_data(config)
+
+    data = with_table("identity,race", ["b", "a", "unknown", "b", "a", "b", "a"])
+    batch, train = data.feed(0).arrays, data.splits["train"]
+    people = [int(train.name(index).partition("/")[0][-1]) for index in batch["index"]]
+    assert batch["group"].tolist() == [[[1, 0, -1, 1, 0, 1, 0, -1][person]] for person in people]
+    assert len({plain.fingerprint, data.fingerprint, with_table("identity,race", "aaaabbbb").fingerprint}) == 3
+    with pytest.raises(InputError, match="two groups or more"):
+        with_table("identity,race", "aaaaaaaa")
+    with pytest.raises(InputError, match="several attributes"):
+        with_table("identity,race,age", ["a,young", "b,old"] * 4)
