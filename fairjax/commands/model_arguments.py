@@ -51,7 +51,7 @@ def model_flags(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def open_model(arguments: argparse.Namespace, *, allow_rows: bool = False) -> "Embedder":
-    """Loads the model that the flags describe, and logs how it is fed. Only `embed` allows a model of features."""
+    """Loads the model that the flags describe, and logs how it is fed. A model of features needs `allow_rows`."""
     model = fairjax.load_model(arguments.model, **model_flags(arguments)).cropped(getattr(arguments, "crop", None))
     if isinstance(model.frame, RowFrame):
         if not allow_rows:

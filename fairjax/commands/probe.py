@@ -3,11 +3,13 @@
 import argparse
 import dataclasses
 import logging
+from collections.abc import Sequence
 
 from fairjax.commands.arguments import folder_or_file, listed
 from fairjax.commands.model_arguments import add_model_flags, model_flags, open_model
 from fairjax.commands.photo_arguments import add_alignment_flags, open_landmarks
 from fairjax.data.formats.groups import DEFAULT_RULES
+from fairjax.data.images import RowFrame
 from fairjax.data.pipeline.threads import limited_threads
 from fairjax.errors import InputError
 from fairjax.jobs.probe import probe_file
@@ -46,17 +48,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(f"--{flag}", type=type(default), default=default, metavar=metavar, help=f"{meaning} (default: {default})")
 
     add = parser.add_argument
-    add("--data", default="", metavar="PATH", help="what the model embeds")
+    add("--data", default="", metavar="PATH", help="what the model embeds: images, or a file of features")
     add_model_flags(parser)
     add("--crop", type=float, metavar="SHARE", help="the central fraction of each image to keep (default: the model's)")
     add("--flip", action="store_true", help="add each mirror image's embedding, as `eval` does")
     add_alignment_flags(parser)
 
 
+def _given(arguments: argparse.Namespace, names: Sequence[str]) -> str:
+    return " and ".join(f"--{name.replace('_', '-')}" for name in names if getattr(arguments, name))
+
+
 def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> dict[str, Results]:
     from fairjax.jobs.acquisition import ImageRequest  # These load JAX.
-    from fairjax.jobs.probe_model import probe_model
+    from fairjax.jobs.probe_model import probe_model, probe_model_of_rows
 
+    model, out, overwrite = open_model(arguments, allow_rows=True), arguments.out, arguments.overwrite
+    if isinstance(model.frame, RowFrame):
+        if flags := _given(arguments, _IMAGE_FLAGS):
+            raise InputError(f"{arguments.model} takes rows of features, not images. Leave out {flags}.")
+        file = folder_or_file(arguments.data)
+        return probe_model_of_rows(model, file, arguments.groups, arguments.features, out, options, overwrite=overwrite)
     if arguments.features:
         raise InputError("--features names the columns of a table of features, so it does not go with images.")
     request = ImageRequest(
@@ -67,13 +79,12 @@ def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> dict[s
         flip=arguments.flip,
         max_unreadable=arguments.max_unreadable,
     )
-    return probe_model(open_model(arguments), request, arguments.out, options, overwrite=arguments.overwrite)
+    return probe_model(model, request, out, options, overwrite=overwrite)
 
 
 def _probe_file(arguments: argparse.Namespace, options: ProbeOptions) -> dict[str, Results]:
-    flags = [f"--{name}" for name in (*model_flags(arguments), *_IMAGE_FLAGS) if getattr(arguments, name)]
-    if flags:
-        raise InputError(f"Only a model takes {' and '.join(flags)}. If {arguments.model} is one, add --data=PATH.")
+    if flags := _given(arguments, [*model_flags(arguments), *_IMAGE_FLAGS]):
+        raise InputError(f"Only a model takes {flags}. If {arguments.model} is one, add --data=PATH.")
     file = folder_or_file(arguments.model)
     return probe_file(file, arguments.groups, arguments.features, arguments.out, options, overwrite=arguments.overwrite)
 

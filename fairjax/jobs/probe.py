@@ -1,7 +1,8 @@
 """Probes a file of features for a target and a bias, and writes the report. It loads no JAX."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from fairjax.data.dataset import digest
 from fairjax.data.experiments.probe_rows import ProbeRows
 from fairjax.data.experiments.tasks import ProbeSettings
 from fairjax.data.formats.arrays import open_arrays
-from fairjax.data.formats.features import read_features
+from fairjax.data.formats.features import Features, read_features
 from fairjax.errors import InputError
 from fairjax.evaluators.classification import Labels, probe_features
 from fairjax.evaluators.classifiers import MOST_SVM_ROWS
@@ -73,7 +74,7 @@ def write_probes(
     results = _measure(rows, probed.features[(rows.causes == "")[has_features]], options, probed.noun)
     own = list(dict.fromkeys(warning for found in results.values() for warning in found.warnings))
     counts = {"rows_fitted": rows.fit.sum(), "rows_scored": rows.test.sum(), "rows_left_out": np.sum(rows.causes != "")}
-    counts["independent_scored"] = len(np.unique(rows.people[rows.test]))
+    counts["clusters_scored"] = len(np.unique(rows.people[rows.test]))
     facts = {
         **probed.facts,
         "Features": f"{probed.features.shape[1]:,}, each standardised on the rows fitted",
@@ -98,31 +99,41 @@ def describe_request(options: ProbeOptions, groups: str) -> dict[str, Any]:
     return vars(options) | {"groups_sha256": file_digest(Path(groups).expanduser()) if groups else None}
 
 
-def probe_file(
-    file: Path,
+def probe_table(
+    read: Callable[[], Features],
     groups: str,
-    columns: Sequence[str],
     out: OutputFolder,
     options: ProbeOptions,
     *,
-    overwrite: bool = False,
+    source: Mapping[str, str],
+    title: str,
+    overwrite: bool,
 ) -> dict[str, Results]:
-    """`columns` chooses a table's features, as in `read_features`."""
-    if not file.is_file() or file.suffix.lower() in _MODEL_SUFFIXES:
-        raise InputError(f"{file} is not a file of features. If it is a model, say what to embed with --data=PATH.")
+    """Probes the rows that `read` returns. `source` has the facts, besides the file, on which the features depend."""
     out.check("probe")
     with collected_warnings() as warnings:
-        features = read_features(file, options.labels, columns)
-        rows, split_facts = plan_rows(features.labels, groups, str(file), options)
-    description = describe_request(options, groups) | {"input_sha256": file_digest(file), "features": columns}
+        features = read()
+        rows, split_facts = plan_rows(features.labels, groups, str(features.path), options)
+    file = features.path
+    description = describe_request(options, groups) | {"input_sha256": file_digest(file), "features": source}
     out.check("probe", description, overwrite=overwrite)
     origin: Mapping[str, Any] = {}
     if file.suffix.lower() == ".npz":
         with open_arrays(file) as arrays:
             origin = arrays.origin
-    facts = {**origin.get("facts", {}), f"SHA-256 of {file.name}": description["input_sha256"], **split_facts}
+    facts = {**origin.get("facts", {}), f"SHA-256 of {file.name}": description["input_sha256"], **source, **split_facts}
     if groups:
         facts[f"SHA-256 of {Path(groups).name}"] = description["groups_sha256"]
-    warnings = [*origin.get("doubts", []), *warnings]
-    probed = Probed(features.values, features.causes, f"Probe of {file.name}", "rows", facts, warnings)
+    probed = Probed(features.values, features.causes, title, "rows", facts, [*origin.get("doubts", []), *warnings])
     return write_probes(out, description, rows, probed, options, overwrite=overwrite)
+
+
+def probe_file(
+    file: Path, groups: str, columns: Sequence[str], out: OutputFolder, options: ProbeOptions, *, overwrite: bool
+) -> dict[str, Results]:
+    """`columns` chooses a table's features, as in `read_features`."""
+    if not file.is_file() or file.suffix.lower() in _MODEL_SUFFIXES:
+        raise InputError(f"{file} is not a file of features. If it is a model, say what to embed with --data=PATH.")
+    read = functools.partial(read_features, file, options.labels, columns)
+    source = {"Feature columns": ", ".join(columns)} if columns else {}
+    return probe_table(read, groups, out, options, source=source, title=f"Probe of {file.name}", overwrite=overwrite)

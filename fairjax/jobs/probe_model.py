@@ -1,14 +1,19 @@
-"""Probes a model: embeds a data set into the output folder, once, and probes those features."""
+"""Probes what a model makes of images, which are embedded into the output folder once, or of rows of features."""
 
+import dataclasses
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from fairjax.data.experiments.evaluation_sets import open_images
+from fairjax.data.formats.features import Features
+from fairjax.data.images import RowFrame
 from fairjax.errors import InputError
 from fairjax.files import atomic_path
 from fairjax.jobs.acquisition import Acquisition, ImageRequest
+from fairjax.jobs.embed import read_for
 from fairjax.jobs.eval import kept_embeddings, stored_config, stored_origin, trained_on
-from fairjax.jobs.probe import Probed, describe_request, write_probes
+from fairjax.jobs.probe import Probed, describe_request, probe_table, write_probes
 from fairjax.jobs.probe_plan import FOLDER, ProbeOptions, plan_rows
 from fairjax.logged_warnings import collected_warnings
 from fairjax.models.embedder import Embedder
@@ -19,17 +24,57 @@ from fairjax.outputs.results import Results
 _logger = logging.getLogger(__name__)
 
 
+def _title(model: Embedder, data: Path) -> str:
+    run = OutputFolder(model.file.parent)
+    name = run.path.resolve().name if model.file == run.model else model.file.name
+    return f"Probe of {name} on {data.resolve().name}"
+
+
+def _warn_if_trained_on(model: Embedder, data: Path) -> None:
+    run = OutputFolder(model.file.parent)
+    if model.file == run.model and trained_on(stored_config(run), data):
+        _logger.warning(
+            f"This run was trained on part of {data}, where it can hide the bias better than on new data. "
+            "The run's own report scores only what it held out."
+        )
+
+
+def probe_model_of_rows(
+    model: Embedder,
+    file: Path,
+    groups: str,
+    columns: Sequence[str],
+    out: OutputFolder,
+    options: ProbeOptions,
+    *,
+    overwrite: bool,
+) -> dict[str, Results]:
+    """Applies a run of `uowreg_features` to a file, and probes its output."""
+    if not file.is_file():
+        raise InputError(f"--data is {file}, which is not a file. This run takes an .npz file or a table of features.")
+
+    def read() -> Features:
+        assert isinstance(model.frame, RowFrame)
+        _warn_if_trained_on(model, file)
+        features = read_for(model.frame, file, columns)
+        return dataclasses.replace(features, values=model.embed(features.values))
+
+    source = {"SHA-256 of the run applied": model.sha256[model.file]}
+    if columns:
+        source["Feature columns"] = ", ".join(columns)
+    return probe_table(read, groups, out, options, source=source, title=_title(model, file), overwrite=overwrite)
+
+
 def probe_model(
-    model: Embedder, request: ImageRequest, out: OutputFolder, options: ProbeOptions, *, overwrite: bool = False
+    model: Embedder, request: ImageRequest, out: OutputFolder, options: ProbeOptions, *, overwrite: bool
 ) -> dict[str, Results]:
     """Another probe in the folder is replaced only with `overwrite`. Its embeddings are reused if they fit."""
     out.check("probe")
-    file, data, run = out.embeddings, Path(request.data).expanduser(), OutputFolder(model.file.parent)
+    file, data = out.embeddings, Path(request.data).expanduser()
     if file.exists() and "for_probe" not in stored_origin(file):
         raise InputError(f"{file} is damaged, or `probe` did not write it. Move it, or choose another --out.")
     with collected_warnings() as warnings:
-        if model.file == run.model and trained_on(stored_config(run), data):
-            _logger.warning(f"This run was trained on images in {data}, and may treat others differently.")
+        _warn_if_trained_on(model, data)
         # The table is joined here and not by `open_images`, which reads an unknown yes/no attribute as no.
         dataset, identity, attributes = open_images(request.data, model.frame, landmarks=request.landmarks)
         acquisition = Acquisition(model, request, dataset, identity, attributes)
@@ -48,8 +93,7 @@ def probe_model(
             acquired = acquisition.embed(screened, journal)
             with atomic_path(file) as temporary:
                 acquisition.write(temporary, acquired, key=acquisition.key, for_probe=True)
-    name = run.path.resolve().name if model.file == run.model else model.file.name
-    title = f"Probe of {name} on {data.resolve().name}"
     warnings += [*acquired.feeding_doubts, *acquired.warnings]
-    probed = Probed(acquired.embeddings, acquired.causes, title, "images", acquisition.facts | split_facts, warnings)
+    facts = acquisition.facts | split_facts
+    probed = Probed(acquired.embeddings, acquired.causes, _title(model, data), "images", facts, warnings)
     return write_probes(out, description, rows, probed, options, overwrite=overwrite)

@@ -10,6 +10,7 @@ import numpy as np
 from fairjax.audit.readers.people import Columns, join_groups
 from fairjax.data.experiments.probe_rows import ProbeRows
 from fairjax.data.formats.annotations import categories, categories_or_bins, split_names
+from fairjax.data.formats.features import PERSON_COLUMNS
 from fairjax.data.formats.path_index import PATH_COLUMNS
 from fairjax.errors import InputError, check_range, describe_choices
 from fairjax.tables import as_names, identity_names, merge_spellings
@@ -18,10 +19,7 @@ from fairjax.tables.cells import column_key, some
 _logger = logging.getLogger(__name__)
 FOLDER = "folder"
 """The column of the identities that a data set of images gives. They may be a guess from the names of its folders."""
-_PEOPLE_COLUMNS = (
-    *("identity", "person", "subject", "speaker", "person_id", "subject_id", "speaker_id"),
-    *(FOLDER, "name", "id"),
-)
+_PEOPLE_COLUMNS = (*PERSON_COLUMNS, FOLDER, "name", "id")
 _SPLIT_COLUMNS = ("split", "partition")
 
 

@@ -13,6 +13,11 @@ from fairjax.report.page import Section
 from fairjax.report.tables import DisplayTable, as_paragraph, as_text
 
 _KINDS = {"accuracy": "plain", "balanced_accuracy": "balanced"}
+_TITLES = (
+    "The bias is not shown to be readable",
+    "The bias is readable, but perhaps only through the target",
+    "The bias is still readable",
+)
 _GAPS = {
     "worst_group_accuracy": "worst group",
     "equalized_odds": "Equalized Odds",
@@ -61,8 +66,8 @@ def _best(probes: _Probes, metric: str, attribute: str = "") -> tuple[Estimate, 
     return best, f"the {name} probe has a balanced accuracy of {figure}, where chance is {percent(chance)}"
 
 
-def _bias_verdict(probes: _Probes, attribute: str, name: str) -> tuple[bool, str]:
-    """Returns whether the bias is shown to be readable beyond what the target gives, and a paragraph on that."""
+def _bias_verdict(probes: _Probes, attribute: str, name: str) -> tuple[int, str]:
+    """Returns how readable the bias is shown to be, as a position in `_TITLES`, and a paragraph on that."""
     estimates = probes.estimates("bias_balanced_accuracy", attribute)
     best, evidence = _best(probes, "bias_balanced_accuracy", attribute)
     floor, target = probes.floor("bias_balanced_accuracy", attribute), probes.findings.target
@@ -71,10 +76,10 @@ def _bias_verdict(probes: _Probes, attribute: str, name: str) -> tuple[bool, str
     low, high = _ends(best)[0], max(_ends(estimate)[1] for estimate in estimates.values())
     caveat = f"The intervals allow up to {percent(high)}, and a stronger probe or more data may find more."
     if low <= probes.chance("bias_balanced_accuracy", attribute):
-        return False, f"No probe is shown to read {name} better than chance: {evidence}. {caveat}"
+        return 0, f"No probe is shown to read {name} better than chance: {evidence}. {caveat}"
     if floor is not None and low <= _ends(floor)[1]:
-        return False, f"{name} is readable, but is not shown to be beyond what the target reveals: {evidence}. {caveat}"
-    return True, f"{name} is still readable from these features: {evidence}."
+        return 1, f"Here {name} is readable, but not clearly beyond what the target reveals: {evidence}. {caveat}"
+    return 2, f"In these features {name} is still readable: {evidence}."
 
 
 def _accuracy_table(probes: _Probes) -> DisplayTable:
@@ -125,10 +130,8 @@ def verdict_section(results: Mapping[str, Results]) -> Section | None:
         evidence = _best(probes, "balanced_accuracy")[1]
         paragraphs.append(f"For the target, {probes.findings.target.name}, {evidence}.")
     blocks: list[str | DisplayTable] = [*paragraphs, _accuracy_table(probes), *_gap_tables(probes)]
-    if any(is_readable for is_readable, _ in verdicts.values()):
-        return Section("The bias is still readable", blocks, tone="fail")
-    floor = "what the target reveals" if probes.findings.target else "chance"
-    return Section(f"The bias is not shown to be readable beyond {floor}", blocks, tone="doubt")
+    worst = max(level for level, _ in verdicts.values())
+    return Section(_TITLES[worst], blocks, tone="fail" if worst == 2 else "doubt")
 
 
 def verdict_text(results: Mapping[str, Results]) -> str:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks import probe_coverage
 from benchmarks.odds_coverage import Design, measure
 from fairjax.audit.cells import Cells, accuracy_estimate
 from fairjax.audit.classification import Predicted, audit_predictions
@@ -55,3 +56,8 @@ def test_results_and_report_give_the_chance_figure_and_count_what_is_left_out():
 def test_equalized_odds_is_undefined_when_no_class_is_in_two_groups():
     results = audited(np.repeat([0, 1], 30), np.repeat([0, 1], 30))
     assert results.overall["equalized_odds"].value is None and "undefined" in describe(results).summary[0]
+
+
+def test_balanced_accuracy_and_parity_are_covered_where_people_repeat_and_a_group_is_rare():
+    figures = probe_coverage.measure(2, 100, 4, 0.8, 0.3, 100, np.random.default_rng(11))
+    assert figures["balanced"] >= 0.9 and figures["parity"] >= 0.9 and figures["alarms"] > 0.6

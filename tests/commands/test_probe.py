@@ -10,6 +10,7 @@ from fairjax.errors import InputError
 from fairjax.jobs.probe_plan import ProbeOptions, plan_rows
 from fairjax.main import main
 from tests.models.test_onnx import foreign
+from tests.tiny import train
 
 RANDOM = np.random.default_rng(0)
 PERSON = np.arange(600) // 3
@@ -46,7 +47,7 @@ def test_a_bias_that_only_the_nonlinear_probes_read_is_called_readable_and_compa
         assert probe(tmp_path / f"{name}.npz", tmp_path / name, "--target=smile", "--bias=site") == 0
         for text in (" ".join(capsys.readouterr().out.split()), (tmp_path / name / "report.html").read_text()):
             assert ("site is still readable" in text) == (name == "leaky")
-            assert ("not shown to be beyond what the target reveals" in text) == (name == "clean")
+            assert ("not clearly beyond what the target reveals" in text) == (name == "clean")
     found = results(tmp_path / "leaky")
     low, high = found["intervals"]["probe/bias_accuracy_nonlinear"]
     assert 0.88 < low < found["metrics"]["probe/bias_accuracy_nonlinear"] < high
@@ -156,3 +157,16 @@ def test_bad_labels_are_refused(options, message):
 def test_a_model_needs_data(tmp_path, capsys, words):
     assert probe(words[0], tmp_path / "out", "--bias=site", *words[1:]) == 2
     assert "--data=PATH" in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_a_run_on_features_gives_its_verdict_and_is_probed_like_its_embeddings(tmp_path, capsys):
+    file, run = tmp_path / "f.npz", tmp_path / "run"
+    np.savez(file, embeddings=NOISE + 4 * SITE[:, None], **LABELS)
+    train("uowreg_features:smoke", run, data__path=file, data__bias="site")
+    assert "site is still readable" in capsys.readouterr().err
+    assert "site is still readable" in (run / "report.html").read_text()
+    assert main(["embed", str(run), f"--data={file}", f"--out={tmp_path / 'e.npz'}"]) == 0
+    assert probe(run, tmp_path / "direct", f"--data={file}", "--bias=smile") == 0
+    assert probe(tmp_path / "e.npz", tmp_path / "embedded", "--bias=smile") == 0
+    assert results(tmp_path / "direct")["metrics"] == results(tmp_path / "embedded")["metrics"]
+    assert "trained on part of" in results(tmp_path / "direct")["warnings"][0]
