@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from fairjax.data.dataset import digest
 from fairjax.data.experiment import WHOLE, Batch, Data, Part
 from fairjax.data.experiments import engraver
+from fairjax.data.experiments.engraving_sample import training_sample
 from fairjax.data.experiments.tasks import ImprintGallery, RetrievalTask
 from fairjax.data.images import Frame, Preprocessing
 from fairjax.data.pipeline.views import EngravingViews
@@ -119,6 +120,7 @@ def build(config: ConfigDict) -> Data:
     ramp_steps = round(data.ramp * data.steps_per_epoch * config.train.epochs)
     feed = EngravingFeed(batch_size, per_code, data.steps_per_epoch, ramp_steps, data.noise, config.seed)
     watched = evaluation.codes_each_epoch
+    view = functools.partial(_view_all, views)
     return Data(
         feed=feed,
         augment=functools.partial(_ramped_view, views),
@@ -126,5 +128,6 @@ def build(config: ConfigDict) -> Data:
         tests={"retrieval": task(evaluation.split, evaluation.codes, across_codes=True)},
         num_classes=0,
         fingerprint=digest("engraving", data.noise),
+        splits={"train": training_sample(data.steps_per_epoch * batch_size, data.image_size, data.noise, view)},
         validation=task("validation", watched, across_codes=False) if watched else None,
     )
