@@ -60,15 +60,18 @@ def _given(arguments: argparse.Namespace, names: Sequence[str]) -> str:
 
 
 def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> dict[str, Results]:
-    from fairjax.jobs.acquisition import ImageRequest  # These load JAX.
+    from fairjax.jobs.acquisition import ImageRequest  # These load the models, which a file does not need.
     from fairjax.jobs.probe_model import probe_model, probe_model_of_rows
 
     model, out, overwrite = open_model(arguments, allow_rows=True), arguments.out, arguments.overwrite
+    data = folder_or_file(arguments.data)
+    title = f"Probe of {folder_or_file(arguments.model).resolve().name} on {data.resolve().name}"
     if isinstance(model.frame, RowFrame):
         if flags := _given(arguments, _IMAGE_FLAGS):
             raise InputError(f"{arguments.model} takes rows of features, not images. Leave out {flags}.")
-        file = folder_or_file(arguments.data)
-        return probe_model_of_rows(model, file, arguments.groups, arguments.features, out, options, overwrite=overwrite)
+        return probe_model_of_rows(
+            model, data, arguments.groups, arguments.features, out, options, title=title, overwrite=overwrite
+        )
     if arguments.features:
         raise InputError("--features names the columns of a table of features, so it does not go with images.")
     request = ImageRequest(
@@ -79,7 +82,7 @@ def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> dict[s
         flip=arguments.flip,
         max_unreadable=arguments.max_unreadable,
     )
-    return probe_model(model, request, out, options, overwrite=overwrite)
+    return probe_model(model, request, out, options, title=title, overwrite=overwrite)
 
 
 def _probe_file(arguments: argparse.Namespace, options: ProbeOptions) -> dict[str, Results]:

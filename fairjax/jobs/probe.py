@@ -1,4 +1,4 @@
-"""Probes a file of features for a target and a bias, and writes the report. It loads no JAX."""
+"""Probes a file of features for a target and a bias, and writes the report."""
 
 import dataclasses
 import functools

@@ -24,12 +24,6 @@ from fairjax.outputs.results import Results
 _logger = logging.getLogger(__name__)
 
 
-def _title(model: Embedder, data: Path) -> str:
-    run = OutputFolder(model.file.parent)
-    name = run.path.resolve().name if model.file == run.model else model.file.name
-    return f"Probe of {name} on {data.resolve().name}"
-
-
 def _warn_if_trained_on(model: Embedder, data: Path) -> None:
     run = OutputFolder(model.file.parent)
     if model.file == run.model and trained_on(stored_config(run), data):
@@ -47,6 +41,7 @@ def probe_model_of_rows(
     out: OutputFolder,
     options: ProbeOptions,
     *,
+    title: str,
     overwrite: bool,
 ) -> dict[str, Results]:
     """Applies a run of `uowreg_features` to a file, and probes its output."""
@@ -62,11 +57,11 @@ def probe_model_of_rows(
     source = {"SHA-256 of the run applied": model.sha256[model.file]}
     if columns:
         source["Feature columns"] = ", ".join(columns)
-    return probe_table(read, groups, out, options, source=source, title=_title(model, file), overwrite=overwrite)
+    return probe_table(read, groups, out, options, source=source, title=title, overwrite=overwrite)
 
 
 def probe_model(
-    model: Embedder, request: ImageRequest, out: OutputFolder, options: ProbeOptions, *, overwrite: bool
+    model: Embedder, request: ImageRequest, out: OutputFolder, options: ProbeOptions, *, title: str, overwrite: bool
 ) -> dict[str, Results]:
     """Another probe in the folder is replaced only with `overwrite`. Its embeddings are reused if they fit."""
     out.check("probe")
@@ -95,5 +90,5 @@ def probe_model(
                 acquisition.write(temporary, acquired, key=acquisition.key, for_probe=True)
     warnings += [*acquired.feeding_doubts, *acquired.warnings]
     facts = acquisition.facts | split_facts
-    probed = Probed(acquired.embeddings, acquired.causes, _title(model, data), "images", facts, warnings)
+    probed = Probed(acquired.embeddings, acquired.causes, title, "images", facts, warnings)
     return write_probes(out, description, rows, probed, options, overwrite=overwrite)
