@@ -5,7 +5,7 @@
 The file needs `embeddings`, `identity` and the two labels. With no file, they are generated. The probe is an RBF
 support-vector machine with balanced class weights on standardised features, and every figure is a balanced accuracy on
 the unseen half. It is fitted to the other half, or for `bias_unseen` cross-validated by person within the unseen one.
-`floor` predicts the bias from the true target. The last line is JSON, and its `ratio` is `bias` over `floor`.
+`floor` predicts the bias from the true target. The last line is JSON, with the means.
 """
 
 import argparse
@@ -87,7 +87,7 @@ def main() -> None:
             found.append(measure(file, seed, Path(arguments.keep or temporary, f"split{seed}"), arguments))
             print(f"split {seed}:", ", ".join(f"{name} {value:.4f}" for name, value in found[-1].items()), flush=True)
     means = {name: float(np.mean([figures[name] for figures in found])) for name in found[0]}
-    timing.report(means["bias"] / means["floor"], splits=len(found), **means)
+    timing.report(None, splits=len(found), **means)
 
 
 if __name__ == "__main__":

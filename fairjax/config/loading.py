@@ -19,6 +19,7 @@ from fairjax.training.settings import RunSettings
 
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number"}
+_LISTS_OF_WIDTHS = ("model.hidden", "method.projector")  # Any other empty list holds text.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +75,8 @@ def _parse(field: str, value: Any, default: Any) -> Any:
             if text[:1] + text[-1:] in ("()", "[]"):  # A lone bracket is part of a file's name.
                 text = text[1:-1]
             value = filter(None, (item.strip(" '\"") for item in text.split(",")))
-        return kind(_parse(field, item, default[0] if default else "") for item in value)
+        example = default[0] if default else 0 if field in _LISTS_OF_WIDTHS else ""
+        return kind(_parse(field, item, example) for item in value)
     if kind is str and not isinstance(value, str | os.PathLike):
         raise InputError(f"{field} must be text, not {value!r}.")
     if kind not in _KINDS:

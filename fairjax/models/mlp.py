@@ -47,7 +47,7 @@ def build(model: ConfigDict) -> Backbone:
     if model.dtype != "float32":
         raise InputError("The network mlp computes in float32. Set model.dtype=float32.")
     hidden = tuple(model.get("hidden", ()))
-    if not all(str(width).isdecimal() and 0 < int(width) <= 65536 for width in hidden):
-        raise InputError(f"model.hidden is {hidden}, but must list widths from 1 to 65536, such as 256,256.")
-    trunk = HiddenLayers(tuple(map(int, hidden)), model.dropout)  # A flag gives text where the default list is empty.
+    for width in hidden:
+        check_range("Each width in model.hidden", width, at_least=1, at_most=65536)
+    trunk = HiddenLayers(hidden, model.dropout)
     return Backbone(trunk, OutputLayer(model.embedding_size, model.get("unit_length", False)), model.embedding_size)

@@ -98,7 +98,7 @@ def _read_arrays(path: Path) -> Features:
 
 def _numbers(table: Table, name: str, cells: np.ndarray) -> np.ndarray:
     """Also reads True and False, which pandas writes for one-hot columns."""
-    if cells[0].lower() in ("true", "false"):
+    if cells[np.argmax(cells != "")].lower() in ("true", "false"):
         words = np.strings.lower(cells)
         cells = np.where(words == "true", "1", np.where(words == "false", "0", cells))
     try:

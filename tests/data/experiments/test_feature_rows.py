@@ -141,6 +141,11 @@ def test_every_method_traces_on_rows(configure, tmp_path, variants):
     assert jax.eval_shape(loss, batch).shape == ()
 
 
+def test_flags_give_widths_where_the_default_has_none(configure):
+    config = configure(model__hidden="32,8", method__projector=[12])
+    assert (config.model.hidden, config.method.projector) == ((32, 8), (12,))
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("features")
