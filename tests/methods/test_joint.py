@@ -117,7 +117,8 @@ def test_fewer_distinct_people_than_clusters(sums, groups):
 
 
 def test_a_stopped_run_resumes_with_its_groups(tmp_path, monkeypatch):
-    config = tiny.config_of(SPEC, train__devices=1, train__epochs=3, method__gamma=3, train__log_every=1)
+    fields = {"model.name": "tests.tiny:plain_backbone", "train.devices": 1, "train.log_every": 1}
+    config = tiny.config_of(SPEC, train__epochs=3, method__gamma=3, **fields)
     whole = fairjax.train(config, tmp_path / "whole")
     assert [line["conditional"] != 0 for line in whole.history] == [line["epoch"] > 1 for line in whole.history]
     assert {"groups/stability", "margin/std"} <= set(whole.history[-1])

@@ -10,6 +10,7 @@ import numpy as np
 from fairjax.data.dataset import digest
 from fairjax.data.experiment import Data
 from fairjax.data.experiments.face_sources import open_people
+from fairjax.data.experiments.training_groups import training_groups
 from fairjax.data.formats.groups import ATTRIBUTE_RULES, AttributeRules
 from fairjax.data.formats.people import People, validation_mask
 from fairjax.data.images import Frame, Preprocessing
@@ -41,6 +42,7 @@ class FaceSettings:
     groups: str = ""
     path: str = ""
     landmarks_path: str = ""
+    train_groups_path: str = ""
     legacy_readers: bool = False
 
     def __post_init__(self) -> None:
@@ -93,7 +95,10 @@ def face_data(
         _warn_of_overlap(people, name, task)
     held = validation_mask(people.labels, share=settings.validation, seed=settings.split_seed)
     _logger.info(f"Training on {np.sum(~held):,} images of {len(people.names):,} people; {held.sum():,} more validate.")
-    centred = dataclasses.replace(people.dataset(settings.frame), fields={"label": people.labels})
+    centred = labelled = dataclasses.replace(people.dataset(settings.frame), fields={"label": people.labels})
+    groups = training_groups(people, settings.train_groups_path)
+    if groups is not None:
+        centred = dataclasses.replace(labelled, fields={**labelled.fields, "group": groups})
     train = centred.take(~held)
     bordered = dataclasses.replace(train, frame=settings.training_frame)
     return Data(
@@ -102,6 +107,7 @@ def face_data(
         preprocessing=Preprocessing(settings.frame),
         tests=tests,
         num_classes=len(people.names),
-        fingerprint=digest(centred.fingerprint(), held),
+        # A data set's own groups stay out, so that the runs of a release that did not offer them resume.
+        fingerprint=digest((centred if settings.train_groups_path else labelled).fingerprint(), held),
         splits={"train": train, "validation": centred.take(held)} if held.any() else {"train": train},
     )

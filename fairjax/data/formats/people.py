@@ -91,7 +91,7 @@ class People(Selection):
 
     Attributes:
         labels: each image's person, as an index into `names`.
-        groups: each person's group, where the data set itself states one. Only evaluation reads it.
+        groups: each person's group, where the data set itself states one. A method must ask for it.
     """
 
     labels: np.ndarray

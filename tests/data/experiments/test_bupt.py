@@ -85,7 +85,7 @@ def test_what_unaligned_folders_are_warned_of(tmp_path, paths, caplog):
     write(bupt / "race_per_7000/Asian/m.0as_3/0.jpg", encoded(face(0, 0)))
     data = build_data(config_of("labellessface_bupt:smoke", **paths | {"data__path": bupt, "data__lfw_path": lfw}))
     assert (data.tests["lfw"].dataset.frame.crop, data.tests["rfw"].dataset.frame.crop) == (134 / 250, 1)
-    assert set(data.feed(0).arrays) == {"image", "index", "label"}
+    assert set(data.feed(0).arrays) == {"image", "index", "label", "group"}  # A method is handed only what it lists.
     for warning in ("bupt look unaligned", "only approximates alignment", "also occur in training, such as m.0as_3"):
         assert warning in caplog.text
 
