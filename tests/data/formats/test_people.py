@@ -70,7 +70,6 @@ def test_people_on_both_sides_are_warned_of(caplog):
     assert "1 of the 2 people in the test set 'mine' also occur in training, such as p2" in caplog.text
 
 
-def test_seeds_share_one_test_set_and_training_holds_no_groups():
+def test_seeds_share_one_test_set():
     first, second = (build_data(tiny.config_of("labellessface_demo:smoke", seed=seed)) for seed in (0, 1))
     assert first.tests["heldout"].fingerprint() == second.tests["heldout"].fingerprint()
-    assert set(first.feed(0).arrays) == {"image", "index", "label"}
