@@ -55,7 +55,6 @@ def _scatter(axes: Axes, positions: np.ndarray, attribute: PointLabels, styles: 
     for code, style in styles.items():
         x, y = positions[codes == code].T
         axes.scatter(x, y, linewidths=0, alpha=0.75, **style, **options)
-    axes.set_axis_off()
 
 
 def map_plot(feature_map: FeatureMap) -> Plot:
@@ -66,6 +65,7 @@ def map_plot(feature_map: FeatureMap) -> Plot:
         for axes, attribute in zip(panels(figure, len(attributes), 2), attributes, strict=True):
             _scatter(axes, feature_map.positions, attribute, _styles([attribute]), s=9)
             axes.set_title(f"By {plot_label(attribute.name)}")
+            axes.set_axis_off()
             columns = 5 if max(map(len, attribute.values)) < 6 else 2
             axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, markerscale=2, columnspacing=0.8)
 
@@ -79,8 +79,8 @@ def map_plot(feature_map: FeatureMap) -> Plot:
 def _model_panels(figure: Figure, maps: Mapping[str, FeatureMap], columns: int) -> list[tuple[Axes, FeatureMap]]:
     grid = panels(figure, len(maps), columns)
     for axes, label in zip(grid, maps, strict=True):
-        axes.set_title(plot_label(label, 30))
-        axes.set_axis_off()
+        axes.set(title=plot_label(label, 30), xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color="#cccccc")
     return list(zip(grid, maps.values(), strict=True))
 
 
