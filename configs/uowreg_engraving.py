@@ -1,8 +1,8 @@
 """UOWReg on Synthetic Engraving: recognise a part by its faint imprint, not by the code that dominates the image.
 
-    fairjax --config=uowreg_engraving:cpu --workdir=runs/engraving --config.data.imprints_per_code=2
+    fairjax --config=uowreg_engraving:registered --workdir=runs/engraving --config.data.imprints_per_code=2
 
-The data is generated. Times and scores are in docs/uowreg-results.md.
+The data is generated. Times and scores are in docs/engraving.md.
 """
 
 from ml_collections import ConfigDict
@@ -39,20 +39,24 @@ RECIPE = uowreg.GPU | {
 }
 AS_PRINTED = {"data.noise": "uniform", "method.weight": 0.05}
 
-# From scratch, the imprint is only ever found if the views begin nearly aligned. Hence the ramp.
-CPU = uowreg.CPU | {
-    "data.image_size": 64,
-    "data.ramp": 0.7,
-    "data.augment.degrees": 10.0,
-    "data.augment.shift": 2 / 64,
+FROM_SCRATCH = uowreg.CPU | {
     "model.channels": (32, 48, 96),
     "model.kernels": (4, 3, 3),
     "model.strides": (4, 2, 2),
     "model.embedding_size": 256,
     "optimizer.learning_rate": 6e-3,
     "optimizer.weight_decay": 0.05,
-    "train.epochs": 10,
     "evaluation.codes_each_epoch": 2,
+}
+# The paper's views. The encoder is ours: it undoes each view's pose before its first layer.
+REGISTERED = FROM_SCRATCH | {"model.name": "registered_cnn", "train.epochs": 4, "evaluation.codes_each_epoch": 5}
+# Easier views. A plain CNN finds the imprint only if they begin nearly aligned. Hence the ramp.
+CPU = FROM_SCRATCH | {
+    "data.image_size": 64,
+    "data.ramp": 0.7,
+    "data.augment.degrees": 10.0,
+    "data.augment.shift": 2 / 64,
+    "train.epochs": 10,
 }
 SHORT = CPU | {"train.epochs": 4}
 SMOKE = uowreg.SMOKE | {
@@ -65,5 +69,5 @@ SMOKE = uowreg.SMOKE | {
 
 
 def get_config(variants: str = "") -> ConfigDict:
-    sizes = {"cpu": CPU, "short": SHORT, "smoke": SMOKE}
+    sizes = {"registered": REGISTERED, "cpu": CPU, "short": SHORT, "smoke": SMOKE}
     return uowreg.uowreg_config(variants, RECIPE, size=sizes, recipe={"as_printed": AS_PRINTED})

@@ -18,6 +18,7 @@ BUILDERS = {
     "mlp": "fairjax.models.mlp:build",
     "lenet": "fairjax.models.lenet:build",
     "strided_cnn": "fairjax.models.strided_cnn:build",
+    "registered_cnn": "fairjax.models.registration:build",
     "resnet18": "fairjax.models.resnet:build",
     "resnet34": "fairjax.models.resnet:build",
     "resnet50": "fairjax.models.resnet:build",

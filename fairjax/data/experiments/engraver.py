@@ -8,7 +8,7 @@ from scipy import fft
 from fairjax.data.experiment import WHOLE, Part
 
 SIZE = 64
-_CELLS = 8
+CELLS = 8
 _OFFSETS = np.minimum(np.arange(SIZE), SIZE - np.arange(SIZE))
 _RADIUS = np.hypot(_OFFSETS[:, None], _OFFSETS)
 
@@ -38,7 +38,7 @@ def _stretch(images: np.ndarray) -> np.ndarray:
 
 def draw_codes(random: np.random.Generator, count: int) -> np.ndarray:
     """Returns fair binary codes [count, 8, 8]."""
-    return random.integers(0, 2, (count, _CELLS, _CELLS))
+    return random.integers(0, 2, (count, CELLS, CELLS))
 
 
 def draw_imprints(random: np.random.Generator, count: int, part: Part = WHOLE) -> np.ndarray:
@@ -48,9 +48,9 @@ def draw_imprints(random: np.random.Generator, count: int, part: Part = WHOLE) -
 
 def render(codes: np.ndarray) -> np.ndarray:
     """Returns each code as shaded craters, [codes, 64, 64] in 256 levels from 0 to 1."""
-    pitch = SIZE // _CELLS
+    pitch = SIZE // CELLS
     bell = np.exp(-0.5 * (_OFFSETS / 1.5) ** 2)
-    spots = np.stack([np.roll(bell / bell.sum(), pitch * cell + pitch // 2) for cell in range(_CELLS)])
+    spots = np.stack([np.roll(bell / bell.sum(), pitch * cell + pitch // 2) for cell in range(CELLS)])
     blurred = (spots.T @ (2550 * codes) @ spots).astype(np.float32)
     edged = np.pad(blurred, ((0, 0), (1, 1), (1, 1)), "symmetric")
     laplacian = edged[:, :-2, 1:-1] + edged[:, 2:, 1:-1] + edged[:, 1:-1, :-2] + edged[:, 1:-1, 2:] - 4 * blurred
