@@ -5,8 +5,7 @@ from pathlib import Path
 
 from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.compare import print_comparison
-from fairjax.jobs.demo import STUDIES, run_study
-from fairjax.outputs.folder import OutputFolder
+from fairjax.jobs.demo import run_demo
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,10 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for study in STUDIES:
-        folder = OutputFolder(arguments.workdir / study.folder)
-        comparison = run_study(study, folder, smoke=arguments.smoke)
-        print(f"\n{study.title}\n")
-        print_comparison(comparison, folder)
-        print(f"The method's own: {comparison.entries[1].folders[0].report}\n", flush=True)
+    for outcome in run_demo(arguments.workdir, smoke=arguments.smoke):
+        print(f"\n{outcome.study.title}.\n{outcome.study.introduction}\n")
+        print_comparison(outcome.comparison, outcome.folder)
+        print(f"The method's own: {outcome.comparison.entries[1].folders[0].report}\n")
+        print("\n".join(outcome.findings), end="\n\n", flush=True)
     return 0
