@@ -10,6 +10,7 @@ Times and scores are in docs/face-results.md.
 
 from ml_collections import ConfigDict
 
+from fairjax.config.encoders import encoder_variants
 from fairjax.config.faces import CPU, METHODS, SMOKE, face_config, method_variant
 from fairjax.config.variants import split_variants
 from fairjax.errors import InputError
@@ -64,4 +65,5 @@ def get_config(variants: str = "") -> ConfigDict:
     methods = [name for name in split_variants(variants) if name in METHODS | ORACLE]
     if len(methods) > 1:
         raise InputError(f"The variants {' and '.join(methods)} each set the method. Choose one.")
-    return face_config(variants, fields, groups=GROUPS, size={"cpu": {}, "smoke": smoke}, oracle=ORACLE)
+    sizes = {"cpu": {}, "smoke": smoke}
+    return face_config(variants, fields, groups=GROUPS, size=sizes, backbone=encoder_variants(variants), oracle=ORACLE)

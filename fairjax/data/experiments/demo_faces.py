@@ -13,11 +13,10 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy import ndimage
 
-from fairjax.data.dataset import ArraySource, Dataset
+from fairjax.data.dataset import ArraySource
 from fairjax.data.experiment import Data
 from fairjax.data.experiments.face_training import FaceSettings, face_data
 from fairjax.data.formats.people import People
-from fairjax.data.pipeline.feed import ShuffledFeed
 from fairjax.data.verification import VerificationTask
 from fairjax.errors import InputError
 from fairjax.settings import bounded, from_config
@@ -68,7 +67,6 @@ class Looks:
         variation: the strength of all that differs between one member's images.
     """
 
-    names: list[str]
     templates: np.ndarray
     strength: np.ndarray
     variation: np.ndarray
@@ -84,8 +82,8 @@ def _patterns(random: np.random.Generator, count: int, size: int, *, symmetric: 
 
 def generate(
     random: np.random.Generator, looks: Looks, groups: np.ndarray, *, images_each: int | np.ndarray, prefix: str
-) -> tuple[People, np.ndarray]:
-    """Returns `images_each` images of one new person for each entry of `groups`, and each image's group."""
+) -> People:
+    """Returns `images_each` images of one new person for each entry of `groups`."""
     size = looks.templates.shape[1]
     own_patterns = _patterns(random, len(groups), size, symmetric=True)
     faces = looks.templates[groups] + looks.strength[groups, None, None] * own_patterns
@@ -94,26 +92,15 @@ def generate(
     variation += random.standard_normal(variation.shape, np.float32) / 2
     images = faces[person] + looks.variation[groups[person], None, None, None] * variation
     pixels = np.clip(128 + 28 * images, 0, 255).astype(np.uint8)
-    return People.named(ArraySource(pixels), [f"{prefix}{number}" for number in person]), groups[person]
+    people = People.named(ArraySource(pixels), [f"{prefix}{number}" for number in person])
+    # Training numbers the groups in the order of their names, so here their numbers are their names.
+    return dataclasses.replace(people, groups=groups.astype(str))
 
 
-def _experiment(
-    config: ConfigDict, looks: Looks, train: tuple[People, np.ndarray], test: tuple[People, np.ndarray]
-) -> Data:
-    settings = from_config(FaceSettings, config, "data")
-    (train_people, train_groups), (test_people, test_groups) = train, test
-    attributes = {"group": np.array(looks.names)[test_groups]}
-    tests = {"heldout": VerificationTask(test_people.dataset(settings.frame), test_people.identity, attributes)}
-    data = face_data(settings, train_people, tests, batch_size=config.train.batch_size, seed=config.seed)
-
-    def with_groups(dataset: Dataset) -> Dataset:
-        group = train_groups[dataset.rows, None].astype(np.int32)
-        return dataclasses.replace(dataset, fields={**dataset.fields, "group": group})
-
-    splits = {name: with_groups(dataset) for name, dataset in data.splits.items()}
-    bordered = dataclasses.replace(splits["train"], frame=settings.training_frame)
-    feed = ShuffledFeed(bordered, batch_size=config.train.batch_size, seed=config.seed, cache_mb=settings.cache_mb)
-    return dataclasses.replace(data, feed=feed, splits=splits)
+def _experiment(config: ConfigDict, settings: FaceSettings, train: People, test: People, groups: np.ndarray) -> Data:
+    """`groups` has the name of each test person's group."""
+    tests = {"heldout": VerificationTask(test.dataset(settings.frame), test.identity, {"group": groups[test.labels]})}
+    return face_data(settings, train, tests, batch_size=config.train.batch_size, seed=config.seed)
 
 
 def build(config: ConfigDict) -> Data:
@@ -121,13 +108,13 @@ def build(config: ConfigDict) -> Data:
     random = np.random.default_rng(settings.split_seed)
     templates = _patterns(random, len(GROUPS), settings.training_frame.size, symmetric=True)
     strength = np.array([[strength] for _, strength in GROUPS.values()], np.float32)
-    looks = Looks(list(GROUPS), templates, strength, np.ones(len(GROUPS), np.float32))
+    looks = Looks(templates, strength, np.ones(len(GROUPS), np.float32))
     bounds = np.cumsum([share for share, _ in GROUPS.values()])
     train_groups = np.searchsorted(bounds, (np.arange(crowd.train_people) + 0.5) / crowd.train_people)
     test_groups = np.repeat(np.arange(len(GROUPS)), crowd.test_people_per_group)
     train = generate(random, looks, train_groups, images_each=crowd.images_each, prefix="train_")
     test = generate(random, looks, test_groups, images_each=crowd.images_each, prefix="test_")
-    return _experiment(config, looks, train, test)
+    return _experiment(config, settings, train, test, np.array(list(GROUPS))[test_groups])
 
 
 def build_two_groups(config: ConfigDict) -> Data:
@@ -135,10 +122,10 @@ def build_two_groups(config: ConfigDict) -> Data:
     random = np.random.default_rng(settings.split_seed)
     templates = _patterns(random, len(TWO_GROUPS), settings.training_frame.size, symmetric=True)
     strength = np.array(list(TWO_GROUPS.values()), np.float32)
-    looks = Looks(list(TWO_GROUPS), templates, strength, np.array([1, crowd.affected_variation], np.float32))
+    looks = Looks(templates, strength, np.array([1, crowd.affected_variation], np.float32))
     test_groups = np.repeat(np.arange(len(TWO_GROUPS)), crowd.test_people_per_group)
     # The test people are drawn first, so that they do not depend on the training set's size.
     test = generate(random, looks, test_groups, images_each=crowd.test_images_each, prefix="test_")
     counts = np.array([crowd.images_each, crowd.affected_images_each])[crowd.train_groups]
     train = generate(random, looks, crowd.train_groups, images_each=counts, prefix="train_")
-    return _experiment(config, looks, train, test)
+    return _experiment(config, settings, train, test, np.array(list(TWO_GROUPS))[test_groups])

@@ -48,11 +48,9 @@ def test_settings_that_change_only_the_training_set_share_their_test_images():
     assert len({pixels_by_group(data_of(variant)).tobytes() for variant in ("balanced", "rare", "few_shot")}) == 1
 
 
-def test_batches_and_splits_keep_each_persons_group_when_people_are_left_out():
-    data = data_of("few_shot", data__images_each=2, data__min_images=3, data__validation=0.4)
-    assert data.num_classes == 20
-    for fields in (data.feed(0).arrays, data.splits["train"].fields, data.splits["validation"].fields):
-        assert fields["group"].tolist() == [[1]] * len(fields["label"])
+def test_the_default_groups_are_numbered_from_the_easiest():
+    groups = data_of("labellessface", data__validation=0.0).splits["train"].fields["group"]
+    assert np.bincount(groups[:, 0]).tolist() == [240, 100, 60]
 
 
 def test_a_group_of_nobody_is_refused():
