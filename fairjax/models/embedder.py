@@ -17,6 +17,7 @@ from fairjax.data.images import Frame, RowFrame, UnreadableImage, decode, unit_r
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
 from fairjax.models.batching import CPU_BATCH, GPU_BATCH, Batched, Compute, gpu_batch_size, overlapped
+from fairjax.models.families import FAMILIES
 from fairjax.models.feeding import Feeding, Numbers, feeding_changes
 from fairjax.models.onnx_model import MODEL_MARK, OnnxModel
 from fairjax.models.saved import METADATA_KEY
@@ -73,12 +74,14 @@ class Embedder:
 
     @property
     def feeding_source(self) -> str:
-        """`given` by the user, `recorded` in a file of ours, or `assumed` from another project's file."""
+        """`given` by the user, `recorded` in a file of ours or a ViT's own, or else `assumed`."""
         if self.feeding_was_given:
             return "given"
         source = self.source
-        is_ours = METADATA_KEY in source.metadata if isinstance(source, OnnxModel) else source.family == "fairjax"
-        return "recorded" if is_ours else "assumed"
+        is_recorded = (
+            METADATA_KEY in source.metadata if isinstance(source, OnnxModel) else source.family not in FAMILIES
+        )
+        return "recorded" if is_recorded else "assumed"
 
     @property
     def kind(self) -> str:

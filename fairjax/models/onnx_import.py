@@ -46,6 +46,14 @@ def _translate(path: Path, runtime: OnnxModel) -> tuple[dict[str, Any], list[np.
     return described, list(weights.values())
 
 
+def _host_device() -> Any:
+    """Returns the CPU, if JAX may use it: a sweep checks its runs in a process that must leave the GPU to them."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
+
+
 def import_onnx(path: Path, changes: Mapping[str, Any]) -> Weights:
     """Returns the model as the backbone `onnx`. `changes` replace fields of the `Feeding` that the file suggests."""
     runtime = OnnxModel(path, changes, cpu_only=True)
@@ -59,7 +67,8 @@ def import_onnx(path: Path, changes: Mapping[str, Any]) -> Weights:
     fed = Family().changed(vars(runtime.feeding))
     weights = Weights(str(path), "ONNX", model, named, fed.preprocessing(runtime.frame), fed.channels)
     try:
-        found = jax.jit(weights.apply)(weights.variables, images / np.float32(255))
+        with jax.default_device(_host_device()):
+            found = np.asarray(jax.jit(weights.apply)(weights.variables, images / np.float32(255)))
         error = np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
     except (TypeError, ValueError, KeyError, IndexError) as failure:
         raise InputError(f"{path} cannot be a backbone: its graph fails in JAX ({failure}). {_REMEDY}") from failure

@@ -71,6 +71,8 @@ def plan_freezing(config: ConfigDict, method: Method, data: Data) -> Freezing | 
     plan = from_config(Freezing, config, "model", backbone=backbone, paths=frozen_paths(model, shape), stages=0)
     if plan.paths and not model.get("pretrained"):
         _logger.warning("Without model.pretrained, the layers of model.frozen keep their random weights.")
+    if backbone.frozen == "all" and not (plan.head or method.classifier or method.finish):
+        _logger.warning("With model.frozen=all and no model.head, training does not change the embeddings.")
     # Any other feed may give new images at every step.
     feed = data.feed if type(data.feed).__call__ is ShuffledFeed.__call__ else None
     if plan.head and feed is None:

@@ -18,6 +18,7 @@ from fairjax.models.onnx_export import to_onnx
 from tests.checkpoints import lowest_cosine, made_up_weights
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+TINY_VIT = {"width": 6, "depth": 1, "heads": 2, "hidden": 4, "patch": 4, "grid": 3}
 CASES = [
     ({"name": "small_cnn", "dtype": "bfloat16"}, Frame(35), {}),
     ({"name": "small_cnn", "adapter": True}, Frame(32, channels=1), {"mean": (0.2,), "std": (0.3,)}),
@@ -25,6 +26,7 @@ CASES = [
     ({"name": "strided_cnn", "channels": (4, 6), "kernels": (2, 3), "strides": (2, 2)}, Frame(21, channels=1), {}),
     ({"name": "iresnet18", "subsampling_shortcut": True, "final_scale": True}, Frame(20), {}),
     ({"name": "resnet18", "embedding_size": 0}, Frame(35), IMAGENET),
+    ({"name": "vit", "architecture": TINY_VIT, "pooling": "both", "head": True}, Frame(9), IMAGENET),
 ]
 
 
@@ -35,7 +37,9 @@ def run_as_insightface_does(model, images):
 
 
 def test_every_kind_of_backbone_has_a_case():
-    assert {BUILDERS[fields["name"]] for fields, _, _ in CASES} == set(BUILDERS.values())
+    with_tests_of_their_own = ("onnx", "mlp", "registered_cnn")
+    builders = {builder for name, builder in BUILDERS.items() if name not in with_tests_of_their_own}
+    assert {BUILDERS[fields["name"]] for fields, _, _ in CASES} == builders
 
 
 @pytest.mark.parametrize(("fields", "frame", "scaling"), CASES, ids=[case[0]["name"] for case in CASES])
