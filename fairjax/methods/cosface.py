@@ -42,12 +42,13 @@ class MixingModel(CentreModel):
     """In training, also embeds the mean of each feature map and that of a random partner from the global batch."""
 
     def __call__(self, views: jax.Array, *, train: bool, peers: Peers) -> Outputs:
-        features = self.backbone.trunk(views[:, 0], train=train)
-        examples = {"embeddings": self.backbone.neck(features, train=train)}
+        adapter = 1 if self.backbone.head is None else 2  # The stage that holds it: the neck, or else the head.
+        features = self.backbone.stages(views[:, 0], train=train, stop=adapter)
+        examples = {"embeddings": self.backbone.stages(features, train=train, start=adapter)}
         if train:
             everyone = peers.gather(features)
             partners = peers.share(jax.random.permutation(self.make_rng("batch"), len(everyone)))
-            mixed = self.backbone.neck((features + everyone[partners]) / 2, train=train)
+            mixed = self.backbone.stages((features + everyone[partners]) / 2, train=train, start=adapter)
             examples |= {"mixed": mixed, "partners": partners}
         return Outputs(examples, {"centres": self.centres})
 

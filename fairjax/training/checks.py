@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -38,16 +39,27 @@ def check_fit(train: TrainSettings, method: Method, data: Data) -> None:
         raise InputError(f"The method reads the field {wanted}, and this data has only {', '.join(offered)}.")
 
 
-def check_model(train: TrainSettings, method: Method, data: Data) -> None:
-    """Traces the model once, and refuses one that could not be saved, sharded or monitored."""
+def check_model(train: TrainSettings, method: Method, data: Data, *, is_staged: bool) -> None:
+    """Traces the model once, and refuses one that could not be saved, frozen, sharded or monitored."""
+    called = set()
+
+    def note(call: Any, arguments: Any, options: Any, context: nn.module.InterceptorContext) -> Any:
+        called.add(context.method_name)
+        return call(*arguments, **options)
 
     def create() -> tuple[Any, Any]:
         key, views = jax.random.key(0), jnp.zeros((2, method.num_views, *data.preprocessing.frame.shape))
         rngs = {"params": key, "dropout": key, "batch": key}
         return method.model.init_with_output(rngs, views, train=True, peers=Peers())
 
-    outputs, variables = jax.eval_shape(create)
+    with nn.intercept_methods(note):
+        outputs, variables = jax.eval_shape(create)
     check_has_backbone(variables)
+    if is_staged and "stages" not in called:
+        raise InputError(
+            "The method's model runs parts of its backbone itself, so model.frozen and model.head would not apply. "
+            "Call the backbone, or its `stages(x, train=, start=, stop=)`."
+        )
     if train.shard_classes:
         _check_per_class(method, (variables, jax.eval_shape(method.init_state)), data.num_classes)
     _check_monitor(train, method, data, outputs)

@@ -107,8 +107,8 @@ class _PastStages:
     stages: int
 
     def _skip(self, call: Callable[..., Any], arguments: Any, options: Any, context: Any) -> Any:
-        if context.method_name == "__call__" and context.module.path == ("backbone",):
-            return context.module.stages(*arguments, **options, start=self.stages)
+        if context.method_name == "stages" and context.module.path == ("backbone",):
+            options = options | {"start": max(options.get("start", 0), self.stages)}
         return call(*arguments, **options)
 
     def apply(self, *arguments: Any, **options: Any) -> Any:

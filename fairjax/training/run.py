@@ -92,8 +92,8 @@ def prepare(config: ConfigDict, folder: OutputFolder) -> Prepared:
 
     check_fit(settings.train, method, data)
     data, unreadable = _with_readable_tests(data, settings.loader.max_unreadable)
-    check_model(settings.train, method, data)
     freezing = plan_freezing(config, method, data)
+    check_model(settings.train, method, data, is_staged=freezing is not None)
     return Prepared(settings, config.model, pretrained, inherited, data, method, float32_model, unreadable, freezing)
 
 

@@ -7,9 +7,9 @@ import pytest
 import scipy.linalg
 
 import fairjax
-from fairjax.config.faces import METHODS
 from fairjax.errors import InputError
 from fairjax.models.head import fit_whitening
+from fairjax.models.layers import Backbone
 from fairjax.models.sources import load_weights
 from fairjax.outputs.folder import OutputFolder
 from fairjax.training import frozen_features, run
@@ -80,10 +80,16 @@ def test_a_stored_row_is_the_backbones_output_for_that_example(fields, tmp_path)
     assert (plain ^ mirrored).all() and plain.any() and mirrored.any()
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_the_variant_goes_with_every_method(method):
-    config = tiny.config_of(f"labellessface_lfw:{method},dinov2")
-    assert (config.method.name, config.model.frozen, config.model.head) == (method, "all", True)
+def test_mixfairface_mixes_stored_features_before_the_head(fields, tmp_path):
+    config = tiny.config_of("labellessface_folder:smoke,mixfairface,dinov2", **fields)
+    config.model.update({"name": "tests.tiny:plain_backbone", "pretrained": "", "embedding_size": 6})
+    ready = run.prepare(config, OutputFolder(tmp_path))
+    trainer = Trainer(
+        ready.settings, ready.method, ready.data, build_mesh(devices=1, batch_size=16), freezing=ready.freezing
+    )
+    rows = np.random.default_rng(0).normal(size=(16, 1, 6)).astype(np.float32)  # The trunk could not take these.
+    state, logs = trainer.step(trainer.initial_state(), ready.data.feed(0).arrays | {"image": rows})
+    assert logs["bias_difference"] > 0 and state.batch_stats["backbone"]["head"]["adapter"]["flat_bn"]["mean"].any()
 
 
 def test_bad_settings_are_refused_before_the_run(fields, tmp_path, monkeypatch):
@@ -92,6 +98,9 @@ def test_bad_settings_are_refused_before_the_run(fields, tmp_path, monkeypatch):
 
     with pytest.raises(InputError, match=r"random embedding layer.*model.frozen=trunk"):
         prepare(model__embedding_size=8)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="runs parts of its backbone itself"):
+        patch.setattr(Backbone, "__call__", lambda self, x, train: self.neck(self.trunk(x, train=train), train=train))
+        prepare()
     monkeypatch.setattr(psutil, "virtual_memory", lambda: types.SimpleNamespace(available=100))
     with pytest.raises(InputError, match=r"GB of memory.*model.frozen_views"):
         prepare()
