@@ -100,7 +100,7 @@ class Frame:
     channels: int = 3
     crop: float = 1.0
     keep_aspect: bool = False
-    dtype: ClassVar[type] = np.uint8
+    dtype: ClassVar[type[np.generic]] = np.uint8
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -125,7 +125,7 @@ class RowFrame(Frame):
     """A row of features, held as one float32 pixel with a channel for each. `columns` are their names in a table."""
 
     columns: tuple[str, ...] = ()
-    dtype: ClassVar[type] = np.float32
+    dtype: ClassVar[type[np.generic]] = np.float32
 
 
 def unit_range(examples: Any) -> Any:

@@ -218,7 +218,7 @@ def _read_table(path: Path, labels: Sequence[str], columns: Sequence[str]) -> Fe
     else:
         features = _chosen_features(table, others, columns) if columns else _guess_features(table, others)
         values, names = np.stack(list(features.values()), axis=1), list(features)
-    used = set(names or [listed])
+    used = {listed, *names}
     rest = {name: values for name, values in cells.items() if name not in used}
     listing = ", ".join(names) if len(names) <= 40 else f"{some(names)} {names[-1]}"
     _logger.info(f"The {values.shape[1]:,} features of {path} are in: {listing or listed}.")

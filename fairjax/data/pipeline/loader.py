@@ -42,7 +42,8 @@ def ordered_batches(dataset: Dataset, batch_size: int, *, part: Part = WHOLE) ->
     def read(start: int) -> Batch:
         wanted = part.of(np.arange(start, start + batch_size, dtype=np.int32))
         index = np.minimum(wanted, len(dataset) - 1)
-        images, valid = np.zeros((len(index), *dataset.frame.shape), dataset.frame.dtype), wanted < len(dataset)
+        images: np.ndarray = np.zeros((len(index), *dataset.frame.shape), dataset.frame.dtype)
+        valid = wanted < len(dataset)
         unreadable = {}
         for row, cause in dataset.read_into(list(images[: valid.sum()]), index[valid]).items():
             images[row], valid[row] = 0, False
