@@ -24,11 +24,13 @@ def fit_eraser(features: np.ndarray, concept: np.ndarray) -> tuple[np.ndarray, n
     """
     mean = features.mean(axis=0, dtype=np.float64)
     centred = features - mean
-    scale = np.where(np.ptp(features, axis=0) > 0, centred.std(axis=0), 1)  # So that no column's unit matters.
+    varies = np.ptp(features, axis=0) > 0
+    scale = np.where(varies, centred.std(axis=0), 1)  # So that no column's unit matters.
     centred /= scale
     variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
     kept = variances > _LEAST_VARIANCE
-    deviations, directions = np.sqrt(variances[kept]), directions[:, kept]
+    # Rounding would write a faint copy of the concept into a constant column, and a probe's scaling would amplify it.
+    deviations, directions = np.sqrt(variances[kept]), directions[:, kept] * varies[:, None]
     whiten, unwhiten = directions / deviations, (directions * deviations).T
     cross_covariance = whiten.T @ (centred.T @ (concept - concept.mean(axis=0)))
     basis = linalg.orth(cross_covariance, rcond=1e-6) if kept.any() else cross_covariance

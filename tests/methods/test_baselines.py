@@ -188,6 +188,10 @@ def test_leace_evens_the_groups_means_whatever_the_columns_units_and_rank(size):
 
 
 def test_leace_leaves_constant_features_alone():
+    x, concept = concept_data(40)
+    x[:, 3::5] = 0
+    matrix = fit_eraser(x, concept)[1]
+    assert not matrix[:, 3::5].any() and not matrix[3::5].any()
     assert not fit_eraser(np.ones((6, 3), np.float32), np.eye(2)[[0, 1] * 3])[1].any()
 
 

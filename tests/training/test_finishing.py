@@ -5,6 +5,8 @@ import pytest
 
 import fairjax
 from fairjax.data.experiment import build_data
+from fairjax.data.experiments import engraver
+from fairjax.data.experiments.engraving_sample import EngravingSample
 from tests import tiny
 
 
@@ -37,3 +39,12 @@ def test_dfr_saves_and_scores_its_retrained_classifier(tmp_path):
         test = data.tests[f"knn{scale}"].test
         right = np.argmax(embedded(run, test) @ kernel + bias, axis=1) == test.fields["label"]
         assert run.results.metrics[f"classifier{scale}/accuracy"] == pytest.approx(right.mean())
+
+
+def test_engravings_offer_a_fixed_sample_with_its_codes():
+    first, second = (build_data(tiny.config_of("uowreg_engraving:smoke", seed=seed)).splits["train"] for seed in (0, 1))
+    assert first.fields["code"].shape == (48, 64) and first.fingerprint() == second.fingerprint()
+    plain = EngravingSample(first.source.codes, "gaussian", lambda seed, images: images)
+    images = np.array([plain.read(index).ravel() for index in range(48)])
+    likeness = np.corrcoef(images, engraver.render(first.fields["code"].reshape(48, 8, 8)).reshape(48, -1))[:48, 48:]
+    assert likeness.argmax(axis=1).tolist() == list(range(48))
