@@ -6,7 +6,7 @@ A run of uowreg_features takes an .npz file or a table as --data.
 import argparse
 from pathlib import Path
 
-from fairjax.commands.arguments import folder_or_file
+from fairjax.commands.arguments import folder_or_file, listed
 from fairjax.commands.model_arguments import add_model_and_data_arguments, open_model
 from fairjax.commands.photo_arguments import open_landmarks
 from fairjax.data.formats.groups import AttributeRules
@@ -20,16 +20,12 @@ from fairjax.models.embedder import Embedder
 _IMAGE_FLAGS = ("groups", "crop", "landmarks", "detect", "detector", "face", "flip")
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_and_data_arguments(parser)
     add = parser.add_argument
     add("--out", required=True, type=folder_or_file, metavar="FILE.npz", help="a new file")
     add("--flip", action="store_true", help="add each mirror image's embedding, as `eval` does")
-    add("--features", type=_names, default=[], metavar="A,B*", help="a table's columns, if not named as the run's")
+    add("--features", type=listed, default=[], metavar="A,B*", help="a table's columns, if not named as the run's")
 
 
 def _rows(model: Embedder, arguments: argparse.Namespace) -> str:

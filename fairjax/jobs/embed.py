@@ -38,6 +38,8 @@ def embed_images(model: Embedder, request: ImageRequest, out: Path) -> Acquired:
 
 def read_for(frame: RowFrame, path: Path, columns: Sequence[str]) -> Features:
     """Reads the features that a run was trained on: by name if both files are tables, and otherwise in order."""
+    if not path.is_file():
+        raise InputError(f"--data is {path}, which is not a file. This run takes an .npz file or a table of features.")
     by_name = frame.columns and not columns and path.suffix.lower() != ".npz"
     features = read_features(path, columns=frame.columns if by_name else columns)
     width = features.values.shape[1]
@@ -55,8 +57,6 @@ def embed_rows(model: Embedder, path: Path, out: Path, columns: Sequence[str] = 
     """Applies a run of `uowreg_features` to a file, and writes a new .npz file that keeps all its other columns."""
     assert isinstance(model.frame, RowFrame)
     check_new_file(out, ".npz")
-    if not path.is_file():
-        raise InputError(f"--data is {path}, which is not a file. This run takes an .npz file or a table of features.")
     features = read_for(model.frame, path, columns)
     labels = {
         f"input {name}" if column_key(name) == "embeddings" else name: values

@@ -45,8 +45,6 @@ def probe_model_of_rows(
     overwrite: bool,
 ) -> dict[str, Results]:
     """Applies a run of `uowreg_features` to a file, and probes its output."""
-    if not file.is_file():
-        raise InputError(f"--data is {file}, which is not a file. This run takes an .npz file or a table of features.")
 
     def read() -> Features:
         assert isinstance(model.frame, RowFrame)

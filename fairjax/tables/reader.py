@@ -35,7 +35,8 @@ def _rows(path: Path, lines: Iterable[str], top: Header) -> Iterator[tuple[int, 
     try:
         for row in reader:
             line = skipped + reader.line_num
-            if line > previous + 1 and any(cell.count(delimiter) >= max(width - 1, 1) for cell in row):
+            broken = [cell for cell in row if "\n" in cell or delimiter == " "] if line > previous + 1 else ()
+            if any(cell.count(delimiter) >= max(width - 1, 1) for cell in broken):
                 raise InputError(f"{path}, line {previous + 1}: a quote opens and swallows the next rows. Close it.")
             previous = line
             if not "".join(row).strip(" \t\xa0\x1a") or (top.in_file and row == header):

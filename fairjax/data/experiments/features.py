@@ -11,7 +11,7 @@ from fairjax.data.experiment import Data
 from fairjax.data.experiments.attributes import AttributeSettings, attribute_data
 from fairjax.data.experiments.tasks import ProbeSettings
 from fairjax.data.formats.annotations import Annotated, categories, categories_or_bins, split_names
-from fairjax.data.formats.features import PERSON_COLUMNS, Features, read_features
+from fairjax.data.formats.features import PERSON_COLUMNS, SPLIT_COLUMNS, Features, read_features
 from fairjax.data.images import Preprocessing, RowFrame
 from fairjax.data.pipeline.rows import RowFeed, RowSource, RowViews, decoupling_weights
 from fairjax.errors import InputError, check_choice
@@ -72,7 +72,7 @@ def _attribute(data: FeatureSettings, features: Features, name: str) -> np.ndarr
 
 
 def _given_split(features: Features) -> np.ndarray:
-    column = features.find("split") or features.find("partition")
+    column = next(filter(None, map(features.find, SPLIT_COLUMNS)), None)
     if column is None:
         return np.full(len(features.values), "train")
     cells = features.label(column)

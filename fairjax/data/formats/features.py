@@ -6,6 +6,7 @@ import fnmatch
 import logging
 import os
 import re
+import string
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -14,19 +15,23 @@ import numpy as np
 from fairjax.data.formats.arrays import AllImages, open_arrays
 from fairjax.errors import InputError, describe_choices
 from fairjax.logged_warnings import DOUBT
-from fairjax.tables import Table, as_names, factorize, parse_numbers, read_table
+from fairjax.tables import Table, as_names, factorize, group_names, parse_numbers, read_table
 from fairjax.tables.cells import MISSING, TEXT, column_key, is_number, some
 
 _logger = logging.getLogger(__name__)
 NO_VALUE = "a feature is missing"
 _PEOPLE = ("identity", "person", "subject", "speaker", "patient")
 PERSON_COLUMNS = (*_PEOPLE, *(f"{name}_id" for name in _PEOPLE))
+SPLIT_COLUMNS = ("split", "partition")
+_DIVIDING_KEYS = {column_key(name) for name in (*PERSON_COLUMNS, *SPLIT_COLUMNS)}
 _LIST_COLUMNS = ("embedding", "embeddings")
+_LIST_PUNCTUATION = re.compile(r"np\.float\d+|[][(),]")
 _LABEL_NAME = re.compile(
     r"(?i:unnamed.*|level_0|(.*[ _.-])?(id|idx|index|label|labels|target|class|split|fold)"
-    r"|row|rownames|y|group|identity|person|subject|speaker|patient|partition)|.*[a-z](Id|ID)"
+    r"|row|rownames|\.\.\.1|y|group)|.*[a-z](Id|ID)"
 )
 _MIN_EMBEDDING_SIZE = 8
+_PRINTED_VALUES = 6  # What NumPy prints of a long array. A box has fewer.
 _MIN_COUNTER_ROWS = 20
 _MOST_COPIED_VALUES = 20
 _SAMPLED_ROWS = 200
@@ -75,7 +80,7 @@ def _find(path: Path, name: str, names: Iterable[str]) -> str | None:
     return matches[0] if matches else None
 
 
-def _read_arrays(path: Path) -> Features:
+def _read_arrays(path: Path, wanted: Sequence[str]) -> Features:
     with open_arrays(path) as arrays:
         if "embeddings" not in map(column_key, arrays.names):
             raise InputError(
@@ -90,6 +95,9 @@ def _read_arrays(path: Path) -> Features:
             try:
                 labels[name] = rows.label(name)
             except InputError as error:
+                is_needed = column_key(name) in {*_DIVIDING_KEYS, *map(column_key, wanted)}
+                if is_needed and arrays.read(name).ndim:  # One value, as in split="train", describes the file.
+                    raise
                 if name != "format":
                     _logger.warning(f"{error} It is left out.")
         causes = rows.causes()
@@ -118,29 +126,38 @@ def _is_whole(numbers: np.ndarray) -> bool:
     return not (np.nan_to_num(numbers) % 1).any()
 
 
-def _is_counter(numbers: np.ndarray) -> bool:
+def _is_counter(name: str, numbers: np.ndarray) -> bool:
     """Whether a column numbers the rows: whole numbers that rise, or consecutive ones in any order."""
     if len(numbers) < _MIN_COUNTER_ROWS or not _is_whole(numbers):
         return False
+    if name == "X":  # R's name for the row names of a file that it has read, which may since have been sampled.
+        return len(np.unique(numbers)) == len(numbers)
     return bool((np.diff(numbers) > 0).all() or (np.diff(np.sort(numbers)) == 1).all())
 
 
 def _copies(numeric: Mapping[str, np.ndarray], label: np.ndarray) -> list[str]:
     """Returns the columns that only rename a label's few values, as `sex_female` does for `sex_male`."""
-    _, first, codes = np.unique(factorize(label)[1], return_index=True, return_inverse=True)
-    if not 1 < len(first) <= min(_MOST_COPIED_VALUES, len(label) / 10):
+    known = np.flatnonzero(group_names(label)[0] != "")
+    _, first, codes = np.unique(factorize(label[known])[1], return_index=True, return_inverse=True)
+    if not 1 < len(first) <= min(_MOST_COPIED_VALUES, len(known) / 10):
         return []
-    distinct = {name: numbers for name, numbers in numeric.items() if len(set(numbers[first])) == len(first)}
-    return [name for name, numbers in distinct.items() if (numbers[first][codes] == numbers).all()]
+    examples = known[first]
+    distinct = {name: numbers for name, numbers in numeric.items() if len(set(numbers[examples])) == len(examples)}
+    return [name for name, numbers in distinct.items() if (numbers[examples][codes] == numbers[known]).all()]
+
+
+def _largest_family(names: Iterable[str]) -> list[str]:
+    """Returns the most names that differ only in a final number, as e0, e1 and e2 do."""
+    by_stem = collections.defaultdict(list)
+    for name in names:
+        if numbered := re.fullmatch(r"(\D*)\d+", name):
+            by_stem[numbered[1]].append(name)
+    return max(by_stem.values(), key=len, default=[])
 
 
 def _embedding_among(numeric: Mapping[str, np.ndarray]) -> list[str]:
     """Returns the columns of an embedding if the table plainly holds one, and otherwise all of them."""
-    by_stem = collections.defaultdict(list)
-    for name in numeric:
-        if numbered := re.fullmatch(r"(\D*)\d+", name):
-            by_stem[numbered[1]].append(name)
-    family = max(by_stem.values(), key=len, default=[])
+    family = _largest_family(numeric)
     chosen = family if _dominates(family, numeric) else list(numeric)
     fractional = [name for name in chosen if not _is_whole(numeric[name])]
     # The positions that stand for a missing header are numbered too, but say nothing of what belongs together.
@@ -156,16 +173,34 @@ def _guess_features(table: Table, others: Mapping[str, np.ndarray]) -> dict[str,
     numeric = {
         name: _numbers(table, name, cells)
         for name, cells in others.items()
-        if not _LABEL_NAME.fullmatch(name) and _is_numeric(cells)
+        if not _LABEL_NAME.fullmatch(name) and column_key(name) not in _DIVIDING_KEYS and _is_numeric(cells)
     }
-    numeric = {name: numbers for name, numbers in numeric.items() if not _is_counter(numbers)}
+    numeric = {name: numbers for name, numbers in numeric.items() if not _is_counter(name, numbers)}
     for label, cells in table.items():
         if label not in others and (copies := _copies(numeric, cells)):
             _logger.warning(f"In {table.path}, {label!r} is repeated by {some(copies)}. That is no feature.")
             numeric = {name: numbers for name, numbers in numeric.items() if name not in copies}
     if not numeric:
         raise InputError(f"{table.path} has no columns of numbers besides its labels: {some(table.columns, 20)}.")
-    return {name: numeric[name] for name in _embedding_among(numeric)}
+    features = {name: numeric[name] for name in _embedding_among(numeric)}
+    if beside := [name for name, numbers in numeric.items() if name not in features and not _is_whole(numbers)]:
+        _logger.warning(
+            f"In {table.path}, these hold fractions but are left out, as no part of the embedding: {some(beside)}. "
+            "To include them, name the features."
+        )
+    return features
+
+
+def _refuse_strays(table: Table, pattern: str, matches: Sequence[str], columns: Sequence[str]) -> None:
+    """Refuses `e*` where it matches `ethnicity` as well as e0, e1 and so on, unless that column is named too."""
+    stem, family = pattern.removesuffix("*"), _largest_family(matches)
+    if not stem or len(family) < 2 or family[0].rstrip(string.digits) != stem:
+        return
+    if strays := [name for name in matches if not name.removeprefix(stem)[:1].isdecimal() and name not in columns]:
+        raise InputError(
+            f"In {table.path}, {pattern!r} matches {some(strays)} as well as {family[0]} and its like. "
+            f"Write '{stem}[0-9]*', and add by name any other column that is a feature."
+        )
 
 
 def _chosen_features(table: Table, others: Mapping[str, np.ndarray], columns: Sequence[str]) -> dict[str, np.ndarray]:
@@ -173,6 +208,7 @@ def _chosen_features(table: Table, others: Mapping[str, np.ndarray], columns: Se
     for wanted in columns:
         if "*" in wanted and wanted not in others:
             matches = [name for name in others if fnmatch.fnmatchcase(name, wanted)]
+            _refuse_strays(table, wanted, matches, columns)
         else:
             found = _find(table.path, wanted, others)
             matches = [found] if found else []
@@ -187,12 +223,33 @@ def _chosen_features(table: Table, others: Mapping[str, np.ndarray], columns: Se
     return {name: _numbers(table, name, others[name]) for name in names}
 
 
+def _holds_lists(cells: np.ndarray) -> bool:
+    cell = cells[np.argmax(cells != "")]
+    return cell.startswith(("[", "(")) and len(re.findall(r"\d\.\d", cell)) >= _PRINTED_VALUES
+
+
+def _list_column(table: Table, others: Mapping[str, np.ndarray], columns: Sequence[str]) -> str | None:
+    """Returns the column whose cells are lists of features, or None if the features are columns of numbers."""
+    lists = [name for name, cells in others.items() if _holds_lists(cells)]
+    if columns:
+        return _find(table.path, columns[0], lists) if len(columns) == 1 else None
+    named = table.find(*_LIST_COLUMNS)
+    if lists and not named:
+        raise InputError(
+            f"{table.path} has lists of numbers in {some(lists)}. Name the features, as in --features={lists[0]} or "
+            f"--config.data.features={lists[0]}."
+        )
+    return named
+
+
 def _lists(table: Table, name: str) -> np.ndarray:
     """Reads a column whose cells are lists, as in "[0.1, 0.2]". An empty cell gives a row of NaN."""
     place, rows = table.place(name), {}
     for row, cell in enumerate(table.text(name)):
         if cell.lower() not in MISSING:
-            cells = np.array(cell.strip("[]() ").replace(",", " ").split(), TEXT)
+            if "..." in cell:
+                raise InputError(f"{place(row)}: NumPy cut the list short at '...'. Save it again, from .tolist().")
+            cells = np.array(_LIST_PUNCTUATION.sub(" ", cell).split(), TEXT)
             rows[row] = parse_numbers(cells, lambda _, row=row: place(row))  # type: ignore[misc]
     values = np.full((len(table), max(map(len, rows.values()), default=1)), np.nan)
     for row, numbers in rows.items():
@@ -212,7 +269,9 @@ def _read_table(path: Path, labels: Sequence[str], columns: Sequence[str]) -> Fe
         raise InputError(f"{path} has several columns named {some(repeated)}. Rename all but one.")
     named = {_find(path, name, cells) for name in labels}
     others = {name: values for name, values in cells.items() if name not in named}
-    listed = None if columns else table.find(*_LIST_COLUMNS)
+    if tuple(columns) == tuple(map(str, range(len(cells)))) and all(map(str.isdecimal, cells)):
+        columns = list(cells)  # pandas' names 0, 1, …, in a file that has nothing else and so is read by position.
+    listed = _list_column(table, others, columns)
     if listed:
         values, names = _lists(table, listed), []
     else:
@@ -250,8 +309,9 @@ def read_features(path: str | os.PathLike[str], labels: Sequence[str] = (), colu
 
     Args:
         labels: the columns that the caller will read as labels. They are never features, and may be absent.
-        columns: a table's features, in order, by name or by a pattern such as `e*`. Without them, the features are
-            a column `embedding` of lists, or else the columns of numbers that do not look like labels or row numbers.
+        columns: a table's features, in order, by name or by a pattern such as `e[0-9]*`, or its column of lists.
+            Without them, the features are a column `embedding` of lists, or else the columns of numbers that do not
+            look like labels or row numbers.
     """
     path = Path(path).expanduser()
     if path.suffix.lower() == ".npy":
@@ -260,4 +320,4 @@ def read_features(path: str | os.PathLike[str], labels: Sequence[str] = (), colu
         return _without_gaps(_read_table(path, labels, columns))
     if columns:
         raise InputError(f"{path} holds an array, so it has no columns named {some(columns)}. Give a table.")
-    return _without_gaps(_read_arrays(path))
+    return _without_gaps(_read_arrays(path, labels))

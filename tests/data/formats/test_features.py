@@ -24,7 +24,7 @@ def table(folder, columns, header=True):
 
 
 def test_an_archive_gives_its_embeddings_and_labels(tmp_path):
-    np.savez(tmp_path / "a.npz", embeddings=VALUES, Sex=SEX.astype(float), classes=["a", "b"])
+    np.savez(tmp_path / "a.npz", embeddings=VALUES, Sex=SEX.astype(float), classes=["a", "b"], split="train")
     features = read_features(tmp_path / "a.npz")
     np.testing.assert_array_equal(features.values, VALUES)
     assert list(features.labels) == ["Sex"]
@@ -98,3 +98,54 @@ def test_columns_are_chosen_by_name_or_pattern(tmp_path):
 def test_cells_that_are_not_features_are_refused_by_line(tmp_path, columns, message):
     with pytest.raises(InputError, match=message):
         read_features(table(tmp_path, columns | {"sex": SEX}), ["sex"])
+
+
+@pytest.mark.parametrize("name", ["patientid", "SUBJECTID", "X", "...1"])
+def test_people_and_the_row_names_of_a_sample_are_not_features(tmp_path, name):
+    features = read_features(table(tmp_path, {name: np.arange(ROWS) * 7 % 31, "age": AGE}))
+    assert features.columns == ("age",)
+
+
+def test_a_copy_of_a_label_with_gaps_is_not_a_feature(tmp_path):
+    columns = {"sex": ["NA", *np.where(SEX, "m", "f")[1:]], "code": ["NA", *SEX[1:]], "age": AGE}
+    features = read_features(table(tmp_path, columns), ["sex"])
+    assert features.columns == ("age",) and features.kept.all()
+
+
+@pytest.mark.parametrize("write", [np.ndarray.tolist, list, str])
+def test_lists_under_another_name_are_asked_about_and_then_read(tmp_path, write):
+    path = table(tmp_path, {"text": ['"a\nb"'] * ROWS, "n_tokens": AGE, "ada": [f'"{write(row)}"' for row in VALUES]})
+    with pytest.raises(InputError, match="--features=ada"):
+        read_features(path, ["text"])
+    np.testing.assert_allclose(read_features(path, ["text"], ["ada"]).values, VALUES)
+
+
+def test_a_list_that_numpy_cut_short_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"line 2.*tolist"):
+        read_features(table(tmp_path, {"sex": [0], "embedding": [np.full(2000, 0.5)]}))
+
+
+def test_a_pattern_does_not_take_a_label_for_part_of_an_embedding(tmp_path):
+    path = table(tmp_path, {**EMBEDDING, "ethnicity": SEX})
+    with pytest.raises(InputError, match=r"matches ethnicity.*e\[0-9\]\*"):
+        read_features(path, columns=["e*"])
+    assert read_features(path, columns=["e[0-9]*"]).columns == tuple(EMBEDDING)
+    assert read_features(path, columns=["e*", "ethnicity"]).columns == (*EMBEDDING, "ethnicity")
+
+
+def test_fractions_left_beside_an_embedding_get_a_warning(tmp_path, caplog):
+    read_features(table(tmp_path, {**EMBEDDING, "race": SEX, "audio0": VALUES[:, 0]}))
+    assert "no part of the embedding: audio0." in caplog.text
+
+
+@pytest.mark.parametrize("name", ["identity", "split", "sex"])
+def test_an_unreadable_array_that_would_be_used_is_refused(tmp_path, name):
+    np.savez(tmp_path / "a.npz", embeddings=VALUES, **{name: SEX.astype(object)})
+    with pytest.raises(InputError, match="astype"):
+        read_features(tmp_path / "a.npz", ["Sex"])
+
+
+@pytest.mark.parametrize(("index", "header"), [({"": range(ROWS)}, True), ({}, True), ({}, False)])
+def test_the_numbered_columns_of_pandas_are_found_in_a_file_with_no_labels(tmp_path, index, header):
+    path = table(tmp_path, index | dict(enumerate(VALUES.T)), header)
+    np.testing.assert_array_equal(read_features(path, columns=list(map(str, range(12)))).values, VALUES)
