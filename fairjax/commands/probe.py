@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("probes").add_argument
     add("--split", choices=("test", "validation", "draw"), help="the split to score; draw ignores a `split` column")
     add("--split-by", metavar="COLUMN", help="who is who; empty if rows are independent (default: the identities)")
+    add("--unbinned", type=listed, default=[], metavar="COLUMN,…", help="bias columns whose numbers are codes")
     for flag, metavar, meaning in [
         ("seed", "N", "draws the two halves"),
         ("bins", "N", "the quantile bins of a continuous bias"),

@@ -10,17 +10,17 @@ import numpy as np
 from fairjax.audit.readers.people import Columns, join_groups
 from fairjax.data.experiments.probe_rows import ProbeRows
 from fairjax.data.formats.annotations import categories, categories_or_bins, split_names
-from fairjax.data.formats.features import PERSON_COLUMNS
+from fairjax.data.formats.features import PERSON_COLUMNS, SPLIT_COLUMNS
 from fairjax.data.formats.path_index import PATH_COLUMNS
-from fairjax.errors import InputError, check_range, describe_choices
+from fairjax.errors import InputError, check_choice, check_range, describe_choices
 from fairjax.tables import as_names, identity_names, merge_spellings
 from fairjax.tables.cells import column_key, some
 
 _logger = logging.getLogger(__name__)
 FOLDER = "folder"
 """The column of the identities that a data set of images gives. They may be a guess from the names of its folders."""
-_PEOPLE_COLUMNS = (*PERSON_COLUMNS, FOLDER, "name", "id")
-_SPLIT_COLUMNS = ("split", "partition")
+_PEOPLE_OR_ROWS = ("name", "id")
+_PEOPLE_COLUMNS = (*PERSON_COLUMNS, FOLDER, *_PEOPLE_OR_ROWS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,7 @@ class ProbeOptions:
     bias: Sequence[str]
     target: str = ""
     bins: int = 5
+    unbinned: Sequence[str] = ()
     split: str | None = None
     split_by: str | None = None
     seed: int = 0
@@ -42,6 +43,8 @@ class ProbeOptions:
         keys = [column_key(name) for name in (*self.bias, self.target) if name]
         if not self.bias or len(set(keys)) < len(keys):
             raise InputError("--bias must name a column, and no column may stand twice in --target and --bias.")
+        for name in self.unbinned:
+            check_choice("Each column in --unbinned", name, self.bias)
         check_range("--bins", self.bins, at_least=2, at_most=20)
         check_range("--seed", self.seed, at_least=0)
         check_range("--max-rows", self.max_rows, at_least=10)
@@ -53,7 +56,7 @@ class ProbeOptions:
     def labels(self) -> list[str]:
         """The columns that may be read as labels, and so are no features."""
         named = [name for name in (self.target, *self.bias, self.split_by) if name]
-        return [*named, *_PEOPLE_COLUMNS, *_SPLIT_COLUMNS]
+        return [*named, *_PEOPLE_COLUMNS, *SPLIT_COLUMNS]
 
 
 def _find(columns: Columns, *names: str) -> str | None:
@@ -89,7 +92,7 @@ def _joined(labels: Mapping[str, np.ndarray], groups: str) -> Columns:
 
 def _given_splits(columns: Columns, origin: str, options: ProbeOptions) -> tuple[np.ndarray, str] | None:
     """Returns each row's split and the one to score, or None if the sides are to be drawn."""
-    column = _find(columns, *_SPLIT_COLUMNS)
+    column = _find(columns, *SPLIT_COLUMNS)
     if options.split == "draw" or not (column or options.split):
         return None
     cells = _read(columns, column or "split", origin)
@@ -139,7 +142,12 @@ def plan_rows(
             _logger.warning(note)
         return np.array(names)[codes], where
 
-    biases = {name: categories_or_bins(*spelled(name), options.bins) for name in options.bias}
+    biases = {
+        name: categories(*spelled(name))
+        if name in options.unbinned
+        else categories_or_bins(*spelled(name), options.bins)
+        for name in options.bias
+    }
     size = len(biases[options.bias[0]])
     classes = categories(*spelled(options.target)) if options.target else np.full(size, "")
     rows = ProbeRows(origin, options.target, classes, biases, np.arange(size), np.full(size, ""), np.zeros(size, bool))
@@ -161,7 +169,8 @@ def plan_rows(
     if given and person:
         rows, are_people = _apart(rows, person, is_guess=person == FOLDER and options.split_by is None)
         person = person if are_people else None
-    if not person and options.split_by is None:
+    names_rows = column_key(person or "") in _PEOPLE_OR_ROWS and len(set(rows.people.tolist())) == size
+    if (not person or names_rows) and options.split_by is None:
         _logger.warning(
             "No column says who is who, so the rows count as independent. If some share a person, the accuracies "
             "are too high and the intervals too narrow: name the column with --split-by, or confirm with --split-by=."

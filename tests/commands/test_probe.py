@@ -170,3 +170,19 @@ def test_a_run_on_features_gives_its_verdict_and_is_probed_like_its_embeddings(t
     assert probe(tmp_path / "e.npz", tmp_path / "embedded", "--bias=smile") == 0
     assert results(tmp_path / "direct")["metrics"] == results(tmp_path / "embedded")["metrics"]
     assert "trained on part of" in results(tmp_path / "direct")["warnings"][0]
+
+
+def test_an_id_that_numbers_the_rows_does_not_pass_for_the_people(caplog):
+    plan(columns={"identity": None, "id": PERSON})
+    assert "who is who" not in caplog.text
+    plan(columns={"identity": None, "id": np.arange(600), "author": PERSON})
+    assert "No column says who is who" in caplog.text
+
+
+def test_many_codes_are_groups_and_not_bins_if_unbinned(caplog):
+    columns = {"site": PERSON % 30}
+    assert len(set(plan(columns=columns, unbinned=["site"]).groups["site"].tolist())) == 30
+    plan(columns={"site": 20 + PERSON % 30})
+    assert "--unbinned" not in caplog.text
+    assert len(set(plan(columns=columns).groups["site"].tolist())) == 5
+    assert "--unbinned" in caplog.text

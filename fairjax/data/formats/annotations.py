@@ -99,6 +99,12 @@ def categories_or_bins(cells: np.ndarray, where: str, bins: int) -> np.ndarray:
     binned = _quantile_bins(numbers, bins)
     ranges = dict.fromkeys(binned[np.argsort(numbers)].tolist())
     _logger.info(f"In {where}, the numbers are read as a measurement, in bins: {'; '.join(filter(None, ranges))}.")
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    if distinct[0] in (0, 1) and (np.diff(distinct) == 1).all():
+        _logger.warning(
+            f"In {where}, the numbers {distinct[0]:g} to {distinct[-1]:g} are cut into bins, but they look like codes. "
+            "If they are, name the column in data.unbinned, or in --unbinned of `fairjax probe`."
+        )
     return binned
 
 
