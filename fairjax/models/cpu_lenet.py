@@ -4,14 +4,16 @@ A block is an unpadded convolution, a bias, 2×2 max-pooling and ReLU. Between t
 that every copy moves whole rows.
 """
 
+from collections.abc import Mapping, Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from fairjax.models.cpu_convolution import materialized
 
-Layer = tuple[jax.Array, jax.Array]
-"""A kernel [side, side, inputs, outputs] and its bias."""
+Layer = Mapping[str, jax.Array]
+"""A `kernel` [side, side, inputs, outputs] and its `bias`."""
 
 
 def _pool_with_winners(corners: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -64,7 +66,8 @@ def _fourier(size: int, side: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return signal, kernel[:, :side], 2 / size * output[:, :outputs].T
 
 
-def _on_both_axes(down: np.ndarray, across: np.ndarray, x: jax.Array) -> jax.Array:
+def _on_both_axes(matrices: Sequence[np.ndarray], x: jax.Array) -> jax.Array:
+    down, across = matrices
     y = (down @ x.reshape(len(x), -1)).reshape(len(down), x.shape[1], -1)
     # As a batched product, `y` is read in place. Without the broadcast XLA would transpose it.
     return (jnp.broadcast_to(across, (len(down), *across.shape)) @ y).reshape(len(down), len(across), *x.shape[2:])
@@ -73,8 +76,8 @@ def _on_both_axes(down: np.ndarray, across: np.ndarray, x: jax.Array) -> jax.Arr
 def _second_block(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array:
     """Maps [height, width, channels, batch] to [batch, height, width, channels]."""
     to_signal, to_kernel, back = zip(*(_fourier(size, len(kernel)) for size in x.shape[:2]), strict=True)
-    products = _on_both_axes(*to_kernel, kernel).swapaxes(2, 3) @ _on_both_axes(*to_signal, x)
-    y = _on_both_axes(*back, products) + bias[:, None]
+    products = _on_both_axes(to_kernel, kernel).swapaxes(2, 3) @ _on_both_axes(to_signal, x)
+    y = _on_both_axes(back, products) + bias[:, None]
     height, width = len(y) // 2, y.shape[1] // 2
     blocks = y[: 2 * height, : 2 * width].reshape(height, 2, width, 2, *y.shape[2:])
     corners = blocks.transpose(1, 3, 0, 2, 4, 5).reshape(4, height, width, *y.shape[2:])
@@ -83,4 +86,4 @@ def _second_block(x: jax.Array, kernel: jax.Array, bias: jax.Array) -> jax.Array
 
 def lenet_blocks(images: jax.Array, first: Layer, second: Layer) -> jax.Array:
     """Returns both blocks' output for [batch, height, width, channels], in float32."""
-    return _second_block(_first_block(images.astype(jnp.float32), *first), *second)
+    return _second_block(_first_block(images.astype(jnp.float32), **first), **second)

@@ -22,8 +22,7 @@ class LeNetTrunk(nn.Module):
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
         products = x.size // x.shape[-1] * self.width**2 * 5  # Roughly, in the second convolution.
         if train and not self.is_initializing() and jax.default_backend() == "cpu" and products >= MIN_PRODUCTS:
-            layers = (self.get_variable("params", f"conv{block}") for block in range(2))
-            return lenet_blocks(x, *((layer["kernel"], layer["bias"]) for layer in layers))
+            return lenet_blocks(x, self.get_variable("params", "conv0"), self.get_variable("params", "conv1"))
         for block in range(2):
             convolution = nn.Conv(self.width << block, (5, 5), padding="VALID", dtype=self.dtype, name=f"conv{block}")
             x = nn.relu(max_pool(convolution(x)))
