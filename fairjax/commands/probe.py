@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--bias", required=True, type=listed, action="extend", metavar="COLUMN,…", help="what should not be readable")
     add("--target", default="", metavar="COLUMN", help="what should be readable (default: only the bias is probed)")
     add("--groups", default="", metavar="TABLE", help="further columns, by identity or by path")
-    add("--features", type=listed, default=[], metavar="COLUMN,…", help="a table's features, such as 'e*'")
+    add("--features", type=listed, default=[], metavar="COLUMN,…", help="a table's features, as in 'e[0-9]*'")
 
     add = parser.add_argument_group("probes").add_argument
     add("--split", choices=("test", "validation", "draw"), help="the split to score; draw ignores a `split` column")

@@ -25,6 +25,7 @@ PERSON_COLUMNS = (*_PEOPLE, *(f"{name}_id" for name in _PEOPLE))
 SPLIT_COLUMNS = ("split", "partition")
 _DIVIDING_KEYS = {column_key(name) for name in (*PERSON_COLUMNS, *SPLIT_COLUMNS)}
 _LIST_COLUMNS = ("embedding", "embeddings")
+_TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _LIST_PUNCTUATION = re.compile(r"np\.float\d+|[][(),]")
 _LABEL_NAME = re.compile(
     r"(?i:unnamed.*|level_0|(.*[ _.-])?(id|idx|index|label|labels|target|class|split|fold)"
@@ -106,7 +107,14 @@ def _read_arrays(path: Path, wanted: Sequence[str]) -> Features:
 
 def _numbers(table: Table, name: str, cells: np.ndarray) -> np.ndarray:
     """Also reads True and False, which pandas writes for one-hot columns."""
-    if cells[np.argmax(cells != "")].lower() in ("true", "false"):
+    row = int(np.argmax(cells != ""))
+    # Training would not notice a column read as a thousandth of itself, but `embed` would be wrong on the next file.
+    if "," in cells[row] and all(cell.lower() in MISSING or _TWO_READINGS.fullmatch(cell) for cell in cells.tolist()):
+        raise InputError(
+            f"{table.place(name)(row)}: the comma in {cells[row]!r} may mark decimals or thousands. "
+            "Write numbers with a decimal point and no thousands separator."
+        )
+    if cells[row].lower() in ("true", "false"):
         words = np.strings.lower(cells)
         cells = np.where(words == "true", "1", np.where(words == "false", "0", cells))
     try:

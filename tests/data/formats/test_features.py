@@ -92,6 +92,7 @@ def test_columns_are_chosen_by_name_or_pattern(tmp_path):
     [
         ({"age": [*AGE[:-1], "old"]}, "line 25, column 'age': 'old' is not a number"),
         ({"age": AGE, "debt": ["1.5", "(2.5)", "(3)"] * 8}, r"line 3, column 'debt': '\(2.5\)' is not a number"),
+        ({"pay": ['"76,705"', '"9,100"'] * 12}, "line 2, column 'pay': the comma in '76,705' may mark decimals or"),
         ({"name": [*AGE[:-1], "Total"], "age": AGE}, "line 25: 'Total' is a summary"),
     ],
 )
