@@ -9,6 +9,7 @@ from fairjax.comparison.entries import Entry
 from fairjax.comparison.pooling import pool
 from fairjax.outputs.results import Results
 from fairjax.tables import group_names
+from fairjax.tables.cells import column_key
 
 
 def _operating_point(entry: Entry) -> str | None:
@@ -21,6 +22,15 @@ def _operating_point(entry: Entry) -> str | None:
     if audit.get("identification"):
         return f"an FPIR of {audit.get('fpir') or DEFAULT_FPIR}"
     return f"an FMR of {audit.get('fmr') or DEFAULT_FMR}"
+
+
+def _probed_columns(entry: Entry, role: str) -> str:
+    """Names the columns that a run or a probe took as its `target` or its `bias`. It is empty if there are none."""
+    if entry.recipe:
+        names = entry.recipe.fields.get(f"data.{role}")
+    else:
+        names = (entry.folders[0].description("probe") or {}).get(role)
+    return " & ".join(sorted([names] if isinstance(names, str) else names or ()))
 
 
 def _covered_groups(run: Results, spread: str) -> frozenset[str]:
@@ -42,6 +52,13 @@ def unlike_measures(entries: Sequence[Entry], metrics: Sequence[str]) -> Iterato
         listing = ", ".join(f"{label} at {point}" for label, point in points.items() if point)
         yield f"The audits differ in their operating point ({listing}), so their rates at it are not comparable."
     runs = [run for entry in entries for run in entry.runs]
+    names = {run.key(metric).metric for run in runs for metric in metrics if metric in run.metrics}
+    # The bias accuracies do not depend on the target.
+    for role in ["bias"] if all(name.startswith("bias_") for name in names) else ["bias", "target"]:
+        columns = [name for entry in entries if (name := _probed_columns(entry, role))]
+        if len(set(map(column_key, columns))) > 1:
+            listing = "; ".join(dict.fromkeys(columns))
+            yield f"The results differ in their {role} ({listing}), so one metric's name stands for different tasks."
     counts = [run.notes.get("counts", {}) for run in runs]
     if len({own["gallery_people"] for own in counts if "gallery_people" in own}) > 1:
         yield "The galleries differ in size. FPIR grows with the gallery, so the searches are not comparable."

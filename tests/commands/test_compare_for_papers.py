@@ -198,3 +198,23 @@ def test_a_long_latex_table_continues_with_its_bold_cells():
     )
     first, second = latex.split("\n\n")
     assert "m39 &" in first and r"m45 & \textbf{45}" in second and latex.count("textbf") == 1
+
+
+@pytest.mark.parametrize(
+    ("target", "bias", "bold"),
+    [("Smile", "Gender", ["b", "b"]), ("smile", "race", ["", ""]), ("nose", "gender", ["", "b"])],
+)
+def test_a_run_and_a_probe_of_other_columns_do_not_compete(tmp_path, target, bias, bold):
+    for name, verb, description, accuracy, leak in [
+        ("a", "train", {"config": {"data": {"target": "smile", "bias": ["gender"]}}}, 0.8, 0.9),
+        ("b", "probe", {"target": target, "bias": [bias]}, 0.9, 0.6),
+    ]:
+        results = Results({"accuracy": accuracy, "bias_accuracy": leak})
+        results.notes[CHANCE_LEVEL] = {"bias_accuracy": 0.5}
+        with (folder := OutputFolder(tmp_path / name)).claim(verb, description):
+            folder.write_results(combine({"probe": results}))
+    comparison = load_comparison([tmp_path], Display())
+    (table,) = paper_tables(comparison)
+    assert [bold_rows(table, 1), bold_rows(table, 2)] == bold
+    assert bool(pareto_front(comparison.entries, comparison.axes)) == all(bold)
+    assert any("different tasks" in warning for warning in comparison.warnings) != all(bold)
