@@ -45,14 +45,15 @@ def stored_fields(description: Mapping[str, Any]) -> dict[str, Any]:
     return _added_fields(stored) | stored
 
 
-def _moved_defaults(stored: Mapping[str, Any]) -> set[str]:
+def _moved_defaults(stored: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
     """Returns the fields whose default may differ from the stored run's value through no choice of the user's."""
     moved = _added_fields(stored).keys() - stored.keys()
     if _SCOPE not in stored and stored.get("model.dtype") == "float32":  # The first release had no bfloat16 recipe.
         moved.add("model.dtype")
     if stored.get("train.parallel") == "pmap":  # It set the scope, which the run keeps under jit.
         moved.add(_SCOPE)
-    if "model.chroma" in stored and "data.augment.min_zoom" not in stored:
+    # A copy of the first release's file lacks the new field, and differs from its own run only by the user's edits.
+    if "model.chroma" in stored and "data.augment.min_zoom" in given.keys() - stored.keys():
         moved |= _RETUNED_FOR_DIGITS & stored.keys()
     return moved
 
@@ -71,11 +72,12 @@ def resumed_config(config: Config, description: Mapping[str, Any] | None, where:
         return config
     stored = dict(dotted_fields(description.get("config", {})))
     before = stored_fields(description)
-    now = _added_fields(stored) | dict(dotted_fields(to_plain(config.to_dict())))
+    given = dict(dotted_fields(to_plain(config.to_dict())))
+    now = _added_fields(stored) | given
     if now["train.parallel"] == "pmap":  # Any run may move to pmap, which has no other scope.
         before[_SCOPE] = "device"
 
-    kept = {field: before[field] for field in sorted(_moved_defaults(stored)) if config.is_default(field)}
+    kept = {field: before[field] for field in sorted(_moved_defaults(stored, given)) if config.is_default(field)}
     changes = [
         f"{field} was {before.get(field)!r} and is now {now.get(field)!r}"
         for field in sorted(before.keys() | now.keys())

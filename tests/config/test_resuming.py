@@ -75,3 +75,11 @@ def test_an_older_run_on_digits_keeps_its_faint_colour_and_the_rest_of_its_recip
     assert resumed["data"]["augment"].pop("min_zoom") == 1.4
     assert resumed == stored
     assert resumed["model"]["chroma"] < new.model.chroma == 1
+
+
+def test_an_edit_to_a_copy_of_the_older_digits_config_is_another_run(tmp_path):
+    released, copy = Path(__file__).parents[1] / "released/cc87c3d/configs/uowreg_cmnist.py", tmp_path / "mine.py"
+    stored = to_plain(load_config(f"{released}:cpu").to_dict())
+    copy.write_text(released.read_text().replace('"train.epochs": 10,', '"train.epochs": 30,'))
+    with pytest.raises(InputError, match=r"train\.epochs was 10 and is now 30"):
+        resumed_config(load_config(f"{copy}:cpu"), {"config": stored}, "run")
