@@ -69,4 +69,6 @@ def build(config: ConfigDict, num_classes: int, splits: Splits | None = None) ->
         return warnings
 
     model = ThumbnailModel(labelled.model.backbone, labelled.model.widths)
-    return dataclasses.replace(labelled, model=model, fields=(), loss=loss, init_state=init_state, diagnose=diagnose)
+    return dataclasses.replace(
+        labelled, model=model, fields=(), loss=loss, init_state=init_state, diagnose=diagnose, reads_views=True
+    )

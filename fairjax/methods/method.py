@@ -104,6 +104,8 @@ class Method:
             parameters, by paths such as `backbone/eraser/mean`.
         classifier: the name of the model's dense layer from features to the target's logits, if it has one. That
             layer is saved, and scored beside the probes.
+        reads_views: whether the model does more with its views than pass them to its backbone. If so, a frozen
+            backbone's stored features never take their place.
     """
 
     model: nn.Module
@@ -118,6 +120,7 @@ class Method:
     per_class: tuple[str, ...] = ()
     finish: Callable[[EmbedSplit], Mapping[str, np.ndarray]] | None = None
     classifier: str = ""
+    reads_views: bool = False
 
 
 def config_fields(**defaults: Any) -> Callable[[Callable[..., Method]], Callable[..., Method]]:

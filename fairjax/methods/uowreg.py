@@ -11,6 +11,7 @@ from fairjax.losses.discrepancies import Discrepancy, GaussianMMD, SphereKL, Sph
 from fairjax.losses.uow import PARTITIONS, alignment, code_covariance, same_group, uow_regularizer
 from fairjax.methods.method import Fields, Key, LossResult, Method, Outputs, State
 from fairjax.methods.two_view import ProjectorSettings, singleton_logs, two_view_method
+from fairjax.models.backbones import build_backbone
 from fairjax.settings import bounded, from_config, one_of
 
 _SPHERICAL = {"sphere_mmd": SphereMMD, "sphere_kl": SphereKL}
@@ -26,8 +27,8 @@ class UOWRegSettings(ProjectorSettings):
     exact_kernel: bool
 
 
-def _discrepancy(settings: UOWRegSettings, embedding_size: int) -> Discrepancy:
-    dim = settings.projector[-1] if settings.projector else embedding_size
+def _discrepancy(settings: UOWRegSettings, model: ConfigDict) -> Discrepancy:
+    dim = settings.projector[-1] if settings.projector else build_backbone(model).embedding_size
     check_range("model.embedding_size, without a method.projector,", dim, at_least=3)
     if settings.discrepancy not in _SPHERICAL:
         return GaussianMMD(dim)
@@ -40,7 +41,7 @@ def _discrepancy(settings: UOWRegSettings, embedding_size: int) -> Discrepancy:
 
 def build(config: ConfigDict, num_classes: int) -> Method:
     settings = from_config(UOWRegSettings, config, "method")
-    discrepancy, conditioned = _discrepancy(settings, config.model.embedding_size), settings.alpha < 1
+    discrepancy, conditioned = _discrepancy(settings, config.model), settings.alpha < 1
 
     def loss(outputs: Outputs, batch: Fields, state: State, key: Key) -> LossResult:
         z = outputs.examples["projections"]

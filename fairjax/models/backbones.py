@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from fairjax.errors import check_choice, check_range
+from fairjax.errors import InputError, check_choice, check_range
 from fairjax.models.eraser import Eraser
 from fairjax.models.freezing import WHOLE_STAGES, layer_outputs, layers_up_to
 from fairjax.models.head import Head
@@ -35,6 +35,8 @@ def build_backbone(model: ConfigDict) -> Backbone:
     """Returns the module, without weights."""
     check_choice("model.dtype", model.dtype, ("float32", "bfloat16"))
     check_range("model.dropout", model.dropout, at_least=0, below=1)
+    if model.name in BUILDERS and model.name != "vit" and model.get("pooling", "class") != "class":
+        raise InputError(f"model.pooling chooses among a ViT's tokens, and {model.name} has none. Set it to class.")
     backbone = resolve("model.name", model.name, BUILDERS)(model)
     adapter = Adapter(backbone.embedding_size) if model.get("adapter") else None
     if model.get("head"):
@@ -55,6 +57,12 @@ def frozen_paths(model: ConfigDict, image_shape: tuple[int, ...]) -> list[tuple[
 
     def note_layers(backbone: Backbone, images: jax.Array) -> None:
         layers.extend(layer_outputs(backbone.trunk, images))
+        # Those that feed a frozen layer would get no gradient, and weight decay would shrink them.
+        if loose := sorted(backbone.trunk.variables.get("params", {}).keys() - set(layers)):
+            raise InputError(
+                f"model.frozen={frozen} cannot place the trunk's parameters {', '.join(loose)}, which are in none of "
+                "its layers. Move them into a submodule that the trunk calls, or set model.frozen=trunk."
+            )
 
     init = functools.partial(build_backbone(model).init, method=note_layers)
     jax.eval_shape(lambda: init(jax.random.key(0), jnp.zeros((2, *image_shape))))

@@ -50,6 +50,8 @@ def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarra
         raise InputError(f"{model.pretrained} comes from ONNX, so it can only be a frozen base. Set model.frozen=all.")
     if _part(weights.arrays, "head"):
         _logger.warning(f"The head of {model.pretrained} does not carry over. With model.head, a new one is fitted.")
+    if _part(weights.arrays, "eraser"):
+        _logger.warning(f"The eraser of {model.pretrained} does not carry over, so the bias that it hid is back.")
     options = {option: weights.model[option] for option in (*OPTIONS, "architecture") if option in weights.model}
     shapes = expected_shapes(model.to_dict() | options, frame.shape)
     arrays, mean, std = _part(weights.arrays, "trunk"), weights.preprocessing.mean, weights.preprocessing.std
@@ -62,6 +64,9 @@ def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarra
         raise InputError(f"{model.pretrained} does not fit this {name}: {misfit}. Use the model fields that it has.")
     neck = _part(weights.arrays, "neck")
     misfit = first_misfit(neck, _part(shapes, "neck"))
+    pooling = weights.model.get("pooling", "class")
+    if name == "vit" and neck and not misfit and pooling != model.get("pooling", "class"):
+        misfit = f"its dense layer follows model.pooling={pooling}"
     if not misfit:
         arrays |= neck
     elif model.get("frozen") == "all":

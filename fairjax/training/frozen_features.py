@@ -82,6 +82,9 @@ def plan_freezing(config: ConfigDict, method: Method, data: Data) -> Freezing | 
     if not isinstance(feed, ShuffledFeed):
         _logger.info("This data is drawn afresh for every step, so the frozen backbone runs at every step too.")
         return plan
+    if method.reads_views:
+        _logger.info("The method reads the views themselves, so the frozen backbone runs at every step.")
+        return plan
     if plan.frozen_views < method.num_views:
         raise InputError(
             f"The method takes {method.num_views} different views of an image, and model.frozen_views is "

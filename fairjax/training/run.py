@@ -15,6 +15,7 @@ from fairjax.data.dataset import Dataset
 from fairjax.data.experiment import Data, build_data
 from fairjax.data.pipeline.loader import readable_mask
 from fairjax.data.pipeline.unreadable import UnreadableTally
+from fairjax.errors import InputError
 from fairjax.evaluators.dispatch import check, evaluate
 from fairjax.logged_warnings import collected_warnings
 from fairjax.methods.method import Method, build_method
@@ -82,6 +83,8 @@ def prepare(config: ConfigDict, folder: OutputFolder) -> Prepared:
         scaled = dataclasses.replace(data.preprocessing, mean=tuple(inherited["mean"]), std=tuple(inherited["std"]))
         data = dataclasses.replace(data, preprocessing=scaled)
         config.model = config.model.to_dict() | inherited["options"]
+    elif unused := [f"model.input_{name}" for name in ("mean", "std", "channels") if config.model.get(f"input_{name}")]:
+        raise InputError(f"Leave out {' and '.join(unused)}, or set model.pretrained: only its feeding can be changed.")
 
     method = build_method(config.lock(), data.num_classes, data.splits)
     float32_model = None

@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from ml_collections import ConfigDict
 
 from fairjax.errors import InputError
 from fairjax.models.backbones import build_backbone, frozen_paths
+from fairjax.models.layers import Backbone, DenseNeck
 from fairjax.training.optimizer import build_optimizer
 from fairjax.training.settings import OptimizerSettings
 from tests.checkpoints import made_up_weights
@@ -62,3 +64,18 @@ def test_frozen_weights_do_not_decay_and_the_backbone_has_its_own_rate(name):
     updates, _ = optimizer.update(params, optimizer.init(params), params)
     expected = {"backbone": {"trunk": {"a": 0, "ab": -0.0015}, "neck": -0.0015, "head": -0.15}, "centres": -0.15}
     assert jax.tree.leaves(updates) == pytest.approx(jax.tree.leaves(expected), rel=1e-4)
+
+
+class PositionedTrunk(nn.Module):
+    @nn.compact
+    def __call__(self, x, *, train):
+        return nn.Dense(4, name="first")(x + self.param("positions", nn.initializers.ones, x.shape[1:]))
+
+
+def positioned_backbone(model):
+    return Backbone(PositionedTrunk(), DenseNeck(8), 8)
+
+
+def test_a_parameter_outside_the_layers_is_refused_as_it_would_decay():
+    with pytest.raises(InputError, match="parameters positions, which are in none of its layers"):
+        frozen_paths(model_of(f"{__name__}:positioned_backbone", "first"), (4, 4, 3))

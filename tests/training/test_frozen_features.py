@@ -1,22 +1,26 @@
 import shutil
 import types
 
+import jax
 import numpy as np
 import psutil
 import pytest
 import scipy.linalg
+from ml_collections import ConfigDict
 
 import fairjax
 from fairjax.errors import InputError
+from fairjax.methods.method import Outputs, build_method
 from fairjax.models.head import fit_whitening
 from fairjax.models.layers import Backbone
+from fairjax.models.pretrained import fit_pretrained
 from fairjax.models.sources import load_weights
 from fairjax.outputs.folder import OutputFolder
 from fairjax.training import frozen_features, run
 from fairjax.training.devices import build_mesh
 from fairjax.training.trainer import Trainer
 from tests import tiny
-from tests.checkpoints import save_vit
+from tests.checkpoints import made_up_weights, save_run, save_vit
 
 
 @pytest.fixture(scope="module")
@@ -104,3 +108,33 @@ def test_bad_settings_are_refused_before_the_run(fields, tmp_path, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: types.SimpleNamespace(available=100))
     with pytest.raises(InputError, match=r"GB of memory.*model.frozen_views"):
         prepare()
+
+
+@pytest.mark.parametrize(("variant", "stages"), [("uowreg", 1), ("label_free", 0)])
+def test_a_method_that_reads_the_pixels_is_not_fed_stored_features(variant, stages, tmp_path):
+    config = tiny.config_of(f"uowreg_cmnist:smoke,{variant}", model__frozen="trunk")
+    assert run.prepare(config, OutputFolder(tmp_path)).freezing.stages == stages
+
+
+@pytest.mark.parametrize(("field", "value"), [("model.input_channels", "bgr"), ("model.pooling", "mean")])
+def test_a_field_that_would_go_unused_is_refused(field, value, tmp_path):
+    with pytest.raises(InputError, match=field):
+        run.prepare(tiny.config_of("uowreg_cmnist:smoke", **{field: value}), OutputFolder(tmp_path))
+
+
+def test_what_does_not_carry_over_from_a_run_is_named(tmp_path, caplog):
+    sizes = {"width": 12, "depth": 1, "heads": 2, "hidden": 8, "patch": 4, "grid": 4}
+    weights = made_up_weights({"name": "vit", "architecture": sizes, "pooling": "mean", "eraser": True})
+    save_run(tmp_path / "run", weights)
+    model = weights.model | {"pretrained": str(tmp_path / "run"), "frozen": "all", "eraser": False}
+    assert "params/neck/fc/kernel" in fit_pretrained(ConfigDict(model), weights.frame)[0]
+    assert "the bias that it hid is back" in caplog.text
+    with pytest.raises(InputError, match=r"model\.pooling=mean"):
+        fit_pretrained(ConfigDict(model | {"pooling": "class"}), weights.frame)
+
+
+def test_uowreg_without_a_projector_takes_the_backbones_own_size():
+    fields = {"model__name": "vit", "model__embedding_size": 0, "method__projector": "", "method__t": 4 / 384}
+    method = build_method(tiny.config_of("uowreg_cmnist:smoke,ow", **fields), 0)
+    outputs = Outputs({"projections": np.ones((4, 2, 384), np.float32)}, {})
+    assert jax.eval_shape(method.loss, outputs, {}, {}, None)[0].shape == ()
