@@ -196,7 +196,7 @@ def test_leace_leaves_constant_features_alone():
 
 
 def test_the_adversary_has_the_same_gradient_under_pmap_as_under_jit():
-    method = dataclasses.replace(method_of("adversary"), init_state=lambda: {"steps": np.int32(50)})
+    method = dataclasses.replace(method_of("adversary", method__weight=1), init_state=lambda: {"steps": np.int32(50)})
     expected, _, logs = tiny.one_step(method, BATCH, devices=4)
     gradients, _, other_logs = tiny.one_step(method, BATCH, devices=4, parallel="pmap")
     assert logs["reversal"] > 0.9 and all(np.abs(leaf).max() > 1e-3 for leaf in jax.tree.leaves(expected))

@@ -46,5 +46,6 @@ def test_engravings_offer_a_fixed_sample_with_its_codes():
     assert first.fields["code"].shape == (48, 64) and first.fingerprint() == second.fingerprint()
     plain = EngravingSample(first.source.codes, "gaussian", lambda seed, images: images)
     images = np.array([plain.read(index).ravel() for index in range(48)])
-    likeness = np.corrcoef(images, engraver.render(first.fields["code"].reshape(48, 8, 8)).reshape(48, -1))[:48, 48:]
+    rendered = engraver.render(first.fields["code"].astype(int).reshape(48, 8, 8))
+    likeness = np.corrcoef(images, rendered.reshape(48, -1))[:48, 48:]
     assert likeness.argmax(axis=1).tolist() == list(range(48))
