@@ -39,7 +39,7 @@ def _styles(attributes: Sequence[PointLabels]) -> Styles:
     palette = COLOURS if len(shown) <= len(COLOURS) else matplotlib.color_sequences["tab10"]
     # Groups named red and green are drawn in those colours.
     named = {"red": COLOURS[1], "green": COLOURS[2]} if set(values) <= {"red", "green"} else {}
-    styles = {} if np.isin(codes, shown).all() else {-1: _OTHER}
+    styles: dict[int, Mapping[str, Any]] = {} if np.isin(codes, shown).all() else {-1: _OTHER}
     for index, code in enumerate(shown):
         colour, marker = named.get(values[code], palette[index]), line_style(index)["marker"]
         styles[code] = {"color": colour, "marker": marker, "label": plot_label(values[code], 24)}
