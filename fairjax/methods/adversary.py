@@ -77,7 +77,8 @@ def build(config: ConfigDict, num_classes: int, splits: Splits) -> Method:
     def loss(outputs: Outputs, batch: Fields, state: State, key: Key) -> LossResult:
         strength = settings.weight * (2 * jax.nn.sigmoid(10 * state["steps"] / total_steps) - 1)
         features = reverse_gradient(float32(outputs.examples["features"][:, 0]), strength)
-        logits: Any = Adversary(widths).apply({"params": outputs.shared["adversary"]}, features)
+        parameters: Any = outputs.shared["adversary"]
+        logits: Any = Adversary(widths).apply({"params": parameters}, features)
         group_loss = jnp.mean(optax.softmax_cross_entropy(logits, membership(batch["group"], groups)))
         cross_entropy = jnp.mean(cross_entropies(outputs, batch))
         logs = {"cross_entropy": cross_entropy, "adversary": group_loss, "reversal": strength}

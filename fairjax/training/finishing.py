@@ -60,7 +60,7 @@ def save_classifier(folder: OutputFolder, method: Method, data: Data, variables:
     """Writes the `kernel`, the `bias` and the names of the `classes`, if the method has a classifier."""
     tasks = list(_classifier_tasks(data).values())
     if method.classifier and tasks:
-        arrays = {**_layer(method, variables), "classes": tasks[0].names.classes}
+        arrays: dict[str, Any] = {**_layer(method, variables), "classes": tasks[0].names.classes}
         write_archive(folder.classifier, arrays, version=CLASSIFIER_FORMAT)
 
 
