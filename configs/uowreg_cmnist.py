@@ -36,8 +36,8 @@ RECIPE = (
 )
 AS_PRINTED = {"data.coloured": "background", "method.alpha": 0.5}
 
-# Three things remove the colour in a short run. The views cover the smaller scale of the evaluation. Their brightness
-# varies more. And the projector is one square layer, so the features have no room for what the regulariser cannot see.
+# Two things hide the colour in a short run. The views cover the smaller scale of the evaluation. And the projector is
+# one square layer, so the features have little room for what the regulariser cannot see.
 CPU = uowreg.CPU | {
     "data.image_size": 20,
     "data.augment.shift": 0.07,
