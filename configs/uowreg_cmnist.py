@@ -26,7 +26,9 @@ RECIPE = (
         "data.image_size": 32,
         "data.cache_mb": 128,
         "data.augment": {"degrees": 20.0, "shift": 0.2, "shear_degrees": 10.0, "light": 0.4, "min_zoom": 1.4},
+        "data.augment.kornia": True,
         "model.name": "lenet",
+        "model.torch_init": True,
         "model.width": 32,
         "method.alpha": 0.0,
         "optimizer.learning_rate": 2.5e-3,
@@ -35,6 +37,8 @@ RECIPE = (
     }
 )
 AS_PRINTED = {"data.coloured": "background", "method.alpha": 0.5}
+# The small recipes have another encoder, and resample each view once, which is faster.
+SMALL = {"data.augment.kornia": False, "model.torch_init": False}
 
 # Two things hide the colour in a short run. The views cover the smaller scale of the evaluation. And the projector is
 # one square layer, so the features have little room for what the regulariser cannot see.
@@ -74,4 +78,5 @@ SMOKE = uowreg.SMOKE | {
 
 def get_config(variants: str = "") -> ConfigDict:
     sizes = {"cpu": CPU, "short": SHORT, "demo": DEMO, "smoke": SMOKE}
+    sizes = {name: fields | SMALL for name, fields in sizes.items()}
     return uowreg.uowreg_config(variants, RECIPE, size=sizes, recipe={"as_printed": AS_PRINTED})

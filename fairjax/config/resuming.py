@@ -30,10 +30,12 @@ _logger = logging.getLogger(__name__)
 def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Returns, for each field that a release added, what runs did before it existed."""
     return {
+        "data.augment.kornia": False,
         "data.augment.min_zoom": 1.4,
         "data.legacy_readers": True,
         "method.sample_rate": 1.0,
         **{f"model.{name}": value for name, value in ENCODER_FIELDS.items()},
+        "model.torch_init": False,
         "optimizer.backbone_learning_rate": 0.0,
         _SCOPE: "device" if stored.get("train.parallel") == "pmap" else "global",
     }

@@ -11,7 +11,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.xla_metadata import set_xla_metadata
+
+from fairjax.fusion import materialized
 
 MIN_PRODUCTS = 2**28
 """A layer with fewer multiplications a batch keeps the plain operation, which compiles sooner."""
@@ -40,11 +41,6 @@ _INPUT, _KERNEL, _OUTPUT = (
 def _plain(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     padding = [(len(kernel) // 2,) * 2] * 2
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
-
-
-def materialized(x: Any) -> Any:
-    """Makes XLA write `x` to memory here. A copy that XLA fuses with the next reshape is ten times slower."""
-    return set_xla_metadata(jax.jit(lambda x: x)(x), inlineable="false")
 
 
 def _windows(x: jax.Array, side: int, stride: int, padding: int) -> jax.Array:

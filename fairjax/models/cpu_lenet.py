@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fairjax.models.cpu_convolution import materialized
+from fairjax.fusion import materialized
 
 Layer = Mapping[str, jax.Array]
 """A `kernel` [side, side, inputs, outputs] and its `bias`."""

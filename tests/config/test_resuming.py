@@ -73,8 +73,18 @@ def test_an_older_run_on_digits_keeps_its_faint_colour_and_the_rest_of_its_recip
     new = load_config(f"uowreg_cmnist:{variants}")
     resumed = to_plain(resumed_config(new, {"config": stored}, "run").to_dict())
     assert resumed["data"]["augment"].pop("min_zoom") == 1.4
+    assert (resumed["data"]["augment"].pop("kornia"), resumed["model"].pop("torch_init")) == (False, False)
     assert resumed == stored
     assert resumed["model"]["chroma"] < new.model.chroma == 1
+
+
+def test_an_older_run_of_the_authors_recipe_keeps_its_views():
+    released = Path(__file__).parents[1] / "released/cc87c3d/configs/uowreg_cmnist.py"
+    stored, new = to_plain(load_config(str(released)).to_dict()), load_config("uowreg_cmnist")
+    del stored["model"]["batch_norm_scope"]  # Today's defaults add it to the old file.
+    resumed = resumed_config(new, {"config": stored}, "run")
+    assert (new.data.augment.kornia, new.model.torch_init) == (True, True)
+    assert (resumed.data.augment.kornia, resumed.model.torch_init) == (False, False)
 
 
 def test_an_edit_to_a_copy_of_the_older_digits_config_is_another_run(tmp_path):

@@ -2,11 +2,15 @@
 
 import argparse
 
+import jax
 import numpy as np
 import pytest
+from ml_collections import ConfigDict
+from scipy import stats
 
 import fairjax
 from fairjax.main import main
+from fairjax.models import lenet
 from fairjax.models.state_dicts import read_tensors
 from tests.checkpoints import WIDTHS, as_adaface, lowest_cosine, prefixed
 
@@ -84,3 +88,15 @@ def test_every_kind_of_tensor_reads_as_pytorch_has_it(tmp_path, zipped):
     assert {name: array.astype(float).tolist() for name, array in arrays.items()} == {
         name: tensor.tolist() for name, tensor in tensors.items()
     }
+
+
+def test_lenet_can_start_from_weights_drawn_as_pytorch_draws_them():
+    fields = {"width": 32, "embedding_size": 128, "dropout": 0.0, "dtype": "float32", "torch_init": True}
+    model = lenet.build(ConfigDict(fields))
+    params = jax.jit(lambda: model.init(jax.random.key(0), np.zeros((1, 32, 32, 3)), train=False))()["params"]
+    ours = params["trunk"] | params["neck"]
+    torch.manual_seed(0)
+    layers = {"conv0": nn.Conv2d(3, 32, 5), "conv1": nn.Conv2d(32, 64, 5), "fc": nn.Linear(1600, 128)}
+    for name, layer in layers.items():
+        for part, theirs in {"kernel": layer.weight, "bias": layer.bias}.items():
+            assert stats.ks_2samp(np.ravel(ours[name][part]), theirs.detach().numpy().ravel()).pvalue > 1e-3

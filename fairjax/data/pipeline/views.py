@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from fairjax.data.pipeline import transforms
+from fairjax.fusion import materialized
 from fairjax.settings import bounded
 
 DIGIT_CANVAS = 1.5
@@ -39,23 +40,31 @@ class DigitViews(_AffineViews):
 
     Attributes:
         min_zoom: each view's zoom is drawn between this and `DIGIT_ZOOM`. The authors' views all have `DIGIT_ZOOM`.
+        kornia: warp and relight on the canvas, and resize last. The light changes as in Kornia's `RandomBrightness`
+            and `RandomContrast`: the first adds to the pixels, and the second scales them about black.
     """
 
     shear_degrees: float = bounded(at_least=0, at_most=60)
     min_zoom: float = bounded(DIGIT_ZOOM, at_least=0.5, at_most=DIGIT_ZOOM)
+    kornia: bool = False
 
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
         signed = jax.random.uniform(key, (6,), minval=-1)
         zoom = jax.random.uniform(jax.random.fold_in(key, 1), minval=self.min_zoom, maxval=DIGIT_ZOOM)
+        side = round(DIGIT_CANVAS * len(image)) if self.kornia else self.size
         image = transforms.warp(
             image,
-            self.size,
+            side,
             degrees=self.degrees * signed[0],
-            shift=self.shift * self.size * signed[1:3],
-            zoom=zoom * self.size / (DIGIT_CANVAS * len(image)),
+            shift=self.shift * side * signed[1:3],
+            zoom=zoom * side / (DIGIT_CANVAS * len(image)),
             shear_degrees=self.shear_degrees * signed[3],
         )
-        return self._relight(image, signed[4:])
+        if not self.kornia:
+            return self._relight(image, signed[4:])
+        image = jnp.clip(materialized(image) + self.light * signed[4], 0, 1)
+        image = jnp.clip(image * (1 + self.light * signed[5]), 0, 1)
+        return jax.image.resize(image, (self.size, self.size, image.shape[2]), "linear")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -54,6 +54,24 @@ def test_digit_views_vary_but_keep_the_colour():
     assert (views[..., 0] >= views[..., 1]).all() and (views[..., 1] == views[..., 2]).all()
 
 
+def test_still_kornia_views_are_pillows_resize_of_the_canvas():
+    (view,) = views_of(DigitViews(8, 0, 0, 0, 0, kornia=True), IMAGE, 1)
+    canvas = np.pad(IMAGE[..., 0], 3)
+    zoomed = ndimage.affine_transform(canvas, [1 / 1.4] * 2, 8.5 * (1 - 1 / 1.4), order=1)
+    expected = Image.fromarray(zoomed).resize((8, 8), Image.Resampling.BILINEAR)
+    np.testing.assert_allclose(view[..., 0], expected, atol=1e-5)
+
+
+def test_kornia_views_add_brightness_and_then_scale_about_black():
+    image = np.full((12, 12, 3), [0, 0.45, 0.3], np.float32)
+    black, high, low = views_of(DigitViews(8, 0, 0, 0.25, 0, kornia=True), image, 500)[:, 4, 4].T
+    contrast = (high - low) / 0.15
+    brightness = low / contrast - 0.3
+    np.testing.assert_allclose([contrast.min(), contrast.max()], [0.75, 1.25], atol=0.01)
+    np.testing.assert_allclose([brightness.min(), brightness.max()], [-0.25, 0.25], atol=0.01)
+    np.testing.assert_allclose(black, contrast * np.maximum(brightness, 0), atol=1e-5)
+
+
 def test_an_erased_rectangle_covers_its_share():
     views = views_of(EngravingViews(64, 0, 0, 0, 0, 0, 0.1), np.ones((64, 64, 1), np.float32))
     hidden = np.mean(views == 0, axis=(1, 2, 3))
