@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fairjax.comparison.pooling import Difference, difference
+from fairjax.config import uowreg
 from fairjax.config.resuming import stored_fields
 from fairjax.errors import InputError
 from fairjax.outputs.folder import OutputFolder
@@ -102,13 +103,19 @@ def varied_fields(recipe: Recipe, recipes: list[Recipe]) -> list[str]:
     return [name for name, value in recipe.fields.items() if any(peer.fields.get(name) != value for peer in peers)]
 
 
+def _method(recipe: Recipe) -> str:
+    """Prefers the variant's name, as `method.name` is `uowreg` for OW and `contrastive` for five losses."""
+    named = (name for name in recipe.variants if name in uowreg.METHODS)
+    return next(named, str(recipe.fields.get("method.name", recipe.name)))
+
+
 def recipe_label(recipe: Recipe, recipes: list[Recipe], *, without: str = "") -> str:
     """Names what sets a recipe apart: its config, its variants, and the fields that those do not explain."""
     peers, changed = _peers(recipe, recipes), [name for name in varied_fields(recipe, recipes) if name != without]
     words = [recipe.name] if any(other.name != recipe.name for other in recipes) else []
     variants = [name for name in recipe.variants if any(name not in other.variants for other in recipes)]
     if not variants and (len(peers) < len(recipes) or not changed):
-        variants = [str(recipe.fields.get("method.name", recipe.name))]
+        variants = [_method(recipe)]
     leaves = collections.Counter(name.rpartition(".")[2] for name in changed)
     for name in changed:
         leaf = name.rpartition(".")[2]

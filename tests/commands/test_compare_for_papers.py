@@ -218,3 +218,11 @@ def test_a_run_and_a_probe_of_other_columns_do_not_compete(tmp_path, target, bia
     assert [bold_rows(table, 1), bold_rows(table, 2)] == bold
     assert bool(pareto_front(comparison.entries, comparison.axes)) == all(bold)
     assert any("different tasks" in warning for warning in comparison.warnings) != all(bold)
+
+
+@pytest.mark.parametrize(
+    ("variant", "name", "label"), [("ow", "uowreg", "ow"), ("fscl", "contrastive", "fscl"), ("cpu", "uowreg", "uowreg")]
+)
+def test_a_baseline_alone_is_not_named_after_the_method_whose_code_it_shares(tmp_path, variant, name, label):
+    write_run(tmp_path, variant, {"accuracy": 0.9}, name=name)
+    assert [entry.label for entry in load_comparison([tmp_path], Display()).entries] == [label]
