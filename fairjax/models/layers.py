@@ -1,5 +1,6 @@
 """Layers that the backbones share, with PyTorch's conventions so that weights carry over."""
 
+import dataclasses
 from typing import Any
 
 import flax.linen as nn
@@ -23,9 +24,9 @@ class Backbone(nn.Module):
     trunk: nn.Module
     neck: nn.Module
     embedding_size: int
-    frozen: str = ""
-    head: nn.Module | None = None
-    eraser: nn.Module | None = None
+    frozen: str = dataclasses.field(default="", kw_only=True)
+    head: nn.Module | None = dataclasses.field(default=None, kw_only=True)
+    eraser: nn.Module | None = dataclasses.field(default=None, kw_only=True)
 
     def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
         return self.stages(images, train=train)
