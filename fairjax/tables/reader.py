@@ -102,6 +102,5 @@ def read_table(path: str | os.PathLike[str], expect: Sequence[str] = (), *, head
     for index in named:
         columns.append(np.concatenate(chunks[index]))
         chunks[index].clear()
-    return Table(
-        path, [written[index] for index in named], columns, np.concatenate(numbers), [index + 1 for index in named]
-    )
+    positions = [index + 1 for index in named]
+    return Table(path, [written[index] for index in named], columns, np.concatenate(numbers), positions=positions)

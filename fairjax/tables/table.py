@@ -26,7 +26,7 @@ class Table:
     columns: list[str]
     _cells: list[np.ndarray]
     _lines: np.ndarray
-    positions: Sequence[int] = ()
+    positions: Sequence[int] = dataclasses.field(default=(), kw_only=True)
 
     def __len__(self) -> int:
         return len(self._lines)
