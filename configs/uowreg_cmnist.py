@@ -37,8 +37,6 @@ RECIPE = (
     }
 )
 AS_PRINTED = {"data.coloured": "background", "method.alpha": 0.5}
-# The small recipes have another encoder, and resample each view once, which is faster.
-SMALL = {"data.augment.kornia": False, "model.torch_init": False}
 
 # Two things hide the colour in a short run. The views cover the smaller scale of the evaluation. And the projector is
 # one square layer, so the features have little room for what the regulariser cannot see.
@@ -47,6 +45,8 @@ CPU = uowreg.CPU | {
     "data.augment.shift": 0.07,
     "data.augment.light": 0.7,
     "data.augment.min_zoom": 0.9,
+    "data.augment.kornia": False,  # One resampling is faster.
+    "model.torch_init": False,
     "model.channels": (32, 64),
     "model.kernels": (5, 3),
     "model.strides": (2, 2),
@@ -71,6 +71,8 @@ SMOKE = uowreg.SMOKE | {
     "data.image_size": 16,
     "data.train_images": 128,
     "data.test_images": 64,
+    "data.augment.kornia": False,
+    "model.torch_init": False,
     "evaluation.classifiers": ("knn",),
     "evaluation.map_points": 50,
 }
@@ -78,5 +80,4 @@ SMOKE = uowreg.SMOKE | {
 
 def get_config(variants: str = "") -> ConfigDict:
     sizes = {"cpu": CPU, "short": SHORT, "demo": DEMO, "smoke": SMOKE}
-    sizes = {name: fields | SMALL for name, fields in sizes.items()}
     return uowreg.uowreg_config(variants, RECIPE, size=sizes, recipe={"as_printed": AS_PRINTED})

@@ -63,7 +63,7 @@ class DigitViews(_AffineViews):
         if not self.kornia:
             return self._relight(image, signed[4:])
         image = jnp.clip(materialized(image) + self.light * signed[4], 0, 1)
-        image = jnp.clip(image * (1 + self.light * signed[5]), 0, 1)
+        image = transforms.brightness(image, 1 + self.light * signed[5])  # Kornia calls this contrast.
         return jax.image.resize(image, (self.size, self.size, image.shape[2]), "linear")
 
 
