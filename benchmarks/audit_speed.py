@@ -17,8 +17,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fairjax.audit.all_pairs import AllPairs
-from fairjax.audit.groups import make_families
+from fairjax.audit.evidence.groups import make_families
+from fairjax.audit.verification.all_pairs import AllPairs
 
 GROUPS = np.array(["north", "east", "south", "west"])
 

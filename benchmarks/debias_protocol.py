@@ -26,9 +26,9 @@ from matplotlib.figure import Figure
 from fairjax.debias import fit_faircal, fit_map
 from fairjax.debias.asnorm import as_norm
 from fairjax.debias.rows import directions
+from fairjax.labels.tables import as_names
 from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.archives import open_arrays
-from fairjax.tables import as_names
 
 FMR = 0.001
 FIGURES = ("fmr_ratio", "fnmr", "safe_fnmr", "eer")

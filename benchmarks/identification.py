@@ -19,7 +19,7 @@ import time
 import numpy as np
 import threadpoolctl
 
-from fairjax.audit.identification import audit_identification
+from fairjax.audit.search.identification import audit_identification
 from fairjax.comparison.pooling import difference
 
 GROUPS = np.array(["a", "b", "c"])

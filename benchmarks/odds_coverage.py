@@ -14,7 +14,7 @@ import itertools
 import numpy as np
 from scipy import special
 
-from fairjax.audit.cells import Cells, accuracy_estimate
+from fairjax.audit.classification.cells import Cells, accuracy_estimate
 from fairjax.metrics.classification import mean_gap
 
 PERSON_CORRELATION = 0.4

@@ -24,7 +24,7 @@ from timing import report, take_turns
 import fairjax
 from fairjax.data.formats.groups import DEFAULT_RULES
 from fairjax.data.pipeline.threads import limited_threads
-from fairjax.jobs.acquisition import ImageRequest
+from fairjax.embedding.acquisition import ImageRequest
 from fairjax.jobs.embed import embed_images
 
 BARE_BATCHES = (1, 8)

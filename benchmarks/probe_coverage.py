@@ -13,7 +13,7 @@ import argparse
 import numpy as np
 from scipy import special
 
-from fairjax.audit.cells import balanced_accuracy_estimate, parity_estimate
+from fairjax.audit.classification.cells import balanced_accuracy_estimate, parity_estimate
 
 PERSON_CORRELATION = 0.4
 SHAPES = [(2, 50, 1), (2, 500, 1), (2, 100, 4), (5, 50, 2), (12, 100, 2)]

@@ -11,8 +11,8 @@ import safetensors.numpy
 from ml_collections import ConfigDict
 
 from fairjax.data.images import Frame, Preprocessing
-from fairjax.models.saved import MODEL_FILE, save_backbone
-from fairjax.models.weights import Weights, expected_shapes
+from fairjax.models.weights.saved import MODEL_FILE, save_backbone
+from fairjax.models.weights.trained import Weights, expected_shapes
 
 WIDTHS = (64, 128, 256, 512)
 BLOCKS = [(stage, block) for stage in range(1, 5) for block in range(2)]

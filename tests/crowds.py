@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fairjax.audit.discovery import Sample
 from fairjax.debias import DebiasMap
+from fairjax.debias.discovery import Sample
 from fairjax.debias.lifting import fit_lift, learn_groups
 from fairjax.debias.recentring import fit_recentring
 from fairjax.debias.rows import directions

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 from fairjax.data.pipeline.alignment import TEMPLATE
-from fairjax.models.yunet import FACE
+from fairjax.models.detection.yunet import FACE
 
 SYMMETRIC = (np.array([[38.5, 52], [73.5, 52], [56, 72], [41.5, 92], [70.5, 92]]) - 56) / 112
 assert np.abs(SYMMETRIC * 112 + 56 - TEMPLATE).max() < 1

@@ -14,7 +14,7 @@ from PIL import Image
 
 from fairjax.config.loading import load_config
 from fairjax.main import main
-from fairjax.models.layers import Backbone, DenseNeck
+from fairjax.models.nets.layers import Backbone, DenseNeck
 from fairjax.training.devices import build_mesh
 from fairjax.training.layout import Layout
 from fairjax.training.state import initial_state

@@ -6,9 +6,9 @@ import numpy as np
 
 from fairjax.data.formats.groups import IDENTITY_COLUMNS
 from fairjax.errors import InputError
-from fairjax.tables import as_names, factorize, identity_names
-from fairjax.tables.cells import column_key
-from fairjax.tables.delimiters import read_fields
+from fairjax.labels.tables import as_names, factorize, identity_names
+from fairjax.labels.tables.cells import column_key
+from fairjax.labels.tables.delimiters import read_fields
 
 
 def listed_people(path: Path, identity: np.ndarray) -> tuple[np.ndarray, list[str]]:

@@ -7,10 +7,10 @@ import logging
 import math
 from typing import Any
 
+from fairjax.audit.gate.limits import Limit, overall_verdict
 from fairjax.audit.input_records import RowChoice
-from fairjax.audit.limits import Limit, overall_verdict
-from fairjax.audit.scores import RULES
-from fairjax.audit.verification import DEFAULT_REPORT_FMRS
+from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS
+from fairjax.audit.verification.scores import RULES
 from fairjax.commands.arguments import folder_or_file, listed, share
 from fairjax.jobs.audit import AuditOutcome
 from fairjax.jobs.audit_options import AuditOptions

@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 
-from fairjax.audit.verification import DEFAULT_FMR
+from fairjax.audit.verification.populations import DEFAULT_FMR
 from fairjax.commands import debias_export
 from fairjax.commands.arguments import folder_or_file, listed, renaming, share
 from fairjax.jobs import debias

@@ -12,8 +12,8 @@ from fairjax.commands.photo_arguments import open_landmarks
 from fairjax.data.formats.groups import AttributeRules
 from fairjax.data.images import RowFrame
 from fairjax.data.pipeline.threads import limited_threads
+from fairjax.embedding.acquisition import ImageRequest
 from fairjax.errors import InputError
-from fairjax.jobs.acquisition import ImageRequest
 from fairjax.jobs.embed import embed_images, embed_rows
 from fairjax.models.embedder import Embedder
 

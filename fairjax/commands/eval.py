@@ -7,7 +7,7 @@ from fairjax.commands.model_arguments import add_model_and_data_arguments, open_
 from fairjax.commands.photo_arguments import open_landmarks
 from fairjax.data.formats.groups import AttributeRules
 from fairjax.data.pipeline.threads import limited_threads
-from fairjax.jobs.acquisition import ImageRequest
+from fairjax.embedding.acquisition import ImageRequest
 from fairjax.jobs.eval import evaluate_model
 from fairjax.outputs.folder import OutputFolder
 

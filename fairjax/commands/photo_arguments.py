@@ -26,7 +26,7 @@ def add_alignment_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def open_detector(arguments: argparse.Namespace) -> FaceFinder:
-    from fairjax.models.detector import Detector  # It loads JAX.
+    from fairjax.models.detection.detector import Detector  # It loads JAX.
 
     detector = Detector(arguments.detector, arguments.face or "central")
     _logger.info(f"Detecting with {detector.description}.")

@@ -61,7 +61,7 @@ def _given(arguments: argparse.Namespace, names: Sequence[str]) -> str:
 
 
 def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> dict[str, Results]:
-    from fairjax.jobs.acquisition import ImageRequest  # These load the models, which a file does not need.
+    from fairjax.embedding.acquisition import ImageRequest  # These load the models, which a file does not need.
     from fairjax.jobs.probe_model import probe_model, probe_model_of_rows
 
     model, out, overwrite = open_model(arguments, allow_rows=True), arguments.out, arguments.overwrite

@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from fairjax.audit.identification import DEFAULT_FPIR
-from fairjax.audit.verification import DEFAULT_FMR
+from fairjax.audit.search.identification import DEFAULT_FPIR
+from fairjax.audit.verification.populations import DEFAULT_FMR
 from fairjax.comparison.entries import Entry
 from fairjax.comparison.pooling import pool
+from fairjax.labels.tables import group_names
+from fairjax.labels.tables.cells import column_key
 from fairjax.outputs.results import Results
-from fairjax.tables import group_names
-from fairjax.tables.cells import column_key
 
 
 def _operating_point(entry: Entry) -> str | None:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from fairjax.audit.classification import CHANCE_LEVEL
+from fairjax.audit.classification.predictions import CHANCE_LEVEL
 from fairjax.comparison.cautions import unlike_measures
 from fairjax.comparison.entries import Entry
 from fairjax.comparison.pooling import pool

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from fairjax.audit.discovery import means_by
+from fairjax.debias.discovery import means_by
 from fairjax.debias.lifting import WITHIN_GROUP
 
 _TAIL = 0.05

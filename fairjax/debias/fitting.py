@@ -8,9 +8,8 @@ import statistics
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairjax.audit import discovery
-from fairjax.audit.discovery import MIN_GROUP, Sample, means_by, places
-from fairjax.debias import contest
+from fairjax.debias import contest, discovery
+from fairjax.debias.discovery import MIN_GROUP, Sample, means_by, places
 from fairjax.debias.lifting import LearntGroups, fit_lift, learn_groups
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.recentring import Recentring, fit_recentring, mean_separation

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fairjax.audit.findings import GroupFindings, VerificationFindings
-from fairjax.audit.groups import Group, GroupFamily
-from fairjax.audit.measurement import Measurement, Threshold
-from fairjax.audit.pairs import Population, ScoredPairs
-from fairjax.audit.resampling import draw_resamples, variance_of
-from fairjax.audit.verification import OperatingPoints, ScoredSet, audit_scored_set
+from fairjax.audit.evidence.groups import Group, GroupFamily
+from fairjax.audit.intervals.pairs import Population, ScoredPairs
+from fairjax.audit.intervals.resampling import draw_resamples, variance_of
+from fairjax.audit.verification.findings import GroupFindings, VerificationFindings
+from fairjax.audit.verification.measurement import Measurement, Threshold
+from fairjax.audit.verification.populations import OperatingPoints, ScoredSet, audit_scored_set
 from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.results import Estimate, MetricKey, Results
 

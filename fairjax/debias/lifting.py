@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from fairjax.audit.discovery import GroupModel, Sample, normalized, places
+from fairjax.debias.discovery import GroupModel, Sample, normalized, places
 from fairjax.debias.recentring import Recentring, fit_recentring
 
 HEIGHTS = (0.01, 0.9)  # Part of the format.

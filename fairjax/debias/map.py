@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairjax.audit.discovery import GroupModel
+from fairjax.debias.discovery import GroupModel
 from fairjax.debias.lifting import Lift
 from fairjax.debias.recentring import CAP_RANK, Recentring
 from fairjax.debias.rows import directions

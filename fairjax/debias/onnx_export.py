@@ -9,9 +9,9 @@ from fairjax.debias.lifting import HEIGHTS, Lift
 from fairjax.debias.map import FORMAT, DebiasMap
 from fairjax.debias.recentring import CAP_RANK, Recentring
 from fairjax.errors import InputError
-from fairjax.models.onnx_export import OPSET, new_model
-from fairjax.models.onnx_graph import Graph
-from fairjax.models.onnx_model import MODEL_MARK
+from fairjax.models.onnx.export import OPSET, new_model
+from fairjax.models.onnx.graph import Graph
+from fairjax.models.onnx.model import MODEL_MARK
 
 INPUT, OUTPUT = "embedding", "debiased"
 _PREFIX = "fairjax_debias/"

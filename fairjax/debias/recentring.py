@@ -9,7 +9,7 @@ import dataclasses
 import numpy as np
 from scipy import special
 
-from fairjax.audit.discovery import means_by, normalized
+from fairjax.debias.discovery import means_by, normalized
 from fairjax.debias.pools import gather_pools
 from fairjax.debias.rows import sample_rows
 

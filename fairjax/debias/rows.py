@@ -5,10 +5,10 @@ import logging
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairjax.audit.discovery import places
-from fairjax.audit.embeddings import per_image, unit_rows
+from fairjax.audit.verification.embeddings import per_image, unit_rows
+from fairjax.debias.discovery import places
 from fairjax.errors import InputError
-from fairjax.tables import factorize, group_names, identity_names, merge_spellings
+from fairjax.labels.tables import factorize, group_names, identity_names, merge_spellings
 
 MAX_SIZE = 4096
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairjax.audit.discovery import group_label
-from fairjax.audit.fingerprint import fingerprint
-from fairjax.audit.groups import GroupFamily, make_families
+from fairjax.audit.evidence.fingerprint import fingerprint
+from fairjax.audit.evidence.groups import GroupFamily, make_families
 from fairjax.debias.asnorm import as_norm
+from fairjax.debias.discovery import group_label
 from fairjax.debias.faircal import calibrate_rows
 from fairjax.debias.fitting import FMR, HOLDOUT, MAX_GROUPS, Attempt, Fold, choose, make_folds
 from fairjax.debias.judging import Change, audit_square, change, judged_groups, verdict

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.manifold import TSNE
 from sklearn.preprocessing import StandardScaler
 
-from fairjax.audit.classification import CHANCE_LEVEL, ClassificationFindings, Predicted, audit_predictions
+from fairjax.audit.classification.predictions import CHANCE_LEVEL, ClassificationFindings, Predicted, audit_predictions
 from fairjax.data.experiments.tasks import UNKNOWN, ClassificationTask, Names, Probe
 from fairjax.evaluators import classifiers
 from fairjax.evaluators.embedding import Embed, embed_dataset

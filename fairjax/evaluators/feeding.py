@@ -8,7 +8,7 @@ from fairjax.data.dataset import Dataset
 from fairjax.data.verification import Pairs
 from fairjax.metrics.verification import equal_error_rate
 from fairjax.models.embedder import Embedder
-from fairjax.models.feeding import USUAL_FEEDINGS, Feeding
+from fairjax.models.weights.feeding import USUAL_FEEDINGS, Feeding
 
 _logger = logging.getLogger(__name__)
 _GENUINE_PAIRS = 64

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fairjax.audit import audit_embeddings
-from fairjax.audit.embeddings import check_size
-from fairjax.audit.groups import make_families
+from fairjax.audit.evidence.groups import make_families
+from fairjax.audit.verification.embeddings import check_size
 from fairjax.data.verification import VerificationTask
 from fairjax.evaluators.embedding import Embed, embed_dataset
 from fairjax.evaluators.ten_fold import add_ten_fold

@@ -9,28 +9,28 @@ from typing import Any
 import numpy as np
 
 from fairjax.audit import audit_embeddings, audit_identification, audit_scores
-from fairjax.audit.acquisition import add_failures, failure_causes
-from fairjax.audit.coverage import Coverage, Omission
-from fairjax.audit.discovery import Discovery, discover
-from fairjax.audit.findings import VerificationFindings, findings_of
-from fairjax.audit.groups import number_people
-from fairjax.audit.identification import SearchFindings
+from fairjax.audit.evidence.acquisition import add_failures, failure_causes
+from fairjax.audit.evidence.coverage import Coverage, Omission
+from fairjax.audit.evidence.groups import number_people
+from fairjax.audit.gate.limits import Ruling, judge
 from fairjax.audit.input_records import EmbeddingInput, Excluded, InputRequest, ScoreInput
-from fairjax.audit.limits import Ruling, judge
 from fairjax.audit.readers import read_input
-from fairjax.audit.scores import REVERSED_AUC
+from fairjax.audit.search.identification import SearchFindings
+from fairjax.audit.verification.findings import VerificationFindings, findings_of
+from fairjax.audit.verification.scores import REVERSED_AUC
+from fairjax.debias.discovery import Discovery, discover
 from fairjax.errors import InputError
 from fairjax.evaluators.ten_fold import add_scored_folds, add_ten_fold, as_cosines
 from fairjax.files import file_digest
 from fairjax.jobs.audit_facts import audit_facts
 from fairjax.jobs.audit_options import AuditOptions
+from fairjax.labels.tables import factorize
 from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
 from fairjax.report.output import write_output
 from fairjax.report.suspects import check_faces
 from fairjax.report.tables import write_csv
-from fairjax.tables import factorize
 
 _MOST_FOLDS = 100
 

@@ -2,8 +2,8 @@
 
 import datetime
 
-from fairjax.audit.findings import VerificationFindings
-from fairjax.audit.identification import SearchFindings
+from fairjax.audit.search.identification import SearchFindings
+from fairjax.audit.verification.findings import VerificationFindings
 from fairjax.jobs.audit_options import AuditOptions
 from fairjax.outputs import provenance
 from fairjax.outputs.results import Results

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fairjax.audit.gate.limits import Limit
 from fairjax.audit.input_records import RowChoice
-from fairjax.audit.limits import Limit
-from fairjax.audit.verification import DEFAULT_REPORT_FMRS, OperatingPoints
+from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS, OperatingPoints
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fairjax.audit.embeddings import per_image
 from fairjax.audit.subset import first_images, listed_people
+from fairjax.audit.verification.embeddings import per_image
 from fairjax.data.formats.arrays import open_arrays
 from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.map import DebiasMap

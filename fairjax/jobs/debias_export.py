@@ -7,15 +7,15 @@ import onnx
 
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.onnx_export import OUTPUT, join, map_to_onnx
+from fairjax.embedding.model_origin import check_same_model
 from fairjax.errors import InputError
 from fairjax.jobs.export import MIN_COSINE, MIN_LOOSE_COSINE, check_match, describe_origin, smooth_images
-from fairjax.jobs.model_origin import check_same_model
 from fairjax.models.embedder import Embedder
-from fairjax.models.onnx_export import OUTPUT as EMBEDDING
-from fairjax.models.onnx_export import to_onnx
-from fairjax.models.onnx_model import OnnxModel, describe_input
-from fairjax.models.onnx_runtime import Session
-from fairjax.models.saved import METADATA_KEY
+from fairjax.models.onnx.export import OUTPUT as EMBEDDING
+from fairjax.models.onnx.export import to_onnx
+from fairjax.models.onnx.model import OnnxModel, describe_input
+from fairjax.models.onnx.runtime import Session
+from fairjax.models.weights.saved import METADATA_KEY
 from fairjax.outputs.folder import check_new_file, new_file
 
 

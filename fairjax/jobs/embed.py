@@ -7,15 +7,15 @@ from pathlib import Path
 from fairjax.data.experiments.evaluation_sets import open_images
 from fairjax.data.formats.features import Features, read_features
 from fairjax.data.images import RowFrame
+from fairjax.embedding.acquisition import Acquired, Acquisition, ImageRequest
 from fairjax.errors import InputError
-from fairjax.jobs.acquisition import Acquired, Acquisition, ImageRequest
+from fairjax.labels.tables.cells import column_key, some
 from fairjax.logged_warnings import collected_warnings
 from fairjax.models.embedder import Embedder
 from fairjax.outputs.archives import write_embeddings
 from fairjax.outputs.embedding_files import embedding_arrays
 from fairjax.outputs.folder import check_new_file, new_file
 from fairjax.outputs.journal import open_journal
-from fairjax.tables.cells import column_key, some
 
 _logger = logging.getLogger(__name__)
 

@@ -17,18 +17,18 @@ from fairjax.data.failures import UNREADABLE
 from fairjax.data.formats.arrays import AllImages, open_arrays
 from fairjax.data.formats.groups import group_column
 from fairjax.data.verification import VerificationTask
+from fairjax.embedding.acquisition import Acquired, Acquisition, ImageRequest
 from fairjax.errors import InputError
 from fairjax.evaluators.verification import check
 from fairjax.files import atomic_path
-from fairjax.jobs.acquisition import Acquired, Acquisition, ImageRequest
 from fairjax.jobs.audit import AuditOutcome, audit_embedded
 from fairjax.jobs.audit_options import AuditOptions
+from fairjax.labels.tables.cells import column_key
 from fairjax.logged_warnings import collected_warnings
 from fairjax.models.embedder import Embedder
-from fairjax.models.onnx_model import OnnxModel
+from fairjax.models.onnx.model import OnnxModel
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.journal import open_journal
-from fairjax.tables.cells import column_key
 
 _logger = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from fairjax.data.images import Frame
 from fairjax.errors import InputError, RunError, check_range
 from fairjax.files import file_digest
 from fairjax.models.embedder import Embedder
-from fairjax.models.onnx_export import to_onnx
-from fairjax.models.onnx_model import OnnxModel
-from fairjax.models.weights import Weights
+from fairjax.models.onnx.export import to_onnx
+from fairjax.models.onnx.model import OnnxModel
+from fairjax.models.weights.trained import Weights
 from fairjax.outputs.folder import OutputFolder, check_new_file, new_file
 
 _logger = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ from pathlib import Path
 from fairjax.data.experiments.evaluation_sets import open_images
 from fairjax.data.formats.features import Features
 from fairjax.data.images import RowFrame
+from fairjax.embedding.acquisition import Acquisition, ImageRequest
 from fairjax.errors import InputError
 from fairjax.files import atomic_path
-from fairjax.jobs.acquisition import Acquisition, ImageRequest
 from fairjax.jobs.embed import read_for
 from fairjax.jobs.eval import kept_embeddings, stored_config, stored_origin, trained_on
 from fairjax.jobs.probe import Probed, describe_request, probe_table, write_probes

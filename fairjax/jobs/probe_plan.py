@@ -13,8 +13,8 @@ from fairjax.data.formats.annotations import categories, categories_or_bins, spl
 from fairjax.data.formats.features import PERSON_COLUMNS, SPLIT_COLUMNS
 from fairjax.data.formats.path_index import PATH_COLUMNS
 from fairjax.errors import InputError, check_choice, check_range, describe_choices
-from fairjax.tables import as_names, identity_names, merge_spellings
-from fairjax.tables.cells import column_key, some
+from fairjax.labels.tables import as_names, identity_names, merge_spellings
+from fairjax.labels.tables.cells import column_key, some
 
 _logger = logging.getLogger(__name__)
 FOLDER = "folder"

@@ -19,7 +19,7 @@ from fairjax.losses.arrays import float32
 from fairjax.methods.method import Fields, Key, LossResult, Method, Outputs, Peers, Splits, State
 from fairjax.methods.supervised import classifier_method, cross_entropies, membership, split_fields, with_warning
 from fairjax.methods.two_view import ProjectedModel, check_labelled
-from fairjax.models.backbones import build_backbone
+from fairjax.models.nets.backbones import build_backbone
 from fairjax.settings import bounded, from_config
 
 

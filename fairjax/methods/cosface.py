@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 from fairjax.losses.penalty_margins import bias_difference, cifp_penalty, cosface_loss, hard_negative_penalty
 from fairjax.methods.margin_softmax import CentreModel, MarginSettings, margin_method
 from fairjax.methods.method import Fields, Key, LossResult, Method, Outputs, Peers, State
-from fairjax.models.backbones import build_backbone
+from fairjax.models.nets.backbones import build_backbone
 from fairjax.settings import from_config
 
 

@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 from fairjax.losses import class_cosines, margin_cross_entropy, true_class
 from fairjax.losses.class_sampling import sample_classes
 from fairjax.methods.method import Fields, Key, Loss, LossResult, Method, Outputs, Peers, State
-from fairjax.models.backbones import build_backbone
-from fairjax.models.layers import Backbone
+from fairjax.models.nets.backbones import build_backbone
+from fairjax.models.nets.layers import Backbone
 from fairjax.settings import bounded, from_config
 
 

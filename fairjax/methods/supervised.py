@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from fairjax.losses.arrays import float32
 from fairjax.methods.method import Fields, Key, Logs, Loss, LossResult, Method, Outputs, Splits, State
 from fairjax.methods.two_view import ProjectedModel, collapse_logs, two_view_method
-from fairjax.models.backbones import build_backbone
+from fairjax.models.nets.backbones import build_backbone
 
 CLASSIFIER = "Dense_0"
 """The only layer of a projector with one width."""

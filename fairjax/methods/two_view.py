@@ -13,9 +13,9 @@ from ml_collections import ConfigDict
 from fairjax.errors import InputError, check_range
 from fairjax.losses.arrays import float32, inner_products, unit
 from fairjax.methods.method import Fields, Key, Logs, Loss, LossResult, Method, Outputs, Peers, State
-from fairjax.models.backbones import build_backbone
-from fairjax.models.layers import Backbone
-from fairjax.models.projector import Projector
+from fairjax.models.nets.backbones import build_backbone
+from fairjax.models.nets.layers import Backbone
+from fairjax.models.nets.projector import Projector
 from fairjax.settings import from_config
 
 MIN_SPREAD = 0.02

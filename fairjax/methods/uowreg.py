@@ -11,7 +11,7 @@ from fairjax.losses.discrepancies import Discrepancy, GaussianMMD, SphereKL, Sph
 from fairjax.losses.uow import PARTITIONS, alignment, code_covariance, same_group, uow_regularizer
 from fairjax.methods.method import Fields, Key, LossResult, Method, Outputs, State
 from fairjax.methods.two_view import ProjectorSettings, singleton_logs, two_view_method
-from fairjax.models.backbones import build_backbone
+from fairjax.models.nets.backbones import build_backbone
 from fairjax.settings import bounded, from_config, one_of
 
 _SPHERICAL = {"sphere_mmd": SphereMMD, "sphere_kl": SphereKL}

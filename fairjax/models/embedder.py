@@ -17,12 +17,12 @@ from fairjax.data.images import Frame, RowFrame, UnreadableImage, decode, unit_r
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
 from fairjax.models.batching import CPU_BATCH, GPU_BATCH, Batched, Compute, gpu_batch_size, overlapped
-from fairjax.models.families import FAMILIES
-from fairjax.models.feeding import Feeding, Numbers, feeding_changes
-from fairjax.models.onnx_model import MODEL_MARK, OnnxModel
-from fairjax.models.saved import METADATA_KEY
+from fairjax.models.onnx.model import MODEL_MARK, OnnxModel
 from fairjax.models.sources import find_model_file, load_weights
-from fairjax.models.weights import Weights, resized
+from fairjax.models.weights.families import FAMILIES
+from fairjax.models.weights.feeding import Feeding, Numbers, feeding_changes
+from fairjax.models.weights.saved import METADATA_KEY
+from fairjax.models.weights.trained import Weights, resized
 
 _logger = logging.getLogger(__name__)
 # Each size compiles once, so there are few.

@@ -9,11 +9,11 @@ from ml_collections import ConfigDict
 
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
-from fairjax.models.feeding import feeding_changes
-from fairjax.models.freezing import WHOLE_STAGES
-from fairjax.models.iresnet import OPTIONS
+from fairjax.models.nets.freezing import WHOLE_STAGES
+from fairjax.models.nets.iresnet import OPTIONS
 from fairjax.models.sources import load_weights
-from fairjax.models.weights import expected_shapes, first_misfit
+from fairjax.models.weights.feeding import feeding_changes
+from fairjax.models.weights.trained import expected_shapes, first_misfit
 
 _logger = logging.getLogger(__name__)
 _STEMS = ("params/trunk/conv0/kernel", "params/trunk/conv1/kernel", "params/trunk/tokens/patches/kernel")

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from fairjax.errors import InputError
-from fairjax.models.families import import_weights
-from fairjax.models.onnx_import import import_onnx
-from fairjax.models.saved import METADATA_KEY, MODEL_FILE, restore_backbone
-from fairjax.models.state_dicts import read_tensors
-from fairjax.models.vit_import import CONFIG, PROCESSOR, holds_vit, import_vit
-from fairjax.models.weights import Weights
+from fairjax.models.onnx.importing import import_onnx
+from fairjax.models.weights.families import import_weights
+from fairjax.models.weights.saved import METADATA_KEY, MODEL_FILE, restore_backbone
+from fairjax.models.weights.state_dicts import read_tensors
+from fairjax.models.weights.trained import Weights
+from fairjax.models.weights.vit_import import CONFIG, PROCESSOR, holds_vit, import_vit
 
 _USUAL_FILES = (MODEL_FILE, "pytorch_model.bin", "model.pt", "backbone.pth")
 _SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt", ".onnx")

@@ -1,6 +1,6 @@
 """The report's part on what gave no score: failures to acquire, and whatever else was left out."""
 
-from fairjax.audit.coverage import Coverage
+from fairjax.audit.evidence.coverage import Coverage
 from fairjax.outputs.results import Results
 from fairjax.report.numbers import estimate_cell, percent, with_few_note
 from fairjax.report.tables import DisplayTable

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairjax.audit.classification import CHANCE_LEVEL, ClassificationFindings, Predicted
+from fairjax.audit.classification.predictions import CHANCE_LEVEL, ClassificationFindings, Predicted
 from fairjax.metrics.classification import cell_accuracies
 from fairjax.outputs.results import Estimate, Results
 from fairjax.report.feature_maps import feature_map_of, map_plot

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from fairjax.audit.discovery import CAUTION
+from fairjax.debias.discovery import CAUTION
 from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.judging import FACTORS, Change, judged_groups
 from fairjax.debias.trial import Trial

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from fairjax.audit.findings import FamilyFindings
-from fairjax.audit.rates import Rate
-from fairjax.audit.relative import BASES, POOLED_FMR
+from fairjax.audit.intervals.rates import Rate
+from fairjax.audit.verification.findings import FamilyFindings
+from fairjax.audit.verification.relative import BASES, POOLED_FMR
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.numbers import FEW_NOTE, UNDEFINED, estimate_cell, marked, percent, span, with_few_note
 from fairjax.report.plots import Plot, plot_label

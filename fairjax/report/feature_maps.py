@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 
-from fairjax.audit.classification import ClassificationFindings
+from fairjax.audit.classification.predictions import ClassificationFindings
 from fairjax.outputs.feature_map import FeatureMap, PointLabels
 from fairjax.report.plots import COLOURS, Plot, line_style, panels, plot_label
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from fairjax.audit.limits import Ruling, Verdict, overall_verdict
-from fairjax.audit.sample_size import MOST_GROWTH
+from fairjax.audit.gate.limits import Ruling, Verdict, overall_verdict
+from fairjax.audit.gate.sample_size import MOST_GROWTH
 from fairjax.report.numbers import UNDEFINED, figure, span
 from fairjax.report.page import Section
 from fairjax.report.tables import DisplayTable, as_paragraph, as_text

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from fairjax.audit.gallery import SPLIT_SEED
-from fairjax.audit.identification import SearchFindings, SearchGroup
-from fairjax.audit.search_rates import SEARCH_METRICS
-from fairjax.audit.spreads import proven_ratios
+from fairjax.audit.intervals.spreads import proven_ratios
+from fairjax.audit.search.gallery import SPLIT_SEED
+from fairjax.audit.search.identification import SearchFindings, SearchGroup
+from fairjax.audit.search.rates import SEARCH_METRICS
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.acquisition import omission_tables
 from fairjax.report.numbers import UNDEFINED, percent, span, with_few_note, with_interval

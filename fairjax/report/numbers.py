@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from fairjax.audit.rates import MIN_ERRORS, MIN_IDENTITIES
+from fairjax.audit.intervals.rates import MIN_ERRORS, MIN_IDENTITIES
 from fairjax.outputs.results import Estimate, Interval
 
 UNDEFINED = "n/a"

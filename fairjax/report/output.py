@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fairjax.audit.classification import ClassificationFindings
-from fairjax.audit.findings import VerificationFindings
-from fairjax.audit.identification import SearchFindings
-from fairjax.audit.limits import Ruling
-from fairjax.audit.worst_case import ACROSS_GROUPS, RATIOS
+from fairjax.audit.classification.predictions import ClassificationFindings
+from fairjax.audit.gate.limits import Ruling
+from fairjax.audit.gate.worst_case import ACROSS_GROUPS, RATIOS
+from fairjax.audit.search.identification import SearchFindings
+from fairjax.audit.verification.findings import VerificationFindings
 from fairjax.outputs.feature_map import write_feature_map
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Estimate, MetricKey, Results, combine

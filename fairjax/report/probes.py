@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from fairjax.audit.classification import CHANCE_LEVEL, ClassificationFindings
+from fairjax.audit.classification.predictions import CHANCE_LEVEL, ClassificationFindings
 from fairjax.metrics.classification import demographic_parity
 from fairjax.outputs.results import Estimate, MetricKey, Results
 from fairjax.report.numbers import estimate_cell, percent, span

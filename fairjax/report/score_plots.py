@@ -7,7 +7,7 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 from scipy import special
 
-from fairjax.audit.findings import GroupFindings, VerificationFindings
+from fairjax.audit.verification.findings import GroupFindings, VerificationFindings
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.plots import (
     COLOURS,

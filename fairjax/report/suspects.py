@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import ImageOps
 
-from fairjax.audit.coverage import listing
-from fairjax.audit.findings import GroupFindings, VerificationFindings
-from fairjax.audit.suspects import ExtremePair, Suspects
+from fairjax.audit.evidence.coverage import listing
+from fairjax.audit.verification.findings import GroupFindings, VerificationFindings
+from fairjax.audit.verification.suspects import ExtremePair, Suspects
 from fairjax.data.images import decode
 from fairjax.errors import InputError
 from fairjax.report.numbers import UNDEFINED, number, percent

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from fairjax.audit.findings import FamilyFindings, GroupFindings, VerificationFindings, findings_of
-from fairjax.audit.verification import KINDS
+from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, VerificationFindings, findings_of
+from fairjax.audit.verification.populations import KINDS
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.acquisition import omission_tables
 from fairjax.report.differentials import matrix_plots, overall_fmr_note, ratio_tables

@@ -10,7 +10,7 @@ import numpy as np
 from fairjax.data.experiment import Data
 from fairjax.errors import InputError, check_choice
 from fairjax.methods.method import Method, Outputs, Peers
-from fairjax.models.saved import check_has_backbone
+from fairjax.models.weights.saved import check_has_backbone
 from fairjax.training.layout import names_with_rows
 from fairjax.training.settings import TrainSettings
 from fairjax.training.step import visible_fields

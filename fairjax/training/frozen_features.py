@@ -26,10 +26,10 @@ from fairjax.data.pipeline.feed import ShuffledFeed
 from fairjax.data.pipeline.progress import progress
 from fairjax.errors import InputError
 from fairjax.methods.method import Method
-from fairjax.models.backbones import build_backbone, frozen_paths
-from fairjax.models.freezing import WHOLE_STAGES
-from fairjax.models.head import fit_whitening
-from fairjax.models.layers import Backbone
+from fairjax.models.nets.backbones import build_backbone, frozen_paths
+from fairjax.models.nets.freezing import WHOLE_STAGES
+from fairjax.models.nets.head import fit_whitening
+from fairjax.models.nets.layers import Backbone
 from fairjax.settings import bounded, from_config
 from fairjax.training.devices import from_rows, replicated
 from fairjax.training.hosts import own_part

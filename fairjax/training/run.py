@@ -19,7 +19,7 @@ from fairjax.errors import InputError
 from fairjax.evaluators.dispatch import check, evaluate
 from fairjax.logged_warnings import collected_warnings
 from fairjax.methods.method import Method, build_method
-from fairjax.models.saved import save_backbone
+from fairjax.models.weights.saved import save_backbone
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
 from fairjax.training import hosts

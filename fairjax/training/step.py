@@ -11,7 +11,7 @@ import optax
 from jax.sharding import Mesh, PartitionSpec
 
 from fairjax.methods.method import Fields, Logs, Method, Outputs, Peers
-from fairjax.models.cpu_convolution import step_options
+from fairjax.models.nets.cpu_convolution import step_options
 from fairjax.training.devices import AXIS, from_rows, replicated
 from fairjax.training.layout import Layout
 from fairjax.training.state import TrainState

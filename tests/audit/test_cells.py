@@ -4,8 +4,8 @@ from scipy import stats
 
 from benchmarks import probe_coverage
 from benchmarks.odds_coverage import Design, measure
-from fairjax.audit.cells import Cells, accuracy_estimate
-from fairjax.audit.classification import Predicted, audit_predictions
+from fairjax.audit.classification.cells import Cells, accuracy_estimate
+from fairjax.audit.classification.predictions import Predicted, audit_predictions
 from fairjax.report.classification import describe
 
 

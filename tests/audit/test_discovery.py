@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fairjax.audit import audit_embeddings
-from fairjax.audit.discovery import Sample, discover, normalized
+from fairjax.debias.discovery import Sample, discover, normalized
 from fairjax.errors import InputError
 from tests.crowds import crowded, narrowed
 

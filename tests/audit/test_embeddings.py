@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from fairjax.audit import all_pairs, audit_embeddings
-from fairjax.audit import embeddings as embeddings_module
+from fairjax.audit import audit_embeddings
+from fairjax.audit.verification import all_pairs
+from fairjax.audit.verification import embeddings as embeddings_module
 from fairjax.errors import InputError
 from fairjax.metrics import area_under_curve, equal_error_rate
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from fairjax.audit import audit_embeddings, audit_scores
+from fairjax.audit.gate.limits import Limit, Verdict, judge, overall_verdict
 from fairjax.audit.input_records import InputRequest
-from fairjax.audit.limits import Limit, Verdict, judge, overall_verdict
 from fairjax.audit.readers import read_input
 from fairjax.errors import InputError
 from fairjax.jobs.audit import measure

@@ -4,8 +4,8 @@ import json
 import numpy as np
 import pytest
 
-from fairjax.audit import gallery
-from fairjax.audit.identification import audit_identification
+from fairjax.audit.search import gallery
+from fairjax.audit.search.identification import audit_identification
 from fairjax.comparison.pooling import difference
 from fairjax.errors import InputError
 from fairjax.main import main

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fairjax.audit import Results, audit_embeddings
-from fairjax.audit.relative import HIGHEST_RATIOS, POOLED_FMR
+from fairjax.audit.verification.relative import HIGHEST_RATIOS, POOLED_FMR
 from fairjax.errors import InputError
 from fairjax.outputs.results import Estimate, MetricKey, combine
 from fairjax.outputs.stored import read_results, write_results

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fairjax.audit import audit_scores
-from fairjax.audit.limits import Limit, Verdict, judge, overall_verdict
+from fairjax.audit.gate.limits import Limit, Verdict, judge, overall_verdict
 from fairjax.errors import InputError
 from fairjax.metrics import equal_error_rate
 
@@ -145,7 +145,7 @@ def test_bad_input_is_refused(arguments, message):
 
 @pytest.mark.parametrize("band", [500_000, 1000])
 def test_a_histogram_is_audited_like_the_scores_that_it_counts(monkeypatch, band):
-    monkeypatch.setattr("fairjax.audit.histogram._BAND_PAIRS", band)
+    monkeypatch.setattr("fairjax.audit.verification.histogram._BAND_PAIRS", band)
     rng = np.random.default_rng(0)
     genuine, impostor = rng.normal(50, 12, 2000).round(), rng.normal(20, 8, 50_000).round()
     values, counts = np.unique(impostor, return_counts=True)

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fairjax.audit import all_pairs, audit_embeddings, audit_scores
-from fairjax.audit.findings import findings_of
-from fairjax.audit.limits import Limit, Verdict, judge
-from fairjax.audit.suspects import DUPLICATE, ONE_PERSON, TWO_PEOPLE
+from fairjax.audit import audit_embeddings, audit_scores
+from fairjax.audit.gate.limits import Limit, Verdict, judge
+from fairjax.audit.verification import all_pairs
+from fairjax.audit.verification.findings import findings_of
+from fairjax.audit.verification.suspects import DUPLICATE, ONE_PERSON, TWO_PEOPLE
 from fairjax.errors import InputError
 from fairjax.metrics import equal_error_rate
 

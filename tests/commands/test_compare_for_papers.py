@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from fairjax.audit.classification import CHANCE_LEVEL
-from fairjax.audit.relative import HIGHEST_RATIOS
-from fairjax.audit.verification import SPREADS
+from fairjax.audit.classification.predictions import CHANCE_LEVEL
+from fairjax.audit.verification.populations import SPREADS
+from fairjax.audit.verification.relative import HIGHEST_RATIOS
 from fairjax.comparison import figures
 from fairjax.comparison.goals import goal_of, pareto_front
 from fairjax.comparison.paper_tables import paper_tables, pivoted_tables

@@ -13,8 +13,9 @@ from PIL import Image
 
 from fairjax.data.pipeline import progress
 from fairjax.main import main
-from fairjax.models import embedder, yunet
-from fairjax.models.onnx_model import OnnxModel
+from fairjax.models import embedder
+from fairjax.models.detection import yunet
+from fairjax.models.onnx.model import OnnxModel
 from fairjax.outputs import journal
 from fairjax.outputs.archives import embeddings_comment
 from tests.models.test_onnx import foreign
@@ -159,7 +160,7 @@ def test_no_gate_passes_on_a_pack_that_left_images_out(root, crowd, alignment, f
 
 def test_no_gate_passes_on_a_wrongly_fed_model_even_at_a_second_look(root, crowd, monkeypatch):
     monkeypatch.setattr(
-        "fairjax.jobs.acquisition.check_feeding", lambda *_: logging.getLogger("fairjax").warning("Fed")
+        "fairjax.embedding.acquisition.check_feeding", lambda *_: logging.getLogger("fairjax").warning("Fed")
     )
     assert run(f"{EVAL} {GATE}") == 4
     (root / "groups.csv").write_text("identity,group,format\n" + "".join(f"p{i},A,raw\n" for i in range(25)))

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fairjax.audit.discovery import Sample, normalized
 from fairjax.debias import DebiasMap, fit_faircal, fit_map, recentring
+from fairjax.debias.discovery import Sample, normalized
 from fairjax.debias.fitting import choose, make_folds
 from fairjax.debias.lifting import fit_lift, learn_groups
 from fairjax.debias.pools import gather_pools
@@ -149,7 +149,7 @@ def test_the_spread_of_cosines_is_that_of_all_pairs():
 
 def test_a_large_input_is_sampled_by_the_seed(monkeypatch):
     monkeypatch.setattr(recentring, "MAX_PEOPLE", 200)
-    monkeypatch.setattr("fairjax.audit.discovery.MAX_PEOPLE", 300)
+    monkeypatch.setattr("fairjax.debias.discovery.MAX_PEOPLE", 300)
     first, again, other = (fit_map(*KNOWN.values(), seed=seed) for seed in (0, 0, 1))
     assert len(first.recentring.keys) <= 200 // 5 and first.digest == again.digest != other.digest
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fairjax.audit import audit_embeddings
-from fairjax.audit.groups import make_families
+from fairjax.audit.evidence.groups import make_families
 from fairjax.debias import contest, fit_map, fitting, trial
 from fairjax.debias.asnorm import as_norm
 from fairjax.debias.judging import Change, audit_square, verdict

@@ -9,9 +9,9 @@ from ml_collections import ConfigDict
 
 from fairjax.data.images import Frame
 from fairjax.losses.margins import class_cosines
-from fairjax.models.backbones import build_backbone
-from fairjax.models.layers import max_pool, overlapping_max_pool
-from fairjax.models.weights import expected_shapes
+from fairjax.models.nets.backbones import build_backbone
+from fairjax.models.nets.layers import max_pool, overlapping_max_pool
+from fairjax.models.weights.trained import expected_shapes
 from tests.checkpoints import lowest_cosine, made_up_weights
 
 FIELDS = {"width": 4, "dropout": 0.0, "dtype": "float32"}

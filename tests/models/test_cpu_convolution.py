@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from fairjax.models import cpu_convolution
-from fairjax.models.iresnet import IBlock
-from fairjax.models.layers import convolution
+from fairjax.models.nets import cpu_convolution
+from fairjax.models.nets.iresnet import IBlock
+from fairjax.models.nets.layers import convolution
 
 pytestmark = pytest.mark.cpu_only
 

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from fairjax.models import lenet
+from fairjax.models.nets import lenet
 
 
 @pytest.mark.parametrize("shape", [(32, 32, 3), (19, 23, 1)])

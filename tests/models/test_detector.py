@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from fairjax.errors import InputError
-from fairjax.models import yunet
-from fairjax.models.detector import Detector
+from fairjax.models.detection import yunet
+from fairjax.models.detection.detector import Detector
 from tests.models.test_onnx import foreign
 from tests.photographs import OFFSETS, SYMMETRIC, photograph, points_of, see_squares, write_yunet
 

@@ -10,7 +10,7 @@ from PIL import Image
 import fairjax
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
-from fairjax.models.saved import save_backbone
+from fairjax.models.weights.saved import save_backbone
 from tests.checkpoints import made_up_weights, save_run
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (35, 30, 24, 3), np.uint8)

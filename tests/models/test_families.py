@@ -11,9 +11,9 @@ import safetensors.numpy
 
 import fairjax
 from fairjax.errors import InputError
-from fairjax.models.families import import_weights
 from fairjax.models.sources import find_model_file
-from fairjax.models.state_dicts import read_tensors
+from fairjax.models.weights.families import import_weights
+from fairjax.models.weights.state_dicts import read_tensors
 from tests import checkpoints
 from tests.checkpoints import as_adaface, iresnet18, prefixed, run_iresnet18, save_like_torch
 

@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from fairjax.models.feature_norm import FeatureNorm
-from fairjax.models.layers import batch_norm
+from fairjax.models.nets.feature_norm import FeatureNorm
+from fairjax.models.nets.layers import batch_norm
 
 
 def flaxs(variables, x, slope, train):

@@ -12,9 +12,9 @@ from onnx.parser import parse_model
 import fairjax
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
-from fairjax.models.backbones import BUILDERS
-from fairjax.models.layers import Backbone, DenseNeck
-from fairjax.models.onnx_export import to_onnx
+from fairjax.models.nets.backbones import BUILDERS
+from fairjax.models.nets.layers import Backbone, DenseNeck
+from fairjax.models.onnx.export import to_onnx
 from tests.checkpoints import lowest_cosine, made_up_weights
 
 IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}

@@ -6,9 +6,9 @@ from ml_collections import ConfigDict
 
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
-from fairjax.models.onnx_export import new_model
-from fairjax.models.onnx_graph import Graph
-from fairjax.models.onnx_model import OnnxModel
+from fairjax.models.onnx.export import new_model
+from fairjax.models.onnx.graph import Graph
+from fairjax.models.onnx.model import OnnxModel
 from fairjax.models.pretrained import fit_pretrained
 from fairjax.models.sources import load_weights
 

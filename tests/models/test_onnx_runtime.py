@@ -9,9 +9,9 @@ import pytest
 
 import fairjax
 from fairjax.errors import InputError
-from fairjax.models import onnx_runtime
-from fairjax.models.onnx_export import to_onnx
-from fairjax.models.onnx_runtime import CPU, CUDA
+from fairjax.models.onnx import runtime as onnx_runtime
+from fairjax.models.onnx.export import to_onnx
+from fairjax.models.onnx.runtime import CPU, CUDA
 from tests.checkpoints import made_up_weights
 from tests.models.test_onnx import foreign
 

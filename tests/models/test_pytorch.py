@@ -10,8 +10,8 @@ from scipy import stats
 
 import fairjax
 from fairjax.main import main
-from fairjax.models import lenet
-from fairjax.models.state_dicts import read_tensors
+from fairjax.models.nets import lenet
+from fairjax.models.weights.state_dicts import read_tensors
 from tests.checkpoints import WIDTHS, as_adaface, lowest_cosine, prefixed
 
 torch = pytest.importorskip("torch")

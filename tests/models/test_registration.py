@@ -6,9 +6,9 @@ from scipy import ndimage
 from fairjax.data.experiments import engraver
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
-from fairjax.models.backbones import build_backbone
-from fairjax.models.onnx_export import to_onnx
-from fairjax.models.registration import grid_pose, register
+from fairjax.models.nets.backbones import build_backbone
+from fairjax.models.nets.registration import grid_pose, register
+from fairjax.models.onnx.export import to_onnx
 from tests import tiny
 from tests.checkpoints import made_up_weights
 

@@ -8,7 +8,7 @@ import scipy.special
 import fairjax
 from fairjax.errors import InputError
 from fairjax.jobs.export import export_model
-from fairjax.models.vit import bicubic_matrix
+from fairjax.models.nets.vit import bicubic_matrix
 from tests.checkpoints import VIT_LAYERS, save_vit
 
 # PyTorch 2.13's interpolate(mode="bicubic") of the rows of a 3 × 3 identity, to 5 and to 2 points.

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fairjax.tables import as_names, group_names, identity_names
+from fairjax.labels.tables import as_names, group_names, identity_names
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fairjax.errors import InputError
-from fairjax.tables import lines, read_lines, read_table
-from fairjax.tables.delimiters import sniff
+from fairjax.labels.tables import lines, read_lines, read_table
+from fairjax.labels.tables.delimiters import sniff
 
 CLEAN = "score,same,group\n0.5,1,Māori\n-0.25,0,b\n"
 # Without mtime the bytes hold the time, and so would the name of a test that takes them.

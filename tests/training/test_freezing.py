@@ -6,8 +6,8 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from fairjax.errors import InputError
-from fairjax.models.backbones import build_backbone, frozen_paths
-from fairjax.models.layers import Backbone, DenseNeck
+from fairjax.models.nets.backbones import build_backbone, frozen_paths
+from fairjax.models.nets.layers import Backbone, DenseNeck
 from fairjax.training.optimizer import build_optimizer
 from fairjax.training.settings import OptimizerSettings
 from tests.checkpoints import made_up_weights

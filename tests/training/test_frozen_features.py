@@ -11,8 +11,8 @@ from ml_collections import ConfigDict
 import fairjax
 from fairjax.errors import InputError
 from fairjax.methods.method import Outputs, build_method
-from fairjax.models.head import fit_whitening
-from fairjax.models.layers import Backbone
+from fairjax.models.nets.head import fit_whitening
+from fairjax.models.nets.layers import Backbone
 from fairjax.models.pretrained import fit_pretrained
 from fairjax.models.sources import load_weights
 from fairjax.outputs.folder import OutputFolder

@@ -10,7 +10,7 @@ from fairjax.audit.readers.score_lists import read_score_lists
 from fairjax.audit.readers.score_tables import read_score_table
 from fairjax.data.formats.arrays import ARRAY_ROLES
 from fairjax.errors import InputError
-from fairjax.tables import read_table
+from fairjax.labels.tables import read_table
 
 _SAVE_ARRAYS = "and save it with numpy.savez(OUT, embeddings=…, identity=…), or scores with numpy.savetxt"
 _CONVERSIONS = {

@@ -21,8 +21,8 @@ from fairjax.data.formats.path_index import PATH_COLUMNS
 from fairjax.data.formats.people import Gallery
 from fairjax.data.verification import Pairs
 from fairjax.errors import InputError, check_choice, describe_choices
-from fairjax.tables import NoHeaderError, Table, as_names, factorize, parse_numbers, read_lines, read_table
-from fairjax.tables.cells import TEXT, column_key
+from fairjax.labels.tables import NoHeaderError, Table, as_names, factorize, parse_numbers, read_lines, read_table
+from fairjax.labels.tables.cells import TEXT, column_key
 
 _IDENTITY_NAMES = ("identity", "identities", "person", "subject", "speaker", "label", "labels", "class", "id", "name")
 _PATH_NAMES = (*PATH_COLUMNS, "paths", "filenames")

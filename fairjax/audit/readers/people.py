@@ -13,8 +13,8 @@ from fairjax.audit.readers.score_columns import holds_fractions
 from fairjax.data.formats.groups import IDENTITY_COLUMNS, match_rows, rows_of_keys
 from fairjax.data.formats.path_index import PATH_COLUMNS
 from fairjax.errors import InputError
-from fairjax.tables import Table, factorize, identity_names, read_table
-from fairjax.tables.cells import TEXT
+from fairjax.labels.tables import Table, factorize, identity_names, read_table
+from fairjax.labels.tables.cells import TEXT
 
 Columns = dict[str, Callable[[], np.ndarray]]
 """By name, the function that reads a column: [N] values, or [N, 2] with one for each image of a pair."""

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from fairjax.errors import InputError, check_choice
-from fairjax.tables import Table, as_names
-from fairjax.tables.cells import MISSING, column_key, holds_flags, is_number
+from fairjax.labels.tables import Table, as_names
+from fairjax.labels.tables.cells import MISSING, column_key, holds_flags, is_number
 
 _DISTANCE_NAMES = ("distance", "distances", "dist", "cosine distance", "euclidean distance")
 _SIMILARITY_NAMES = ("similarity", "cosine", "cosine similarity", "similarity score")

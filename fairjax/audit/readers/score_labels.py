@@ -8,8 +8,8 @@ import numpy as np
 from fairjax.audit.input_records import InputRequest
 from fairjax.audit.readers.score_columns import missing_role
 from fairjax.errors import InputError
-from fairjax.tables import Table, identity_names
-from fairjax.tables.cells import holds_flags, parse_flags
+from fairjax.labels.tables import Table, identity_names
+from fairjax.labels.tables.cells import holds_flags, parse_flags
 
 _TRUTH_NAMES = ("same", "is same", "genuine", "is genuine", "mated", "ground truth")
 # Some tools put the truth under these names, and others the system's own decision.

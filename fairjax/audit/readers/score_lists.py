@@ -10,8 +10,8 @@ from fairjax.audit.input_records import ScoreInput
 from fairjax.audit.readers.embeddings import read_npy
 from fairjax.audit.readers.score_columns import SCORE_NAMES, holds_fractions, holds_numbers
 from fairjax.errors import InputError
-from fairjax.tables import parse_numbers, read_lines, read_table
-from fairjax.tables.cells import MISSING, TEXT, column_key, is_number
+from fairjax.labels.tables import parse_numbers, read_lines, read_table
+from fairjax.labels.tables.cells import MISSING, TEXT, column_key, is_number
 
 MAX_COUNTED_PAIRS = 2**31 - 1
 _TWO_WHOLE_NUMBERS = re.compile(r"\d+,-?\d+")

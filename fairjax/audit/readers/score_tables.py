@@ -12,8 +12,8 @@ from fairjax.audit.readers.score_columns import find_roles, named_direction, pai
 from fairjax.audit.readers.score_labels import find_genuine, label_columns
 from fairjax.audit.readers.selection import select
 from fairjax.errors import InputError
-from fairjax.tables import Table, as_names
-from fairjax.tables.cells import column_key, holds_flags
+from fairjax.labels.tables import Table, as_names
+from fairjax.labels.tables.cells import column_key, holds_flags
 
 _ATTACK_COLUMN = "probe_attack_type"
 

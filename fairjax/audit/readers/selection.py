@@ -12,8 +12,8 @@ from fairjax.audit.input_records import Excluded, InputRequest
 from fairjax.audit.readers.people import Columns
 from fairjax.audit.subset import first_images, listed_people
 from fairjax.errors import InputError, describe_choices
-from fairjax.tables import as_names, factorize, group_names, merge_spellings
-from fairjax.tables.cells import TEXT, column_key, holds_flags, parse_flags
+from fairjax.labels.tables import as_names, factorize, group_names, merge_spellings
+from fairjax.labels.tables.cells import TEXT, column_key, holds_flags, parse_flags
 
 logger = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from fairjax.data.experiments.tasks import UNKNOWN, Names, ProbeSettings
 from fairjax.data.formats.annotations import Annotated
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
+from fairjax.labels.tables import factorize
 from fairjax.settings import bounded, one_of
-from fairjax.tables import factorize
 
 _logger = logging.getLogger(__name__)
 _MAX_CONFUSION_CELLS = 10**7

@@ -13,8 +13,8 @@ from fairjax.data.formats.folders import existing_folder
 from fairjax.data.formats.image_tree import all_images
 from fairjax.data.formats.tfds import PREFIX, is_tfds
 from fairjax.errors import InputError
-from fairjax.tables import NoHeaderError, Table, read_lines, read_table
-from fairjax.tables.cells import TEXT
+from fairjax.labels.tables import NoHeaderError, Table, read_lines, read_table
+from fairjax.labels.tables.cells import TEXT
 
 _KEY = "image_id"
 _IMAGES = "img_align_celeba"

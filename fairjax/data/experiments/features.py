@@ -15,8 +15,8 @@ from fairjax.data.formats.features import PERSON_COLUMNS, SPLIT_COLUMNS, Feature
 from fairjax.data.images import Preprocessing, RowFrame
 from fairjax.data.pipeline.rows import RowFeed, RowSource, RowViews, decoupling_weights
 from fairjax.errors import InputError, check_choice
+from fairjax.labels.tables import factorize, identity_names, merge_spellings
 from fairjax.settings import bounded, from_config, one_of
-from fairjax.tables import factorize, identity_names, merge_spellings
 
 _logger = logging.getLogger(__name__)
 _HEAVY_WEIGHT = 10

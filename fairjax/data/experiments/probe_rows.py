@@ -10,7 +10,7 @@ import numpy as np
 
 from fairjax.data.experiments.tasks import UNKNOWN, Names
 from fairjax.errors import InputError
-from fairjax.tables import factorize
+from fairjax.labels.tables import factorize
 
 _logger = logging.getLogger(__name__)
 _MOST_GROUPS = 100

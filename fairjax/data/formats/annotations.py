@@ -16,8 +16,8 @@ from fairjax.data.formats.path_index import PATH_COLUMNS
 from fairjax.data.formats.people import known_groups
 from fairjax.data.formats.tfds import open_tfds
 from fairjax.errors import InputError
-from fairjax.tables import Table, factorize, read_table
-from fairjax.tables.cells import is_number, parse_flags, parse_numbers
+from fairjax.labels.tables import Table, factorize, read_table
+from fairjax.labels.tables.cells import is_number, parse_flags, parse_numbers
 
 _logger = logging.getLogger(__name__)
 _MISSING = ("", "nan", "n/a", "#n/a", "<na>", "null", "?", "#div/0!", "#value!", "#ref!", "#num!")

@@ -15,7 +15,7 @@ import numpy as np
 from fairjax import files
 from fairjax.data.verification import Pairs
 from fairjax.errors import InputError, check_choice, describe_choices
-from fairjax.tables.cells import column_key
+from fairjax.labels.tables.cells import column_key
 
 EMBEDDINGS_FORMAT = 1
 MAX_ARRAY_BYTES = 8 * 2**30

@@ -14,9 +14,9 @@ import numpy as np
 
 from fairjax.data.formats.arrays import AllImages, open_arrays
 from fairjax.errors import InputError, describe_choices
+from fairjax.labels.tables import Table, as_names, factorize, group_names, parse_numbers, read_table
+from fairjax.labels.tables.cells import MISSING, TEXT, column_key, is_number, some
 from fairjax.logged_warnings import DOUBT
-from fairjax.tables import Table, as_names, factorize, group_names, parse_numbers, read_table
-from fairjax.tables.cells import MISSING, TEXT, column_key, is_number, some
 
 _logger = logging.getLogger(__name__)
 NO_VALUE = "a feature is missing"

@@ -12,7 +12,7 @@ from PIL import Image
 from fairjax.data.dataset import digest
 from fairjax.data.images import decode
 from fairjax.errors import InputError
-from fairjax.tables.cells import composed
+from fairjax.labels.tables.cells import composed
 
 HASHED_FILES = 20_000
 _HASHED_BYTES = 1 << 16

@@ -12,8 +12,8 @@ import numpy as np
 from fairjax.data.formats.path_index import PATH_COLUMNS, PathIndex
 from fairjax.data.formats.people import known_groups
 from fairjax.errors import InputError
-from fairjax.tables import Table, as_names, group_names, read_table
-from fairjax.tables.cells import composed, parse_flags, some
+from fairjax.labels.tables import Table, as_names, group_names, read_table
+from fairjax.labels.tables.cells import composed, parse_flags, some
 
 _logger = logging.getLogger(__name__)
 IDENTITY_COLUMNS = ("identity", "person", "subject", "name", "id", "folder")

@@ -11,8 +11,8 @@ from pathlib import Path
 from fairjax.data.formats.folders import FolderSource
 from fairjax.data.images import IMAGE_SUFFIXES, LEGACY_SUFFIXES
 from fairjax.errors import InputError
+from fairjax.labels.tables.cells import composed, some
 from fairjax.logged_warnings import DOUBT
-from fairjax.tables.cells import composed, some
 
 _logger = logging.getLogger(__name__)
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})

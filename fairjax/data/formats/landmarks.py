@@ -7,9 +7,9 @@ import numpy as np
 
 from fairjax.data.formats.path_index import PATH_COLUMNS, PathIndex
 from fairjax.errors import InputError
-from fairjax.tables import NoHeaderError, Table, parse_numbers, read_table
-from fairjax.tables.cells import TEXT
-from fairjax.tables.delimiters import read_fields
+from fairjax.labels.tables import NoHeaderError, Table, parse_numbers, read_table
+from fairjax.labels.tables.cells import TEXT
+from fairjax.labels.tables.delimiters import read_fields
 
 _POINT_NAMES = (
     ("left_eye", "eye_left"),

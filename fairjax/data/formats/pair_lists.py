@@ -14,10 +14,10 @@ from fairjax.data.formats.path_index import PATH_COLUMNS, PathIndex
 from fairjax.data.formats.people import Gallery, People, known_groups, known_people
 from fairjax.data.verification import Pairs
 from fairjax.errors import InputError
+from fairjax.labels.tables import NoHeaderError, Table, factorize, read_table
+from fairjax.labels.tables.cells import TEXT, composed, parse_flags
+from fairjax.labels.tables.delimiters import read_fields
 from fairjax.logged_warnings import DOUBT
-from fairjax.tables import NoHeaderError, Table, factorize, read_table
-from fairjax.tables.cells import TEXT, composed, parse_flags
-from fairjax.tables.delimiters import read_fields
 
 _logger = logging.getLogger(__name__)
 _PATH_STEMS = (*PATH_COLUMNS, "p")

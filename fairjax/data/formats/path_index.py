@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairjax.errors import InputError
-from fairjax.tables.cells import composed
+from fairjax.labels.tables.cells import composed
 
 PATH_COLUMNS = (
     "path",

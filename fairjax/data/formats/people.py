@@ -12,9 +12,9 @@ from fairjax.data.formats.image_tree import images_of_people, owner
 from fairjax.data.images import Frame
 from fairjax.data.verification import Pairs
 from fairjax.errors import InputError
+from fairjax.labels.tables import group_names, identity_names
+from fairjax.labels.tables.cells import composed
 from fairjax.logged_warnings import DOUBT
-from fairjax.tables import group_names, identity_names
-from fairjax.tables.cells import composed
 
 _logger = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from fairjax.data.formats.image_tree import images_of_people, owner
 from fairjax.data.formats.people import People
 from fairjax.data.formats.recordio import people_in_records
 from fairjax.errors import InputError
-from fairjax.tables.cells import composed
-from fairjax.tables.delimiters import read_fields
+from fairjax.labels.tables.cells import composed
+from fairjax.labels.tables.delimiters import read_fields
 
 RACES = ("African", "Asian", "Caucasian", "Indian")
 BUPT_LIST = "train_balancedface.lst"

@@ -18,8 +18,8 @@ from fairjax.data.dataset import digest
 from fairjax.data.formats.people import People, renumbered
 from fairjax.data.images import UnreadableImage, decode
 from fairjax.errors import InputError
+from fairjax.labels.tables import read_lines, read_table
 from fairjax.logged_warnings import DOUBT
-from fairjax.tables import read_lines, read_table
 
 _logger = logging.getLogger(__name__)
 MAGIC = b"\x0a\x23\xd7\xce"

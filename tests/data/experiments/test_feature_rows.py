@@ -9,10 +9,10 @@ from fairjax.data.formats.annotations import categories_or_bins
 from fairjax.data.formats.features import read_features
 from fairjax.data.pipeline.rows import RowViews, decoupling_weights
 from fairjax.errors import InputError
+from fairjax.labels.tables import as_names
 from fairjax.main import main
 from fairjax.methods.method import Peers
 from fairjax.outputs.folder import OutputFolder
-from fairjax.tables import as_names
 from fairjax.training.run import prepare
 from tests import tiny
 

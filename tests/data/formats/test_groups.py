@@ -3,7 +3,7 @@ import pytest
 
 from fairjax.data.formats.groups import AttributeRules, read_groups
 from fairjax.errors import InputError
-from fairjax.tables.cells import holds_flags
+from fairjax.labels.tables.cells import holds_flags
 from tests.face_files import tabbed, write
 
 PATHS = ["Ann_Lee/Ann_Lee_0001.jpg", "Ann_Lee/Ann_Lee_0012.jpg", "007/a.jpg", "Zoé/a.jpg"]

@@ -1,0 +1,96 @@
+"""Failures to acquire: the images that gave no embedding, and the false rejections that they cause."""
+
+import collections
+import dataclasses
+
+import numpy as np
+
+from fairjax.audit.evidence.coverage import Coverage, among
+from fairjax.audit.intervals.pairs import ScoredPairs
+from fairjax.audit.intervals.rates import Rate, effective_size, rate_over_people
+from fairjax.audit.intervals.resampling import draw_resamples, variance_of
+from fairjax.data.failures import REFUSALS
+from fairjax.outputs.results import Estimate, MetricKey, Results
+
+NOT_FINITE = "zero or not finite"
+
+
+def failure_causes(broken: np.ndarray, recorded: np.ndarray | None) -> np.ndarray:
+    """Returns why each image gave no usable embedding, or "". A recorded cause loses any detail after a colon."""
+    causes = np.full(len(broken), "") if recorded is None else np.array([c.split(":")[0] for c in recorded.tolist()])
+    return np.where(broken, np.where(causes == "", NOT_FINITE, causes), "")
+
+
+def refused(causes: np.ndarray) -> np.ndarray:
+    """Marks the images that the system saw and refused. They match nobody, so they hide no false match."""
+    return np.isin(causes, REFUSALS)
+
+
+def add_failures(
+    results: Results, coverage: Coverage, causes: np.ndarray, people: np.ndarray, pairs: np.ndarray | None = None
+) -> None:
+    """Adds `fta`, overall and by group, and counts the failures by cause.
+
+    Args:
+        results, coverage: those of the audit.
+        causes: as from `failure_causes`.
+        people: each image's person, or -1.
+        pairs: [P, 2] the images compared, if the groups of `coverage` are those of a list. Other images do not count.
+    """
+    counted, groups = np.ones(len(causes), bool), [group for family in coverage.families for group in family.groups]
+    members = {group.label: group.members for group in groups}
+    if pairs is not None:
+        every = np.arange(len(causes))
+        counted = np.isin(every, pairs)
+        members = {label: np.isin(every, pairs[sides]) for label, sides in members.items()}
+    failed = counted & (causes != "")
+    units = np.where(people < 0, people.max() + np.cumsum(people < 0), people)
+    resamples = draw_resamples(units.max() + 1)
+
+    def by_group(rows: np.ndarray) -> dict[str, int]:
+        return {label: count for label, own in members.items() if (count := int(np.sum(own & rows)))}
+
+    for label, rows in {"": counted, **members}.items():
+        tallies = np.bincount(units, rows & failed), np.bincount(units, rows)
+        estimate = rate_over_people(*tallies, resamples).estimate(counted=True) if rows.any() else Estimate(None)
+        results.add(MetricKey("fta", label), estimate)
+    counts = collections.Counter(causes[failed].tolist())
+    for cause in sorted(counts.keys() - {NOT_FINITE}):
+        rows = failed & (causes == cause)
+        what = f"images with no embedding: {cause}"
+        coverage.omissions[f"failed/{cause}"] = {"what": what, "count": counts[cause], "by_group": by_group(rows)}
+    if counts.keys() - {NOT_FINITE}:
+        reasons = ", ".join(f"{cause}: {count:,}" for cause, count in counts.most_common())
+        coverage.warnings.append(
+            f"{failed.sum():,} of {counted.sum():,} images gave no embedding{among(by_group(failed))}. "
+            f"By cause, {reasons}."
+        )
+
+
+def false_rejections(
+    genuine: ScoredPairs, threshold: float, lost: np.ndarray, fnmr: tuple[Rate, Rate] | None, resamples: np.ndarray
+) -> Rate | None:
+    """Returns the fraction of genuine pairs that are rejected or have no score.
+
+    Args:
+        genuine: the pairs that have a score.
+        threshold: the shared one.
+        lost: how many genuine pairs of each person have none.
+        fnmr: without and with the noise of fitting the threshold. None if no pair has a score.
+        resamples: those of the audit.
+    """
+    if not lost.any():
+        return None if fnmr is None else fnmr[1]
+    misses, trials = lost + genuine.below_by_person(threshold, len(lost))
+    unscored = rate_over_people(lost, trials, resamples)
+    if fnmr is None:
+        return unscored
+    held, moved = fnmr
+    rate = rate_over_people(misses, trials)
+    # The counts by person may come from a sample, so the exact ones take their place.
+    errors, total = held.errors + unscored.errors, held.trials + unscored.errors
+    value = errors / total
+    from_threshold = max(variance_of(moved.replicates) - variance_of(held.replicates), 0) * (held.trials / total) ** 2
+    size = effective_size(value, value * (1 - value) / rate.size + from_threshold, at_most=total, fallback=rate.size)
+    replicates = unscored.replicates + (1 - unscored.replicates) * moved.replicates
+    return dataclasses.replace(rate, value=value, size=size, errors=errors, trials=total, replicates=replicates)

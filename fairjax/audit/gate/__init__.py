@@ -1,0 +1,1 @@
+"""Limits on metrics, and the verdict on them."""

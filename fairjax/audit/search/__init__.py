@@ -1,0 +1,1 @@
+"""The audit of 1:N search."""

@@ -1,0 +1,192 @@
+"""Audits embeddings by the cosines of their pairs."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fairjax.audit.evidence.acquisition import add_failures, failure_causes, refused
+from fairjax.audit.evidence.coverage import Coverage
+from fairjax.audit.evidence.embedding_coverage import genuine_pairs_by_person, note_split_pairs, usable_people
+from fairjax.audit.evidence.fingerprint import fingerprint
+from fairjax.audit.evidence.groups import Group, GroupFamily, make_families, named_columns, number_people
+from fairjax.audit.verification.all_pairs import AllPairs
+from fairjax.audit.verification.findings import findings_of
+from fairjax.audit.verification.fmr_matrix import Tally, tally_all, tally_listed
+from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS, OperatingPoints, ScoredSet, audit_scored_set
+from fairjax.audit.verification.relative import find_reference
+from fairjax.audit.verification.scores import RULES, audit_scores
+from fairjax.audit.verification.suspects import LISTED, Sides, Suspects, find_suspects
+from fairjax.errors import InputError, check_choice
+from fairjax.metrics.verification import ErrorCurve
+from fairjax.outputs.results import MetricKey, Results
+
+MAX_EMBEDDINGS = 500_000
+MAX_GENUINE_PAIRS = 50_000_000
+_ROWS_AT_ONCE = 4096
+
+
+def unit_rows(embeddings: ArrayLike) -> np.ndarray:
+    """Returns float32 rows of length 1. A row with no direction becomes NaN."""
+    raw = np.asarray(embeddings)
+    if raw.ndim != 2 or 0 in raw.shape or not np.can_cast(raw.dtype, np.float64):
+        raise InputError(f"The embeddings must be numbers of shape [images, values], not {raw.dtype} of {raw.shape}.")
+    unit = np.empty(raw.shape, np.float32)
+    for start in range(0, len(raw), _ROWS_AT_ONCE):
+        rows = raw[start : start + _ROWS_AT_ONCE].astype(np.float64)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            unit[start : start + _ROWS_AT_ONCE] = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return unit
+
+
+def per_image(what: str, values: ArrayLike, count: int) -> np.ndarray:
+    array = np.asarray(values)
+    if array.shape not in ((count,), (count, 1)):
+        raise InputError(f"There are {count:,} embeddings, but {what!r} has shape {array.shape}. Give one value each.")
+    return array.reshape(count)
+
+
+def pair_cosines(unit: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu" or not len(pairs):
+        raise InputError(f"The pairs must be integers of shape [pairs, 2], not {pairs.dtype} of shape {pairs.shape}.")
+    if pairs.min() < 0 or pairs.max() >= len(unit):
+        raise InputError(f"The pairs must hold rows of the embeddings, from 0 to {len(unit) - 1}.")
+    chunks = np.array_split(pairs, range(_ROWS_AT_ONCE, len(pairs), _ROWS_AT_ONCE))
+    return np.concatenate([np.vecdot(unit[chunk[:, 0]], unit[chunk[:, 1]]) for chunk in chunks])
+
+
+def _check_pair_counts(images_per_person: np.ndarray) -> None:
+    if np.count_nonzero(images_per_person) < 2:
+        raise InputError("The usable embeddings show fewer than two identities, so there is no impostor pair.")
+    if images_per_person.max() < 2:
+        raise InputError("No identity has two usable embeddings, so there is no genuine pair.")
+    check_size(images_per_person)
+
+
+def check_size(images_per_person: np.ndarray) -> None:
+    """Refuses a set that is too large for an audit of all its pairs."""
+    images, genuine = images_per_person.sum(), np.sum(images_per_person * (images_per_person - 1) // 2)
+    if images > MAX_EMBEDDINGS or genuine > MAX_GENUINE_PAIRS:
+        raise InputError(
+            f"All pairs of {images:,} images are past the limit of {MAX_EMBEDDINGS:,} images or "
+            f"{MAX_GENUINE_PAIRS:,} genuine pairs. Use fewer images, or a list of pairs."
+        )
+
+
+def _all_pairs_set(scan: AllPairs, sides: Sides, usable: np.ndarray, *, with_frr: bool) -> ScoredSet:
+    count = len(sides.names)
+
+    def lost(group: Group | None) -> np.ndarray:
+        return genuine_pairs_by_person(sides.units, group, count) - genuine_pairs_by_person(usable, group, count)
+
+    def cross(family: GroupFamily, threshold: float) -> tuple[Tally, Tally]:
+        codes, (_, rows, weights) = family.groups[0].codes, scan.impostors_from(threshold)
+        return tally_listed(codes[rows], usable[rows], count, weights), tally_all(codes, usable, count)
+
+    def suspect(curve: ErrorCurve, threshold: float) -> Suspects:
+        scores, rows, _ = scan.impostors_from(curve.impostor[-LISTED:][0])
+        return find_suspects(scan.extreme_genuine(), (scores, rows), sides, curve, threshold, cosines=True)
+
+    overall = scan.population()
+    return ScoredSet(
+        overall, scan.population, sides.families, count, sides.names, lost if with_frr else None, cross, suspect
+    )
+
+
+def _add_acquisition(results: Results, causes: np.ndarray, people: np.ndarray, pairs: np.ndarray | None) -> None:
+    """Adds `fta`, and also `frr` where it equals the FNMR because no genuine pair lacks a score."""
+    findings = findings_of(results)
+    add_failures(results, findings.coverage, causes, people, pairs)
+    for group in (findings.overall, *(group for family in findings.families for group in family.groups)):
+        if "frr" not in group.rates:
+            group.rates["frr"] = group.rates["fnmr"]
+            results.add(MetricKey("frr", group.label), results.estimate(MetricKey("fnmr", group.label)))
+
+
+def audit_embeddings(
+    embeddings: ArrayLike,
+    identity: ArrayLike | None,
+    attributes: Mapping[str, ArrayLike] | None = None,
+    *,
+    pairs: ArrayLike | None = None,
+    same: ArrayLike | None = None,
+    fmr: float | None = None,
+    threshold: float | None = None,
+    report_fmrs: Sequence[float] = DEFAULT_REPORT_FMRS,
+    rule: str = "both",
+    intersect: bool = False,
+    set_name: str | None = None,
+    reference: str | None = None,
+    paths: ArrayLike | None = None,
+    causes: ArrayLike | None = None,
+) -> Results:
+    """Returns the accuracy and fairness of embeddings, scored by their cosines, with 95% intervals.
+
+    Args:
+        embeddings: [N, D]. Rows that are zero or not finite are counted and left out.
+        identity: [N] who each image shows. May be None if `pairs` and `same` are given. An empty name, `nan`,
+            `unknown` or -1 is nobody, and such rows are counted and left out of all pairs.
+        attributes: by name, [N] text for groups or booleans for a yes/no attribute.
+        pairs: [P, 2] rows of `embeddings` to compare. By default, all pairs.
+        same: [P] which of `pairs` are genuine. By default, those of one identity.
+        fmr, threshold, report_fmrs, rule, intersect, set_name, reference: as for `audit_scores`.
+        paths: [N] the images' names, for the list of suspects. By default, their rows.
+        causes: [N] why each such row has no embedding, as in "no face", or "". It adds `fta` and `frr`.
+    """
+    points = OperatingPoints(fmr, threshold, report_fmrs)
+    check_choice("The rule", rule, RULES)
+    if pairs is None and np.ndim(embeddings):
+        check_size(np.ones(np.shape(embeddings)[0], int))
+    unit = unit_rows(embeddings)
+    columns = {name: per_image(name, values, len(unit)) for name, values in (attributes or {}).items()}
+    people = None if identity is None else per_image("identity", identity, len(unit))
+    images = np.arange(len(unit)) if paths is None else per_image("paths", paths, len(unit))
+    recorded = None if causes is None else per_image("causes", causes, len(unit))
+    failures = failure_causes(np.isnan(unit).any(axis=1), recorded)
+    names, codes, warnings = ([], np.full(len(unit), -1), []) if people is None else number_people(people)
+    if pairs is not None:
+        listed = np.asarray(pairs)
+        scores = pair_cosines(unit, listed)
+        if same is None:
+            if (codes[listed] < 0).any():
+                raise InputError("Give `same`, or the identity of every image in the pairs.")
+            same = codes[listed[:, 0]] == codes[listed[:, 1]]
+        results = audit_scores(
+            scores,
+            same,
+            None if people is None else people[listed],
+            {name: values[listed] for name, values in columns.items()},
+            fmr=fmr,
+            threshold=threshold,
+            report_fmrs=report_fmrs,
+            rule=rule,
+            intersect=intersect,
+            distances=False,
+            set_name=set_name,
+            images=images[listed],
+            reference=reference,
+        )
+        if causes is not None:
+            coverage, strangers = findings_of(results).coverage, np.asarray(same) <= 0
+            coverage.missing -= coverage.tally_pairs("impostor", strangers & refused(failures)[listed].any(axis=1))
+            _add_acquisition(results, failures, codes, listed)
+        return results
+    if people is None or same is not None:
+        raise InputError("Give identities alone to audit all pairs, or `pairs` along with `same`.")
+
+    families, group_warnings = make_families(columns, (len(unit),), either=rule == "either", intersect=intersect)
+    coverage, reference = Coverage(families, warnings + group_warnings), find_reference(reference, families)
+    usable = usable_people(coverage, unit, codes, failures)
+    _check_pair_counts(np.bincount(usable[usable >= 0]))
+    coverage.note_unlabelled(named_columns(columns), "embeddings", len(unit))
+    note_split_pairs(coverage, usable)
+
+    groups = [group for family in families for group in family.groups]
+    scan = AllPairs(unit, usable, groups, points.target, threshold)
+    scored = _all_pairs_set(scan, Sides(families, codes, names, images), usable, with_frr=causes is not None)
+    results = audit_scored_set(scored, points, coverage, reference=reference)
+    if causes is not None:
+        _add_acquisition(results, failures, codes, None)
+    results.fingerprint = fingerprint([set_name, *names], codes, families, None)
+    results.notes["counts"]["left_out_embeddings"] = int(np.sum(usable < 0))
+    return results

@@ -1,0 +1,313 @@
+"""The audit itself: populations of scored pairs become metrics, intervals and findings."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fairjax.audit.evidence.acquisition import false_rejections
+from fairjax.audit.evidence.coverage import Coverage
+from fairjax.audit.evidence.groups import Group, GroupFamily
+from fairjax.audit.intervals.pairs import Population, ScoredPairs
+from fairjax.audit.intervals.rates import Rate, rate_over_people
+from fairjax.audit.intervals.resampling import draw_resamples
+from fairjax.audit.intervals.spreads import Noise, proven_ratios
+from fairjax.audit.verification.findings import FamilyFindings, Gap, GroupFindings, VerificationFindings
+from fairjax.audit.verification.fmr_matrix import MOST_GROUPS, Tally, fmr_matrix
+from fairjax.audit.verification.measurement import Measurement, Threshold, fixed
+from fairjax.audit.verification.plausibility import check_findings
+from fairjax.audit.verification.relative import record_ratios
+from fairjax.audit.verification.suspects import Suspects
+from fairjax.errors import InputError, check_range
+from fairjax.metrics import fairness
+from fairjax.metrics.verification import ErrorCurve
+from fairjax.outputs.results import NOTE_SECTIONS, Chance, Estimate, MetricKey, Results, defined
+
+DEFAULT_FMR = 0.001
+DEFAULT_REPORT_FMRS = (0.01, 0.001, 0.0001)
+# The kinds of rate that groups are compared on, and the name of the highest over the lowest.
+KINDS = {"eer": "eer_ser", "fmr": "fmr_ratio", "fnmr": "fnmr_ratio"}
+
+
+class SpreadMeasure(NamedTuple):
+    """A measure of how far groups differ. `function` takes the groups' rates of each of `kinds`."""
+
+    kinds: tuple[str, ...]
+    function: Callable[..., np.ndarray]
+
+
+SPREADS = {
+    "eer_std": SpreadMeasure(("eer",), fairness.rate_std),
+    "eer_gini": SpreadMeasure(("eer",), fairness.gini),
+    "eer_ser": SpreadMeasure(("eer",), fairness.max_min_ratio),
+    "fmr_ratio": SpreadMeasure(("fmr",), fairness.max_min_ratio),
+    "fnmr_ratio": SpreadMeasure(("fnmr",), fairness.max_min_ratio),
+    "fmr_gini": SpreadMeasure(("fmr",), fairness.corrected_gini),
+    "fnmr_gini": SpreadMeasure(("fnmr",), fairness.corrected_gini),
+    # FDR is simulated as its distance from 1, so that it grows with unfairness like the others.
+    "fdr": SpreadMeasure(("fmr", "fnmr"), lambda fmr, fnmr: 1 - fairness.fairness_discrepancy_rate(fmr, fnmr)),
+    "garbe": SpreadMeasure(("fmr", "fnmr"), fairness.garbe),
+}
+COUNTED = ("fmr", "fnmr", "frr")
+_LISTED_IDENTITIES = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class OperatingPoints:
+    """The shared threshold, given or fitted to `fmr`, and the FMRs at which to report the FNMR."""
+
+    fmr: float | None = None
+    threshold: float | None = None
+    report_fmrs: Sequence[float] = DEFAULT_REPORT_FMRS
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None:
+            if self.fmr is not None:
+                raise InputError("Give either an FMR to fit the threshold to, or the threshold, but not both.")
+            check_range("The threshold", self.threshold)
+        for fmr in (self.target, *self.report_fmrs):
+            check_range("The FMR (a fraction: 0.1% is 0.001)", fmr, above=0, below=1)
+
+    @property
+    def target(self) -> float:
+        return DEFAULT_FMR if self.fmr is None else self.fmr
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoredSet:
+    """An evaluation set with one model's scores.
+
+    Attributes:
+        overall: every pair.
+        select: returns a group's pairs.
+        families: the groups.
+        units: how many independent units the pairs' `first` and `second` number.
+        identities: the names of the first units. None if the units are pairs.
+        lost: returns how many of each unit's genuine pairs in a group, or in all, have no score. It adds `frr`.
+        cross: returns the false matches at a threshold, and the impostor pairs, between a family's groups.
+        suspect: returns the suspects, given the overall curve and the threshold.
+    """
+
+    overall: Population
+    select: Callable[[Group], Population]
+    families: list[GroupFamily]
+    units: int
+    identities: list[str] | None
+    lost: Callable[[Group | None], np.ndarray] | None = None
+    cross: Callable[[GroupFamily, float], tuple[Tally, Tally]] | None = None
+    suspect: Callable[[ErrorCurve, float], Suspects] | None = None
+
+
+def _measure(
+    label: str,
+    population: Population,
+    resamples: np.ndarray,
+    points: OperatingPoints,
+    edges: np.ndarray,
+    shared: Threshold | None,
+    lost: np.ndarray | None,
+) -> tuple[GroupFindings, Threshold]:
+    """Measures one population at the shared threshold. If there is none yet, fits it here."""
+    curve = population.curve
+    complete = bool(curve.genuine_count and curve.impostor_count)
+    own = {fmr: curve.threshold_at(fmr) for fmr in points.report_fmrs if complete and fmr * curve.impostor_count >= 1}
+    threshold = curve.threshold_at(points.target) if shared is None else shared.value
+    measurement = Measurement(population, resamples, [threshold, *own.values()])
+    shared = shared or measurement.fit(threshold)
+
+    rates: dict[str, Rate | None] = dict.fromkeys(("eer", "auc", "fmr", "fnmr"))
+    comparable = {}
+    if complete:
+        comparable["eer"], rates["auc"] = measurement.eer_and_auc()
+        rates["eer"] = comparable["eer"]
+    if curve.impostor_count:
+        comparable["fmr"], rates["fmr"] = measurement.fmr(shared)
+    fnmr = measurement.fnmr(shared) if curve.genuine_count else None
+    if fnmr:
+        comparable["fnmr"], rates["fnmr"] = fnmr
+    if lost is not None:
+        rates["frr"] = false_rejections(population.genuine, shared.value, lost, fnmr, resamples)
+    for fmr in points.report_fmrs:
+        rate = None
+        if fmr in own:
+            rate = measurement.fnmr(measurement.fit(own[fmr]))[1]
+            # The threshold rests on the false matches, so those can be too few as well.
+            rate = dataclasses.replace(rate, errors=min(rate.errors, int(curve.false_matches(own[fmr]))))
+        rates[f"fnmr_at_fmr_{np.format_float_positional(fmr)}"] = rate
+
+    matches, misses = curve.false_matches(measurement.grid), curve.false_non_matches(measurement.grid)
+    det = np.array([matches / max(curve.impostor_count, 1), misses / max(curve.genuine_count, 1)])
+    histograms = np.array([-np.diff(curve.false_matches(edges)), np.diff(curve.false_non_matches(edges))])
+    genuine, impostor = population.genuine, population.impostor
+    shares = np.bincount(genuine.first, genuine.weights, len(resamples)) / max(genuine.weights.sum(), 1)
+    present = shares > 0
+    present[impostor.first] = present[impostor.second] = True
+    counts = curve.genuine_count, curve.impostor_count, int(present.sum())
+    busiest = int(shares.argmax()), float(shares.max())
+    return GroupFindings(label, *counts, busiest, rates, comparable, det, histograms), shared
+
+
+def _with_outside(group: GroupFindings, everyone: GroupFindings, by_person: np.ndarray) -> GroupFindings:
+    """Adds the FNMR outside the group, given [2, people] its errors and pairs, which may come from samples."""
+    pairs = everyone.genuine_count - group.genuine_count
+    if not (pairs and group.genuine_count and (by_person[1] > 0).any()):
+        return group
+    errors = everyone.comparable["fnmr"].errors - group.comparable["fnmr"].errors
+    trials = np.maximum(by_person[1], 0)
+    rate = rate_over_people(np.clip(by_person[0], 0, trials), trials)
+    return dataclasses.replace(group, fnmr_outside=dataclasses.replace(rate, value=errors / pairs))
+
+
+def _record_rates(results: Results, group: GroupFindings) -> None:
+    for kind, rate in group.rates.items():
+        estimate = rate.estimate(counted=kind in COUNTED) if rate else Estimate(None)
+        results.add(MetricKey(kind, group.label), estimate)
+
+
+def _least_ratio(rates: list[Rate]) -> float:
+    """Returns the highest rate over the lowest, with each rate of zero raised to its one-sided 95% upper bound."""
+    lowest = min(rate.value or rate.bounds(0.05)[1] for rate in rates)
+    return max(max(rate.value for rate in rates) / lowest, 1.0)
+
+
+def _spread(metric: str, groups: list[GroupFindings]) -> Estimate:
+    kinds, measure = SPREADS[metric]
+    views = [[group.comparable[kind] for group in groups if kind in group.comparable] for kind in kinds]
+    left_out = [group.label for group in groups if not set(kinds) <= group.comparable.keys()] or None
+    if min(map(len, views)) < 2:
+        return Estimate(None, left_out=left_out)
+    too_few = any(rate.too_few for view in views for rate in view)
+    noise = Noise(*views)
+    spread = noise.ratio(measure) if measure is fairness.max_min_ratio else noise.spread(measure)
+    value, (low, high), (median, limit) = spread.value, spread.interval, spread.chance
+    if np.isnan(value):
+        return Estimate(None, too_few_errors=too_few, left_out=left_out)
+    shown = [[group.rates[kind] for group in groups] for kind in kinds]
+    replicates = measure(*(np.array([rate.replicates for rate in view if rate]).T for view in shown))
+    if metric == "fdr":
+        value, replicates = 1 - value, 1 - replicates
+        low, high, median, limit = 1 - high, 1 - low, 1 - median, 1 - limit
+    interval, chance = (defined(low), defined(high)), Chance(median=defined(median), limit=defined(limit))
+    estimate = Estimate(defined(value), interval, replicates, too_few_errors=too_few, chance=chance, left_out=left_out)
+    if measure is fairness.max_min_ratio and np.isinf(value):
+        return dataclasses.replace(estimate, lower_bound=_least_ratio(views[0]))
+    return estimate
+
+
+def _record_spreads(results: Results, family: FamilyFindings) -> None:
+    spreads = {metric: _spread(metric, family.groups) for metric in SPREADS}
+    spreads["eer_std"] = dataclasses.replace(spreads["eer_std"], groups=[group.label for group in family.groups])
+    for kind, ratio in KINDS.items():
+        proven = any(gap.beyond_noise for gap in family.gaps if gap.kind == kind)
+        spreads[ratio] = dataclasses.replace(spreads[ratio], beyond_noise=proven)
+    for metric, estimate in spreads.items():
+        results.add(MetricKey(metric, attribute=family.attribute), estimate)
+
+
+def _gaps(groups: list[GroupFindings], kind: str, risk: float) -> list[Gap]:
+    groups = [group for group in groups if kind in group.comparable]
+    if len(groups) < 2:
+        return []
+    rates = [group.comparable[kind] for group in groups]
+    order, floors = np.argsort([rate.value for rate in rates], kind="stable"), proven_ratios(rates, risk)
+    gaps = [Gap(kind, groups[order[-1]], groups[order[0]], bool(floors[order[-1], order[0]] > 1))]
+    if not gaps[0].beyond_noise and floors.max() > 1:
+        worse, better = np.unravel_index(floors.argmax(), floors.shape)
+        gaps.append(Gap(kind, groups[worse], groups[better], True))
+    return gaps
+
+
+def _most_errors(pairs: ScoredPairs, wrong: np.ndarray, names: list[str]) -> list[tuple[str, int, int]]:
+    def tally(rows: np.ndarray | slice) -> np.ndarray:
+        first, second, weights = pairs.first[rows], pairs.second[rows], pairs.weights[rows]
+        sides = (np.bincount(first, weights, len(names)), np.bincount(second, weights * (first != second), len(names)))
+        return sides[0][: len(names)] + sides[1][: len(names)]
+
+    errors, totals = tally(wrong), tally(slice(None))
+    worst = np.argsort(-errors, kind="stable")[:_LISTED_IDENTITIES]
+    return [(names[index], int(errors[index]), int(totals[index])) for index in worst if errors[index]]
+
+
+def _record_matrix(results: Results, family: FamilyFindings) -> None:
+    if family.matrix:
+        labels = [group.label for group in family.groups]
+        results.notes.setdefault("fmr_matrix", {})[family.name] = {
+            label: {
+                other: {"value": rate.value, "interval": [*rate.bounds()], "errors": rate.errors, "pairs": rate.trials}
+                for other, rate in zip(labels, row, strict=True)
+                if rate
+            }
+            for label, row in zip(labels, family.matrix, strict=True)
+        }
+
+
+def audit_scored_set(
+    scored: ScoredSet,
+    points: OperatingPoints,
+    coverage: Coverage | None = None,
+    *,
+    distances: bool = False,
+    reference: str | None = None,
+) -> Results:
+    """Measures every group. With `distances`, the scores have been negated and the threshold is still the user's."""
+    coverage = coverage or Coverage(scored.families)
+    sign, overall, resamples = -1 if distances else 1, scored.overall, draw_resamples(scored.units)
+    extremes = [*overall.curve.impostor_quantiles([1e-4, 1 - 1e-6]), *overall.curve.genuine[[0, -1]]]
+    edges = np.linspace(min(extremes), max(extremes) + 1e-6 * (np.ptp(extremes) or 1), 61)
+    given = None if points.threshold is None else fixed(sign * points.threshold)
+
+    def lost(group: Group | None) -> np.ndarray | None:
+        return scored.lost(group) if scored.lost else None
+
+    everyone, shared = _measure("", overall, resamples, points, edges, given, lost(None))
+
+    results = Results(notes={section: {} for section in NOTE_SECTIONS})
+    _record_rates(results, everyone)
+    results.add("threshold", Estimate(sign * shared.value))
+    families, tolerance = [], overall.eer_tolerance
+    by_person = overall.genuine.below_by_person(shared.value, scored.units)
+    for family in scored.families:
+        groups = []
+        for group in family.groups:
+            population = scored.select(group)
+            tolerance = max(tolerance, population.eer_tolerance)
+            measured, _ = _measure(group.label, population, resamples, points, edges, shared, lost(group))
+            outside = by_person - population.genuine.below_by_person(shared.value, scored.units)
+            groups.append(_with_outside(measured, everyone, outside))
+            del population  # Two large populations need not be in memory at once.
+            _record_rates(results, groups[-1])
+        # One 5% risk of a false alarm is shared by every comparison that the audit makes.
+        gaps = [gap for kind in KINDS for gap in _gaps(groups, kind, 0.05 / len(KINDS) / len(scored.families))]
+        found = FamilyFindings(family.name, family.attribute, groups, gaps)
+        if scored.cross and not family.overlapping and len(groups) <= MOST_GROUPS:
+            found = dataclasses.replace(found, matrix=fmr_matrix(found, *scored.cross(family, shared.value)))
+        families.append(found)
+        _record_spreads(results, found)
+        record_ratios(results, found, everyone, reference, overlapping=family.overlapping)
+        _record_matrix(results, found)
+
+    results.notes["counts"] = {"genuine_pairs": everyone.genuine_count, "impostor_pairs": everyone.impostor_count}
+    results.add("eer", dataclasses.replace(results.estimate("eer"), tolerance=tolerance))
+    names, genuine, impostor = scored.identities or [], overall.genuine, overall.impostor
+    results.details = findings = VerificationFindings(
+        everyone,
+        families,
+        coverage,
+        target_fmr=points.target if given is None else None,
+        identities=len(names) or None,
+        distances=distances,
+        bin_edges=edges,
+        eer_tolerance=tolerance,
+        reference=reference,
+        most_false_matches=[row[:2] for row in _most_errors(impostor, impostor.scores >= shared.value, names)],
+        most_false_non_matches=_most_errors(genuine, genuine.scores < shared.value, names),
+        suspects=scored.suspect(overall.curve, shared.value) if scored.suspect else None,
+    )
+    check_findings(findings, overall.curve, shared.value, names)
+    # Shared with the coverage, so that what a caller adds to it is reported too.
+    results.warnings, results.notes["omitted"] = coverage.warnings, coverage.omissions
+    errors = impostor.weights[impostor.scores >= shared.value], genuine.weights[genuine.scores < shared.value]
+    if names and any((weights > 1).any() for weights in errors):
+        results.warnings.append("There are too many errors to keep, so each identity's count is an estimate.")
+    return results

@@ -1,0 +1,229 @@
+"""Audits a list of scored pairs."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from fairjax.audit.evidence.coverage import Coverage
+from fairjax.audit.evidence.fingerprint import fingerprint
+from fairjax.audit.evidence.groups import Group, GroupFamily, make_families, named_columns, number_people
+from fairjax.audit.evidence.pair_coverage import note_missing_scores, note_redundant_pairs, note_split_pairs
+from fairjax.audit.intervals.pairs import Population, ScoredPairs
+from fairjax.audit.verification.fmr_matrix import Tally, tally_listed
+from fairjax.audit.verification.histogram import histogram_population
+from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS, OperatingPoints, ScoredSet, audit_scored_set
+from fairjax.audit.verification.relative import find_reference
+from fairjax.audit.verification.suspects import Sides, Suspects, find_suspects
+from fairjax.errors import InputError, check_choice
+from fairjax.metrics.verification import ErrorCurve
+from fairjax.outputs.results import Results
+
+RULES = ("both", "either")
+REVERSED_AUC = 0.4
+MAX_COUNTED_PAIRS = 10**13
+# Pairs with no identities are independent, so distant rows may share a unit. This bounds the resamples' memory.
+_MAX_ANONYMOUS_UNITS = 2**18
+
+
+def _as_flags(same: ArrayLike, count: int) -> np.ndarray:
+    labels = np.asarray(same)
+    if labels.shape != (count,):
+        raise InputError(f"There are {count:,} pairs, but `same` has shape {labels.shape}.")
+    if labels.dtype.kind not in "biuf" or not np.isin(labels, (-1, 0, 1)).all():
+        raise InputError("`same` must hold booleans, 1 and 0, or 1 and -1.")
+    return labels > 0
+
+
+def _units_of_people(identities: np.ndarray, same: np.ndarray, coverage: Coverage) -> tuple[list[str], np.ndarray]:
+    """Returns the people's names and [N, 2] numbers. A person with no name gets a number past the names."""
+    names, units, warnings = number_people(identities)
+    coverage.warnings += warnings
+    known = (units >= 0).all(axis=1)
+    linked = same & known & (units[:, 0] != units[:, 1])
+    if linked.any():
+        text = f"{linked.sum():,} genuine pairs have two different identities, so those are taken for one person."
+        if linked.sum() < np.sum(same & known):
+            coverage.doubt(f"{text} Other genuine pairs have one identity on both sides. Check the labels.")
+        else:
+            coverage.warnings.append(
+                f"{text} If they name images rather than people, give the people instead: the intervals may be too "
+                "narrow."
+            )
+        graph = sparse.coo_matrix((np.ones(linked.sum(), bool), units[linked].T), shape=(len(names), len(names)))
+        person = csgraph.connected_components(graph, directed=False)[1]
+        names = [names[index] for index in np.unique(person, return_index=True)[1]]
+        units = np.where(units >= 0, person[units], -1)
+    if contradicted := np.sum(~same & known & (units[:, 0] == units[:, 1])):
+        coverage.doubt(f"{contradicted:,} impostor pairs have one identity on both sides. Check their labels.")
+    if not known.all():
+        if names:
+            coverage.warnings.append(
+                f"{np.sum(~known):,} pairs lack an identity. Each unnamed person counts as a new one."
+            )
+        fill = np.where(same & (units.max(axis=1) >= 0), units.max(axis=1), len(names) + _anonymous(len(same)))
+        units = np.where(units >= 0, units, fill[:, None])
+    return names, units.astype(np.int32)
+
+
+def _anonymous(count: int) -> np.ndarray:
+    return np.arange(count, dtype=np.int32) % _MAX_ANONYMOUS_UNITS
+
+
+def _per_pair(what: str, values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    if np.shape(values) != shape:
+        raise InputError(f"The {what} have shape {np.shape(values)}, where {shape} is needed.")
+    return np.asarray(values)
+
+
+def _checked_repeats(repeats: ArrayLike, genuine: np.ndarray) -> np.ndarray:
+    counts = _per_pair("repeats", repeats, genuine.shape)
+    if counts.dtype.kind not in "iu" or counts.min() < 1 or counts[genuine].max() > 1:
+        raise InputError("The repeats must be whole numbers: at least 1, and exactly 1 for a genuine pair.")
+    if counts.sum(dtype=np.float64) > MAX_COUNTED_PAIRS:
+        raise InputError(f"The impostor counts add up to more than the limit of {MAX_COUNTED_PAIRS:,} pairs.")
+    return counts
+
+
+def _look_like_distances(curve: ErrorCurve, coverage: Coverage) -> bool:
+    auc = curve.area()
+    if auc < REVERSED_AUC:
+        coverage.doubt(
+            f"Genuine pairs score lower than impostors (AUC {auc:.3f}), so the scores are read as distances. "
+            "If they are similarities, the labels may be swapped."
+        )
+    return auc < REVERSED_AUC
+
+
+def _listed_set(scores: np.ndarray, genuine: np.ndarray, sides: Sides, *, cosines: bool, distances: bool) -> ScoredSet:
+    units, count = sides.units, int(sides.units.max()) + 1
+    order = np.flatnonzero(np.isfinite(scores))
+    order = order[np.argsort(scores[order])]
+    values, mated, first, second = scores[order], genuine[order], units[order, 0], units[order, 1]
+
+    def population(chosen: np.ndarray) -> Population:
+        sides = [np.flatnonzero(chosen & mated), np.flatnonzero(chosen & ~mated)]
+        pairs = [ScoredPairs(values[at], first[at], second[at], np.broadcast_to(np.int32(1), len(at))) for at in sides]
+        return Population(pairs[0], pairs[1], ErrorCurve(pairs[0].scores, pairs[1].scores))
+
+    def select(group: Group) -> Population:
+        return population(group.holds(*group.members.T)[order])
+
+    def lost(group: Group | None) -> np.ndarray:
+        rows = unscored if group is None else unscored[group.holds(*(group.codes[unscored] == group.code).T)]
+        return np.bincount(units[rows, 0], minlength=count)
+
+    def cross(family: GroupFamily, threshold: float) -> tuple[Tally, Tally]:
+        codes, impostors = family.groups[0].codes, order[~mated]
+        across = impostors[(codes[:, 0] != codes[:, 1])[impostors]]
+        accepted = across[scores[across] >= threshold]
+        return tally_listed(codes[accepted], units[accepted], count), tally_listed(codes[across], units[across], count)
+
+    def suspect(curve: ErrorCurve, threshold: float) -> Suspects:
+        mates, strangers = ((values[rows], order[rows]) for rows in (mated, ~mated))
+        return find_suspects(mates, strangers, sides, curve, threshold, cosines=cosines, distances=distances)
+
+    unscored = np.flatnonzero(genuine & ~np.isfinite(scores))
+    return ScoredSet(
+        population(np.ones(len(order), bool)),
+        select,
+        sides.families,
+        count,
+        sides.names or None,
+        lost if len(unscored) else None,
+        cross,
+        suspect if sides.names or sides.images is not None else None,
+    )
+
+
+def audit_scores(
+    scores: ArrayLike,
+    same: ArrayLike,
+    identities: ArrayLike | None = None,
+    attributes: Mapping[str, ArrayLike] | None = None,
+    *,
+    fmr: float | None = None,
+    threshold: float | None = None,
+    report_fmrs: Sequence[float] = DEFAULT_REPORT_FMRS,
+    rule: str = "both",
+    intersect: bool = False,
+    distances: bool | None = None,
+    set_name: str | None = None,
+    images: ArrayLike | None = None,
+    repeats: ArrayLike | None = None,
+    reference: str | None = None,
+) -> Results:
+    """Returns the accuracy and fairness of scored pairs, with 95% intervals.
+
+    Args:
+        scores: [N] similarities. Pairs whose score is NaN or infinite are counted and left out.
+        same: [N] true, or 1, for a genuine pair.
+        identities: [N, 2] the two people in each pair. Without them the intervals treat pairs as independent.
+            An empty name, `nan`, `unknown` or -1 is a new person each time.
+        attributes: by name, [N, 2] a value for each image or [N] one for both. Text puts each image in one group,
+            or in none if it is empty, `nan`, `NA` or `unknown`. Booleans make a yes/no attribute, which may overlap.
+        fmr: the overall FMR to which the shared threshold is fitted; 0.001 unless `threshold` is given.
+        threshold: a deployed threshold, to use instead.
+        report_fmrs: the FMRs at which to report each group's FNMR, at its own threshold.
+        rule: whether "both" images or "either" must have a yes/no attribute for a pair to count for it.
+        intersect: whether to add the intersections of the text attributes, as the main groups.
+        distances: whether lower scores mean more alike. By default, whether the AUC would be under 0.4.
+        set_name: tells this evaluation set from others with the same identities and groups. Without identities,
+            `compare` pairs two audits only if they share this name, and their rows must then be in one order.
+        images: [N, 2] the names or numbers of the two images, by which repeated pairs are found for certain.
+        repeats: [N] how many pairs each row stands for, if the impostor scores are a histogram. A histogram has no
+            identities or attributes.
+        reference: a group, for `fmr_to_reference/<group>` and `fnmr_to_reference/<group>`.
+    """
+    points = OperatingPoints(fmr, threshold, report_fmrs)
+    check_choice("The rule", rule, RULES)
+    values = np.asarray(scores)
+    if values.ndim != 1 or not len(values) or values.dtype.kind not in "biuf":
+        raise InputError(f"The scores must be a vector of numbers, not {values.dtype} of shape {values.shape}.")
+    values, genuine = values.astype(np.float64), _as_flags(same, len(values))
+    usable = np.isfinite(values)
+    for kind, rows in (("genuine", genuine), ("impostor", ~genuine)):
+        if not (rows & usable).any():
+            which = f"{kind} pair with a score" if rows.any() else f"{kind} pair"
+            raise InputError(f"There is no {which}. An audit needs both kinds.")
+    shape = (len(values), 2)
+    families, warnings = make_families(attributes or {}, shape, either=rule == "either", intersect=intersect)
+    coverage, reference = Coverage(families, warnings), find_reference(reference, families)
+    names: list[str] = []
+    units = np.broadcast_to(_anonymous(len(values))[:, None], shape)
+    if identities is not None:
+        names, units = _units_of_people(_per_pair("identities", identities, shape), genuine, coverage)
+    note_missing_scores(coverage, usable, genuine)
+    counts = None if repeats is None else _checked_repeats(repeats, genuine)[usable & ~genuine]
+    if distances is None:
+        distances = _look_like_distances(
+            ErrorCurve(values[usable & genuine], values[usable & ~genuine], counts), coverage
+        )
+    if distances:
+        values = -values
+    coverage.note_unlabelled(named_columns(attributes or {}), "pairs", len(values))
+    note_split_pairs(coverage, genuine)
+
+    if counts is None:
+        named_images = None if images is None else _per_pair("images", images, shape)
+        note_redundant_pairs(
+            coverage, values, genuine, units, named_people=len(names), images=named_images, distances=distances
+        )
+        cosines = not distances and np.abs(values[usable]).max() < 1.001 and values[usable].min() < 0
+        sides = Sides(families, units, names, named_images)
+        scored = _listed_set(values, genuine, sides, cosines=bool(cosines), distances=bool(distances))
+    elif identities is None and not attributes:
+        overall = histogram_population(
+            values[usable & genuine], values[usable & ~genuine], counts, _MAX_ANONYMOUS_UNITS
+        )
+        scored = ScoredSet(overall, lambda group: overall, [], _MAX_ANONYMOUS_UNITS, None)
+    else:
+        raise InputError("A histogram of scores has no identities or attributes.")
+    results = audit_scored_set(scored, points, coverage, distances=bool(distances), reference=reference)
+    results.notes["counts"]["missing_scores"] = int(np.sum(~usable))
+    # The pairs of a histogram have no order, so two models' resamples cannot be paired.
+    if (names or set_name) and repeats is None:
+        results.fingerprint = fingerprint([set_name, *names], units, families, genuine)
+    return results

@@ -1,0 +1,273 @@
+"""Finds groups of people in embeddings, without labels, and tells which group an embedding belongs to.
+
+A margin loss spreads every group around the origin, so groups differ in covariance and hardly in mean. Two people of
+one group then have a larger squared cosine than others, most clearly after whitening. So groups are found by spectral
+clustering of the squared cosines, and recognised by quadratic forms.
+"""
+
+import dataclasses
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg, optimize, sparse, special, stats
+from scipy.cluster import vq
+from scipy.sparse.linalg import eigsh
+
+from fairjax.audit.evidence.groups import number_people
+from fairjax.audit.verification.embeddings import per_image, unit_rows
+from fairjax.errors import InputError
+
+MAX_PEOPLE = 4000
+MIN_GROUP = 20
+_MOST_ROWS_EACH = 10
+_MAX_RANK = 512
+_VARIANCE_FLOOR = 0.02  # Of the mean variance. Whitening amplifies no direction much past this.
+_CAP = 4.0  # In standard deviations, so that twins and mislabelled people make no group.
+_COORDINATES = 8
+_CLUSTERED, _USEFUL = 1.3, 1.1  # Multiples of the chance eigenvalue: for the first coordinate, and for the others.
+_SKEWED, _SKEW_ERRORS = 0.3, 3.5  # A skewness must pass the first, and so many standard errors.
+_LEAST_DISCRIMINANT_SIZE = 32  # In fewer dimensions, the curve of the unit sphere alone makes a skew.
+_MERGED_ABOVE = 0.35
+_RIDGE = 0.3
+_ROWS_AT_ONCE = 2048
+
+CAUTION = (
+    "The groups were found in the embeddings, and no label was read. They are a lead and not a demographic audit: a "
+    "group may follow pose, lighting or age, and a real group may be split, merged or missed."
+)
+
+
+def normalized(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.float32(1e-12))
+
+
+def means_by(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Returns the mean of the rows with each label, in the order of the labels that occur."""
+    _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return sparse.csr_array(((1 / counts[codes]).astype(values.dtype), (codes, np.arange(len(codes))))) @ values
+
+
+def places(people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns each row's place, from 0, in a random order of its person's rows."""
+    order = np.lexsort((rng.random(len(people)), people))
+    result = np.empty(len(people), int)
+    result[order] = np.arange(len(people)) - np.searchsorted(people[order], people[order])
+    return result
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class GroupModel:
+    """With q = unit((x − centre) · whitening), group k has the logit q · forms[k] · q + q · slopes[:, k] + biases[k].
+
+    The shapes are [size], [size, rank], [groups, rank, rank], [rank, groups] and [groups].
+    """
+
+    centre: np.ndarray
+    whitening: np.ndarray
+    forms: np.ndarray
+    slopes: np.ndarray
+    biases: np.ndarray
+
+    def logits(self, unit: np.ndarray) -> np.ndarray:
+        parts = []
+        for rows in np.split(unit, range(_ROWS_AT_ONCE, len(unit), _ROWS_AT_ONCE)):
+            query = normalized((rows - self.centre) @ self.whitening)
+            squares = np.stack([np.vecdot(query @ form, query) for form in self.forms], axis=1)
+            parts.append(squares + query @ self.slopes + self.biases)
+        return np.concatenate(parts)
+
+
+def _leading(points: np.ndarray, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the leading eigenvalues and eigenvectors of the centred squared cosines of unit rows."""
+    kernel = np.square(points @ points.T)
+    np.fill_diagonal(kernel, 0)
+    kernel /= kernel.mean()
+    np.minimum(kernel, _CAP**2, out=kernel)
+    np.fill_diagonal(kernel, 1)
+    kernel -= kernel.mean(axis=0)
+    kernel -= kernel.mean(axis=1, keepdims=True)
+    return eigsh(kernel, count, which="LA", tol=1e-3, v0=rng.standard_normal(len(kernel), np.float32))
+
+
+def _by_covariance(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns the spectral coordinates of unit rows that stand out from those of as many Gaussian points."""
+    values, vectors = _leading(points, rng, _COORDINATES)
+    gaussian = rng.standard_normal(points.shape, np.float32)
+    gaussian *= points.std(axis=0) / gaussian.std(axis=0)
+    chance = _leading(normalized(gaussian), rng, 1)[0][0]
+    clear = (values > _USEFUL * chance) & (values.max() > _CLUSTERED * chance)
+    return vectors[:, clear] * np.sqrt(values[clear] - chance)
+
+
+def _by_mean(principal: np.ndarray) -> np.ndarray:
+    """Returns those of the coordinates that are skewed, as by a minority with a mean of its own.
+
+    Whitening can hide such a group from the squared cosines.
+    """
+    varied = principal[:, principal.std(axis=0) > 1e-4]
+    least = max(_SKEWED, _SKEW_ERRORS * np.sqrt(6 / len(varied)))
+    return varied[:, np.abs(stats.skew(varied)) > least] if varied.size else varied
+
+
+def _discriminant(centred: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """Returns the people's coordinates on the axes along which they differ most, relative to one person's images.
+
+    A group's mean stands out there even if other directions have far more variance, and so fill the principal axes.
+    """
+    means = means_by(people, centred).astype(np.float64)
+    residuals = centred - means[people]
+    # The ridge counts as one more image for each dimension, and keeps the estimate invertible when images are few.
+    size = centred.shape[1]
+    within = residuals.T @ residuals + max(size * np.mean(np.square(residuals)), 1e-9) * np.eye(size)
+    return means @ linalg.eigh(means.T @ means, within)[1][:, -_COORDINATES:]
+
+
+def _clusters(coordinates: np.ndarray, rng: np.random.Generator, *, by_direction: bool) -> np.ndarray:
+    """Runs k-means, and merges clusters that are alike or small. The largest is numbered 0."""
+    if not coordinates.size:
+        return np.zeros(1, int)
+    by_direction = by_direction and coordinates.shape[1] > 1
+    directions = normalized(coordinates) if by_direction else coordinates / coordinates.std()
+    starts = np.unique(directions, axis=0)
+    runs = [vq.kmeans(directions, rng.permutation(starts)[: coordinates.shape[1] + 1], thresh=1e-4) for _ in range(10)]
+    labels = vq.vq(directions, min(runs, key=lambda run: run[1])[0])[0]
+    while True:
+        _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        centres = normalized(means_by(labels, coordinates))
+        likeness = centres @ centres.T - 3 * np.eye(len(sizes))
+        is_small = sizes.min() < MIN_GROUP
+        first = sizes.argmin() if is_small else likeness.max(axis=1).argmax()
+        if not is_small and likeness.max() < _MERGED_ABOVE:
+            return np.argsort(np.argsort(-sizes, kind="stable"))[labels]
+        labels[labels == first] = likeness[first].argmax()
+
+
+def _balanced_logistic(scores: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the weights and biases of a softmax regression in which every group counts equally."""
+    count, scale = scores.shape[1], scores.std()
+    features, targets = np.column_stack([scores / scale, np.ones(len(scores))]), np.eye(count)[groups]
+    importance = (len(groups) / count / np.bincount(groups))[groups, None]
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = special.log_softmax(features @ flat.reshape(-1, count), axis=1)
+        gradient = features.T @ (importance * (np.exp(logs) - targets))
+        return flat @ flat / 2 - np.sum(importance * targets * logs), flat + gradient.ravel()
+
+    solution = optimize.minimize(loss, np.zeros((count + 1) * count), jac=True, method="L-BFGS-B").x.reshape(-1, count)
+    return (solution[:-1] / scale).astype(np.float32), solution[-1].astype(np.float32)
+
+
+class Sample:
+    """Up to `MAX_PEOPLE` people, whitened, on whom groups are found and learnt. A row of the person -1 is left out.
+
+    Attributes:
+        rows: the chosen rows of the input.
+        people: the person of each of those, numbered anew from 0.
+    """
+
+    def __init__(self, unit: np.ndarray, people: np.ndarray, rng: np.random.Generator) -> None:
+        chosen = rng.permutation(np.unique(people[people >= 0]))[:MAX_PEOPLE]
+        self.rows = np.flatnonzero(np.isin(people, chosen) & (places(people, rng) < _MOST_ROWS_EACH))
+        self.people = np.unique(people[self.rows], return_inverse=True)[1]
+        self._centre = unit[self.rows].mean(axis=0, dtype=np.float64).astype(np.float32)
+        centred = unit[self.rows] - self._centre
+        variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64))
+        variances /= max(variances.mean(), 1e-30)
+        # Whitening nearly as many directions as there are people would make them all orthogonal.
+        rank = max(min(int(np.sum(variances > _VARIANCE_FLOOR / 4)), len(chosen) // 3, _MAX_RANK), 1)
+        self._whitening = (axes / np.sqrt(variances + _VARIANCE_FLOOR))[:, -rank:].astype(np.float32)
+        self._principal = means_by(self.people, centred) @ axes[:, variances >= 1][:, -_COORDINATES:]
+        self._centred = centred
+        self._queries = normalized(centred @ self._whitening)
+        self._points = normalized(means_by(self.people, self._queries))
+
+    def find_groups(self, rng: np.random.Generator) -> np.ndarray | None:
+        """Returns each person's group, from 0, or None if the people are no more clustered than chance."""
+        if len(self._points) < 2 * MIN_GROUP or self._points.shape[1] < 2:
+            return None
+        groups = _clusters(_by_covariance(self._points, rng), rng, by_direction=True)
+        # Among means, the majority lies at the origin, where directions would share it out among the minorities.
+        if not groups.any() and self._centred.shape[1] >= _LEAST_DISCRIMINANT_SIZE:
+            groups = _clusters(_by_mean(_discriminant(self._centred, self.people)), rng, by_direction=False)
+        if not groups.any():
+            groups = _clusters(_by_mean(self._principal), rng, by_direction=False)
+        return groups if groups.any() else None
+
+    def learn(self, groups: np.ndarray) -> tuple[GroupModel, np.ndarray]:
+        """Learns each person's group, from 0 or -1 for unknown, by kernel ridge regression.
+
+        Also returns the logits of `rows`, each as if its person had been left out. The model's own are overconfident.
+        """
+        known = np.flatnonzero(groups >= 0)
+        points, linear = self._points[known], np.float32(self._points.shape[1] ** -0.5)
+
+        def kernel(queries: np.ndarray) -> np.ndarray:
+            cosines = queries @ points.T
+            return cosines * (cosines + linear)
+
+        inverse = linalg.inv(kernel(points) + _RIDGE * np.eye(len(points), dtype=np.float32), overwrite_a=True)
+        targets = np.eye(groups.max() + 1, dtype=np.float32)[groups[known]]
+        duals = inverse @ (targets - targets.mean(axis=0))
+        labelled, own = groups[self.people] >= 0, np.searchsorted(known, self.people).clip(max=len(known) - 1)
+        scores = np.empty((len(self.rows), duals.shape[1]), np.float32)
+        for start in range(0, len(scores), _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            similar, person = kernel(self._queries[part]), own[part]
+            leverage = labelled[part] * np.vecdot(similar, inverse[person]) / inverse[person, person]
+            scores[part] = similar @ duals - leverage[:, None] * duals[person]
+        weights, biases = _balanced_logistic(scores[labelled], groups[self.people][labelled])
+        duals = duals @ weights
+        forms = np.stack([(points.T * column) @ points for column in duals.T])
+        model = GroupModel(self._centre, self._whitening, forms, linear * points.T @ duals, biases)
+        return model, scores @ weights + biases
+
+
+def group_label(group: int) -> str:
+    return f"group {group + 1}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Discovery:
+    """The groups that `discover` found.
+
+    Attributes:
+        column: [N] the group of each image, to audit by. It is empty for those on whom the groups were found.
+        table: every person's group, for discovered.csv. It is empty if no groups were found.
+        note: what the reader of the audit must be told.
+    """
+
+    column: np.ndarray
+    table: dict[str, str]
+    note: str
+
+
+def discover(embeddings: ArrayLike, identity: ArrayLike) -> Discovery:
+    """Finds groups on a random half of the people, and assigns the others to them.
+
+    Only the others are to be measured. People who were put together for being close have a high FMR by construction.
+    """
+    unit, rng = unit_rows(embeddings), np.random.default_rng(0)
+    names, people, _ = number_people(per_image("identity", identity, len(unit)))
+    usable = (people >= 0) & ~np.isnan(unit).any(axis=1)
+    present = np.unique(people[usable])
+    if len(present) < 4 * MIN_GROUP:
+        raise InputError(f"--discover needs {4 * MIN_GROUP} people, and works best with thousands, not {len(present)}.")
+    finders = rng.permutation(present)[: min(len(present) // 2, MAX_PEOPLE)]
+    sample = Sample(unit, np.where(usable & np.isin(people, finders), people, -1), rng)
+    found = sample.find_groups(rng)
+    if found is None:
+        note = (
+            f"No groups were found: {len(finders):,} of the people are no more clustered than chance would make them. "
+            "That does not show that the model is fair. More people, or labels, may reveal a gap."
+        )
+        return Discovery(np.full(len(unit), ""), {}, note)
+    logits = means_by(people[usable], sample.learn(found)[0].logits(unit[usable]))
+    labels = np.full(len(names) + 1, "", object)  # The last is for the person -1.
+    labels[present] = [group_label(group) for group in logits.argmax(axis=1)]
+    table = {names[person]: labels[person] for person in present}
+    labels[finders] = ""
+    note = (
+        f"{CAUTION} No limit passes on them. They were found on {len(finders):,} people, who count only in the overall "
+        f"rates, and measured on the other {len(present) - len(finders):,}."
+    )
+    return Discovery(labels[people].astype(str), table, note)

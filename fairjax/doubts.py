@@ -1,0 +1,23 @@
+"""What a reader or a check notices about the evidence. It is returned as a value, and only a command prints it."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Doubt:
+    """Something that a reader of the results must know.
+
+    Attributes:
+        text: what was noticed, and the remedy. It goes into shared files, so it names no person and no absolute path.
+        stops_pass: whether no limit in its scope may pass, and no reassuring sentence be written, while it stands.
+        families: its scope, as the names of the families of groups whose metrics it concerns. None is every metric.
+        at_threshold: narrows the scope to the rates at the shared threshold, and their spreads.
+        private: the people and files concerned, for the terminal and for `--show-people`.
+    """
+
+    text: str
+    _: dataclasses.KW_ONLY
+    stops_pass: bool
+    families: tuple[str, ...] | None = None
+    at_threshold: bool = False
+    private: str = ""

@@ -1,0 +1,116 @@
+"""Layers that the backbones share, with PyTorch's conventions so that weights carry over."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from fairjax.models.nets.cpu_convolution import convolve
+from fairjax.models.nets.freezing import WHOLE_STAGES, partly_frozen
+
+MOMENTUM = 0.9
+"""PyTorch's, for BatchNorm. Flax's default of 0.99 lags too far behind in short runs."""
+
+
+class Backbone(nn.Module):
+    """An encoder: the `trunk` maps images to a feature map, and the `neck` maps that to float32 embeddings.
+
+    `build_backbone` sets the further fields from the config: what is `frozen`, a `head` after the neck, and an
+    `eraser` after that.
+    """
+
+    trunk: nn.Module
+    neck: nn.Module
+    embedding_size: int
+    frozen: str = dataclasses.field(default="", kw_only=True)
+    head: nn.Module | None = dataclasses.field(default=None, kw_only=True)
+    eraser: nn.Module | None = dataclasses.field(default=None, kw_only=True)
+
+    def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
+        return self.stages(images, train=train)
+
+    def stages(self, x: jax.Array, *, train: bool, start: int = 0, stop: int | None = None) -> jax.Array:
+        """Runs a slice of trunk, neck, head and eraser."""
+        for name in ("trunk", "neck", "head", "eraser")[start:stop]:
+            stage = getattr(self, name)
+            if name in WHOLE_STAGES.get(self.frozen, ()):
+                x = jax.lax.stop_gradient(stage(x, train=False))
+            elif name == "trunk" and self.frozen and train:
+                x = partly_frozen(stage, x, self.frozen, train=train)
+            elif stage is not None:
+                x = stage(x, train=train)
+        return x
+
+
+# This and the pools are jitted so that they keep their names in a trace, where the ONNX export looks for them.
+@jax.jit
+def leaky_relu_by_channel(x: jax.Array, slope: jax.Array) -> jax.Array:
+    return jnp.where(x >= 0, x, slope.astype(x.dtype) * x)
+
+
+def convolution(width: int, size: int, stride: int = 1, **options: Any) -> nn.Conv:
+    """Returns a convolution without a bias, for an odd `size`."""
+    # With stride 2, "SAME" would pad one side only and shift every feature against PyTorch's.
+    return nn.Conv(width, (size, size), stride, size // 2, use_bias=False, conv_general_dilated=convolve, **options)
+
+
+def batch_norm(train: bool, **options: Any) -> nn.BatchNorm:
+    return nn.BatchNorm(use_running_average=not train, momentum=MOMENTUM, **options)
+
+
+@jax.jit
+def max_pool(x: jax.Array) -> jax.Array:
+    """Returns the maximum of each 2×2 block of [batch, height, width, channels], dropping an odd row or column.
+
+    It equals `nn.max_pool`, whose gradient is many times slower on a CPU.
+    """
+    batch, height, width, channels = x.shape
+    blocks = x[:, : height // 2 * 2, : width // 2 * 2].reshape(batch, height // 2, 2, width // 2, 2, channels)
+    top = jnp.maximum(blocks[:, :, 0, :, 0], blocks[:, :, 0, :, 1])
+    return jnp.maximum(top, jnp.maximum(blocks[:, :, 1, :, 0], blocks[:, :, 1, :, 1]))
+
+
+@jax.jit
+def overlapping_max_pool(x: jax.Array) -> jax.Array:
+    """Returns the maximum of 3×3 windows at stride 2, padded by 1. Like `max_pool`, it has a fast gradient."""
+    for axis in (1, 2):
+        padding = [(0, 0)] * x.ndim
+        padding[axis] = (1, 1 + 2 * ((x.shape[axis] + 1) // 2) - x.shape[axis])
+        x = jnp.pad(x, padding, constant_values=-jnp.inf)
+        pairs = x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :])
+        even, odd = (jax.lax.index_in_dim(pairs, index, axis + 1, keepdims=False) for index in (0, 1))
+        first = jax.lax.slice_in_dim(jnp.maximum(even, odd), 0, -1, axis=axis)
+        x = jnp.maximum(first, jax.lax.slice_in_dim(even, 1, None, axis=axis))
+    return x
+
+
+def subsample(x: jax.Array, stride: int) -> jax.Array:
+    """Keeps every `stride`-th row and column. A 1×1 convolution of that is a strided one, with a faster gradient."""
+    return jax.lax.slice(x, (0, 0, 0, 0), x.shape, (1, stride, stride, 1))
+
+
+class Adapter(nn.Module):
+    """MixFairFace's neck: BatchNorm of the flattened feature map, then dropout at 0.4, a dense layer, BatchNorm."""
+
+    embedding_size: int
+
+    @nn.compact
+    def __call__(self, features: jax.Array, *, train: bool) -> jax.Array:
+        x = batch_norm(train, name="flat_bn")(features.reshape(len(features), -1).astype(jnp.float32))
+        x = nn.Dense(self.embedding_size, name="fc")(nn.Dropout(0.4, deterministic=not train)(x))
+        return batch_norm(train, name="features")(x)
+
+
+class DenseNeck(nn.Module):
+    """Flattens a feature map and projects it: dropout, a dense layer, BatchNorm. Always in float32."""
+
+    embedding_size: int
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(self, features: jax.Array, *, train: bool) -> jax.Array:
+        x = features.reshape(len(features), -1).astype(jnp.float32)
+        x = nn.Dense(self.embedding_size, name="fc")(nn.Dropout(self.dropout, deterministic=not train)(x))
+        return batch_norm(train, name="features")(x)

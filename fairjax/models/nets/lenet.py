@@ -1,0 +1,61 @@
+"""The encoder that UOWReg's authors use on Colored MNIST."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from ml_collections import ConfigDict
+
+from fairjax.errors import check_range
+from fairjax.models.nets.cpu_convolution import MIN_PRODUCTS
+from fairjax.models.nets.cpu_lenet import lenet_blocks
+from fairjax.models.nets.layers import Backbone, max_pool
+
+
+def _initializers(fan_in: int, torch_init: bool) -> dict[str, Any]:
+    """Returns a layer's keywords. PyTorch draws weights and biases alike, uniformly within ±1/√fan_in."""
+
+    def uniform(key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
+        return jax.random.uniform(key, shape, dtype, -1, 1) * fan_in**-0.5
+
+    return {"kernel_init": uniform, "bias_init": uniform} if torch_init else {}
+
+
+class LeNetTrunk(nn.Module):
+    """Two unpadded 5×5 convolutions, the second twice as wide, each with 2×2 pooling and ReLU."""
+
+    width: int
+    dtype: DTypeLike
+    torch_init: bool = False
+
+    @nn.compact
+    def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
+        products = x.size // x.shape[-1] * self.width**2 * 5  # Roughly, in the second convolution.
+        if train and not self.is_initializing() and jax.default_backend() == "cpu" and products >= MIN_PRODUCTS:
+            return lenet_blocks(x, self.get_variable("params", "conv0"), self.get_variable("params", "conv1"))
+        for block in range(2):
+            layer = {"dtype": self.dtype, "name": f"conv{block}", **_initializers(25 * x.shape[-1], self.torch_init)}
+            convolution = nn.Conv(self.width << block, (5, 5), padding="VALID", **layer)
+            x = nn.relu(max_pool(convolution(x)))
+        return x
+
+
+class LeNetNeck(nn.Module):
+    embedding_size: int
+    dropout: float
+    torch_init: bool = False
+
+    @nn.compact
+    def __call__(self, features: jax.Array, *, train: bool) -> jax.Array:
+        x = nn.Dropout(self.dropout, deterministic=not train)(features.reshape(len(features), -1).astype(jnp.float32))
+        return nn.relu(nn.Dense(self.embedding_size, name="fc", **_initializers(x.shape[-1], self.torch_init))(x))
+
+
+def build(model: ConfigDict) -> Backbone:
+    check_range("model.width", model.width, at_least=1)
+    check_range("model.embedding_size", model.embedding_size, at_least=2)
+    torch_init = model.get("torch_init", False)
+    neck = LeNetNeck(model.embedding_size, model.dropout, torch_init)
+    return Backbone(LeNetTrunk(model.width, model.dtype, torch_init), neck, model.embedding_size)

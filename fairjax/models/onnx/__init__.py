@@ -1,0 +1,1 @@
+"""ONNX models: running, importing and exporting them."""

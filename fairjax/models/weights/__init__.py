@@ -1,0 +1,1 @@
+"""Trained weights: ours, and those of other projects."""
