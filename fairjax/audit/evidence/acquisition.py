@@ -91,6 +91,13 @@ def false_rejections(
     errors, total = held.errors + unscored.errors, held.trials + unscored.errors
     value = errors / total
     from_threshold = max(variance_of(moved.replicates) - variance_of(held.replicates), 0) * (held.trials / total) ** 2
-    size = effective_size(value, value * (1 - value) / rate.size + from_threshold, at_most=total, fallback=rate.size)
+    size = effective_size(
+        value,
+        value * (1 - value) / rate.effective_sample_size + from_threshold,
+        at_most=total,
+        fallback=rate.effective_sample_size,
+    )
     replicates = unscored.replicates + (1 - unscored.replicates) * moved.replicates
-    return dataclasses.replace(rate, value=value, size=size, errors=errors, trials=total, replicates=replicates)
+    return dataclasses.replace(
+        rate, value=value, effective_sample_size=size, errors=errors, trials=total, replicates=replicates
+    )

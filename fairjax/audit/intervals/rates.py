@@ -23,16 +23,16 @@ class Rate:
 
     Attributes:
         value: the fraction.
-        size: the effective sample size, which is the number of independent trials that would be as precise.
-        freedom: the degrees of freedom of that precision, which is itself estimated.
+        effective_sample_size: the effective sample size, which is the number of independent trials that would be as precise.
+        degrees_of_freedom: the degrees of freedom of that precision, which is itself estimated.
         errors, trials: the counts behind the value. For the EER and the AUC, those of the scarcer kind of pair.
         identities: the effective number of people, or of pairs where people are unknown.
         replicates: the value on each resample.
     """
 
     value: float
-    size: float
-    freedom: float
+    effective_sample_size: float
+    degrees_of_freedom: float
     errors: int
     trials: int
     identities: float
@@ -44,11 +44,11 @@ class Rate:
 
     def quantile(self, tail: float = 0.025) -> float:
         """Returns the quantile of Student's t that has probability `tail` above it."""
-        return float(-special.stdtrit(self.freedom, tail))
+        return float(-special.stdtrit(self.degrees_of_freedom, tail))
 
     def bounds(self, tail: float = 0.025) -> tuple[float, float]:
         """Returns Wilson's interval, with `tail` left out on each side."""
-        pull = self.quantile(tail) ** 2 / self.size
+        pull = self.quantile(tail) ** 2 / self.effective_sample_size
         centre = (self.value + pull / 2) / (1 + pull)
         reach = math.sqrt(pull * self.value * (1 - self.value) + pull**2 / 4) / (1 + pull)
         return (0.0 if self.value == 0 else centre - reach), (1.0 if self.value == 1 else centre + reach)

@@ -62,7 +62,7 @@ class Noise:
         np.fill_diagonal(correlation, 1 + 1e-9)
         normal = (np.linalg.cholesky(correlation) @ np.random.default_rng(0).standard_normal((len(rates), _DRAWS))).T
         self._normal = normal * [rate.quantile() / special.ndtri(0.975) for rate in rates]
-        self._variance = np.array([0.25 / rate.size for rate in rates])
+        self._variance = np.array([0.25 / rate.effective_sample_size for rate in rates])
         self._from_people = np.maximum(self._variance - [0.25 / rate.trials for rate in rates], 0)
 
     def _noise(self, angles: np.ndarray) -> np.ndarray:

@@ -35,8 +35,14 @@ def _between(errors: Tally, trials: Tally, first: int, second: int) -> Rate | No
     if not trials(first, second).any():
         return None
     one, other = (rate_over_people(errors(*way), trials(*way)) for way in ((first, second), (second, first)))
-    size = 1 / (1 / one.size + 1 / other.size) if one.errors else min(one.size * other.size, one.trials)
-    freedom = (1 / one.size + 1 / other.size) ** 2 / sum(side.size**-2 / side.freedom for side in (one, other))
+    size = (
+        1 / (1 / one.effective_sample_size + 1 / other.effective_sample_size)
+        if one.errors
+        else min(one.effective_sample_size * other.effective_sample_size, one.trials)
+    )
+    freedom = (1 / one.effective_sample_size + 1 / other.effective_sample_size) ** 2 / sum(
+        side.effective_sample_size**-2 / side.degrees_of_freedom for side in (one, other)
+    )
     identities = min(one.identities, other.identities)
     return Rate(one.value, size, freedom, one.errors, one.trials, identities, one.replicates)
 

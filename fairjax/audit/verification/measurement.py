@@ -117,8 +117,10 @@ class Measurement:
         curves = self._calibrated_fmr(threshold.value, variance)
         held, moved = self._at(threshold, curves, self._impostor, errors, trials, variance, freedom)
         if threshold.is_given and 0 < errors < trials:  # The noise of fitting a threshold makes up for this otherwise.
-            from_people = 1 / held.size - 1 / trials
-            moved = dataclasses.replace(held, size=1 / (1 / trials + FMR_VARIANCE_FACTOR * from_people))
+            from_people = 1 / held.effective_sample_size - 1 / trials
+            moved = dataclasses.replace(
+                held, effective_sample_size=1 / (1 / trials + FMR_VARIANCE_FACTOR * from_people)
+            )
         return held, moved
 
     def fnmr(self, threshold: Threshold) -> tuple[Rate, Rate]:

@@ -54,9 +54,9 @@ def _outside(group: GroupFindings, everyone: GroupFindings, kind: str) -> Rate:
     if not trials:
         return overall
     replicates = (overall.trials * overall.replicates - own.trials * own.replicates) / trials
-    fallback = overall.size * trials / overall.trials
+    fallback = overall.effective_sample_size * trials / overall.trials
     size = effective_size(errors / trials, variance_of(replicates), at_most=trials, fallback=fallback)
-    return dataclasses.replace(overall, value=errors / trials, size=size, errors=errors, trials=trials)
+    return dataclasses.replace(overall, value=errors / trials, effective_sample_size=size, errors=errors, trials=trials)
 
 
 def _bounds_against_overall(groups: list[GroupFindings], everyone: GroupFindings, kind: str) -> _Bounds:
@@ -139,7 +139,9 @@ def _record_kind(
     ways: dict[str, tuple[_Divisor, _Bounds]] = {}
     if len(groups) > 1:
         factor = FMR_VARIANCE_FACTOR if kind == "fmr" else 1
-        widened = [dataclasses.replace(rate, size=rate.size / factor) for rate in rates[:-1]]
+        widened = [
+            dataclasses.replace(rate, effective_sample_size=rate.effective_sample_size / factor) for rate in rates[:-1]
+        ]
         ways["overall"] = (lambda values: values[..., -1:]), _bounds_against_overall(groups, everyone, kind)
         ways["geomean"] = _geomean, _bounds_against_geomean(widened)
         if reference in labels:
@@ -173,12 +175,16 @@ def _pooled_fmr(groups: list[GroupFindings]) -> Estimate:
     errors, trials = sum(rate.errors for rate in held), sum(rate.trials for rate in held)
     value, weights = errors / trials, np.array([rate.trials / trials for rate in held])
     at_rest, replicates = (weights @ np.array([rate.replicates for rate in rates]) for rates in (held, moved))
-    parts = weights**2 * [rate.value * (1 - rate.value) / rate.size for rate in held]
+    parts = weights**2 * [rate.value * (1 - rate.value) / rate.effective_sample_size for rate in held]
     variance = parts.sum() + max(variance_of(replicates) - variance_of(at_rest), 0)
-    variance = max(variance, weights**2 @ [rate.value * (1 - rate.value) / rate.size for rate in moved])
-    freedoms = np.array([rate.freedom for rate in held])
+    variance = max(
+        variance, weights**2 @ [rate.value * (1 - rate.value) / rate.effective_sample_size for rate in moved]
+    )
+    freedoms = np.array([rate.degrees_of_freedom for rate in held])
     freedom = parts.sum() ** 2 / np.sum(parts**2 / freedoms) if parts.any() else freedoms.min()  # Satterthwaite's.
-    size = effective_size(value, variance, at_most=trials, fallback=1 / (weights**2 @ [1 / rate.size for rate in held]))
+    size = effective_size(
+        value, variance, at_most=trials, fallback=1 / (weights**2 @ [1 / rate.effective_sample_size for rate in held])
+    )
     identities = 1 / (weights**2 @ [1 / rate.identities for rate in held])
     return Rate(value, size, freedom, errors, trials, float(identities), replicates).estimate(counted=True)
 
