@@ -9,6 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fairjax.audit.classification.predictions import CHANCE_LEVEL, ClassificationFindings, Predicted, audit_predictions
 from fairjax.data.experiments.tasks import UNKNOWN, ClassificationTask, Names, Probe
+from fairjax.doubts import Doubt
 from fairjax.evaluators import classifiers
 from fairjax.evaluators.embedding import Embed, embed_dataset
 from fairjax.outputs.results import Results
@@ -96,7 +97,7 @@ def probe_features(probe: Probe, reference: np.ndarray, test: np.ndarray, labels
         _include(results, _audit(classify, labels), "_nonlinear")
         if labels.names.target:
             _include(results, _floor(labels, weightings), "_floor")
-    results.warnings += dict.fromkeys(notes)
+    results.doubts += [Doubt(text, stops_pass=False) for text in dict.fromkeys(notes)]
     assert isinstance(results.details, ClassificationFindings)
     results.details = _with_map(results.details, test, probe.map_points)
     return results

@@ -5,6 +5,7 @@ import numpy as np
 from fairjax.audit.intervals.rates import MIN_ERRORS
 from fairjax.audit.verification.embeddings import pair_cosines, unit_rows
 from fairjax.data.verification import Pairs
+from fairjax.doubts import Doubt
 from fairjax.metrics.verification import ten_fold_accuracy, ten_fold_true_accepts
 from fairjax.outputs.results import ErrorCount, Estimate, MetricKey, Results
 
@@ -41,13 +42,20 @@ def add_scored_folds(
     if part_of is not None:
         parts = {name: part_of == name for name in dict.fromkeys(part_of.tolist())}
     if not all(_complete(fold_of[rows], genuine[rows]) for rows in parts.values()):
-        results.warnings.append(
-            "There is no cross-validated accuracy: it needs two folds, each with both kinds of pair."
+        results.doubts.append(
+            Doubt(
+                "There is no cross-validated accuracy: it needs two folds, each with both kinds of pair.",
+                stops_pass=False,
+            )
         )
         return
     scored = np.isfinite(cosines)
     if not scored.all():
-        results.warnings.append(f"The cross-validated accuracy counts {np.sum(~scored):,} unscored pairs as rejected.")
+        results.doubts.append(
+            Doubt(
+                f"The cross-validated accuracy counts {np.sum(~scored):,} unscored pairs as rejected.", stops_pass=False
+            )
+        )
         cosines = np.where(scored, cosines, -1)
     accuracies, tars, scarce = [], [], []
     for part, rows in parts.items():
@@ -60,14 +68,20 @@ def add_scored_folds(
         results.add(MetricKey(TAR, part), Estimate(tar, errors=count, too_few_errors=false_accepts < MIN_ERRORS))
         where = f" for {part}" if part else ""
         if tied:
-            results.warnings.append(
-                f"Many impostor pairs{where} tie among the highest scores, as when a model collapses. "
-                "The TAR counts only the genuine pairs that score above them."
+            results.doubts.append(
+                Doubt(
+                    f"Many impostor pairs{where} tie among the highest scores, as when a model collapses. "
+                    "The TAR counts only the genuine pairs that score above them.",
+                    stops_pass=False,
+                )
             )
         if false_accepts > 10 * FAR * count["pairs"] + MIN_ERRORS:
-            results.warnings.append(
-                f"The TAR{where} is overstated: its thresholds accept {false_accepts:,} of {count['pairs']:,} impostor "
-                f"pairs, far above an FAR of {FAR}. The folds are unlike each other."
+            results.doubts.append(
+                Doubt(
+                    f"The TAR{where} is overstated: its thresholds accept {false_accepts:,} of {count['pairs']:,} "
+                    f"impostor pairs, far above an FAR of {FAR}. The folds are unlike each other.",
+                    stops_pass=False,
+                )
             )
         accuracies.append(accuracy)
         tars.append(tar)
@@ -79,4 +93,6 @@ def add_scored_folds(
         results.add("accuracy_std", Estimate(float(np.std(accuracies, ddof=1)) if len(accuracies) > 1 else None))
         results.add(TAR, Estimate(float(np.mean(tars))))
     if scarce:
-        results.warnings.append(f"The TAR at an FAR of {FAR} rests on few false accepts: {', '.join(scarce)}.")
+        results.doubts.append(
+            Doubt(f"The TAR at an FAR of {FAR} rests on few false accepts: {', '.join(scarce)}.", stops_pass=False)
+        )

@@ -19,6 +19,7 @@ from fairjax.audit.search.identification import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings, findings_of
 from fairjax.audit.verification.scores import REVERSED_AUC
 from fairjax.debias.discovery import Discovery, discover
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.evaluators.ten_fold import add_scored_folds, add_ten_fold, as_cosines
 from fairjax.files import file_digest
@@ -67,7 +68,9 @@ def _measure_scores(found: ScoreInput, shared: dict[str, Any], *, gated: bool) -
     if found.folds is not None:
         names, folds = factorize(found.folds)
         if "" in names or len(names) > _MOST_FOLDS:
-            results.warnings.append("There is no cross-validated accuracy: `fold` has blanks or too many values.")
+            results.doubts.append(
+                Doubt("There is no cross-validated accuracy: `fold` has blanks or too many values.", stops_pass=False)
+            )
         else:
             add_scored_folds(
                 results, as_cosines(found.scores, distances=findings_of(results).distances), found.same, folds
@@ -140,7 +143,7 @@ def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Result
         _coverage_of(results).doubt(text)
     if found.excluded.rows:
         _note_excluded(results, found.excluded)
-    results.warnings += origin.get("warnings", [])
+    results.doubts += [Doubt(text, stops_pass=False) for text in origin.get("warnings", [])]
     return results
 
 
@@ -155,7 +158,6 @@ def _measure_discovered(found: ScoreInput | EmbeddingInput, options: AuditOption
     # The people on whom the groups were found are in none, on purpose.
     for doubt in [doubt for doubt in coverage.doubts if doubt.families is not None]:
         coverage.doubts.remove(doubt)
-        coverage.warnings.remove(doubt.text)
     coverage.doubt(discovery.note)
     coverage.caveats.append(discovery.note)
     return results, discovery
@@ -205,8 +207,9 @@ def audit_embedded(
     request = InputRequest(file, **vars(options.choice))
     with collected_warnings() as own:
         found = read_input(request)
-    claim, warnings = out.claim("eval", description, overwrite=True), [*warnings, *own]
-    return _audit_into(out, claim, request, options, found, title=title, warnings=warnings, counts=counts)
+    claim = out.claim("eval", description, overwrite=True)
+    doubts = [Doubt(text, stops_pass=False) for text in [*warnings, *own]]
+    return _audit_into(out, claim, request, options, found, title=title, doubts=doubts, counts=counts)
 
 
 def audit(request: InputRequest, out: OutputFolder, options: AuditOptions, *, overwrite: bool = False) -> AuditOutcome:
@@ -231,4 +234,5 @@ def audit(request: InputRequest, out: OutputFolder, options: AuditOptions, *, ov
     title = f"Audit of {' and '.join(path.name for path in request.sources)}"
     facts = {f"SHA-256 of {path.name}": digest for path, digest in zip(request.sources, digests, strict=True)}
     claim = out.claim("audit", description, overwrite=overwrite)
-    return _audit_into(out, claim, request, options, found, title=title, facts=facts, warnings=warnings)
+    doubts = [Doubt(text, stops_pass=False) for text in warnings]
+    return _audit_into(out, claim, request, options, found, title=title, facts=facts, doubts=doubts)

@@ -13,6 +13,7 @@ from fairjax.data.experiments.probe_rows import ProbeRows
 from fairjax.data.experiments.tasks import ProbeSettings
 from fairjax.data.formats.arrays import open_arrays
 from fairjax.data.formats.features import Features, read_features
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.evaluators.classification import Labels, probe_features
 from fairjax.evaluators.classifiers import MOST_SVM_ROWS
@@ -72,7 +73,7 @@ def write_probes(
     with collected_warnings() as left_out:
         rows.warn()
     results = _measure(rows, probed.features[(rows.causes == "")[has_features]], options, probed.noun)
-    own = list(dict.fromkeys(warning for found in results.values() for warning in found.warnings))
+    own = list(dict.fromkeys(doubt for found in results.values() for doubt in found.doubts))
     counts = {"rows_fitted": rows.fit.sum(), "rows_scored": rows.test.sum(), "rows_left_out": np.sum(rows.causes != "")}
     counts["clusters_scored"] = len(np.unique(rows.people[rows.test]))
     facts = {
@@ -84,13 +85,13 @@ def write_probes(
     with out.claim("probe", description, overwrite=overwrite):
         write_output(
             out,
-            {name: dataclasses.replace(found, warnings=[]) for name, found in results.items()},
+            {name: dataclasses.replace(found, doubts=[]) for name, found in results.items()},
             title=probed.title,
             facts=facts,
-            warnings=[*probed.warnings, *left_out, *own],
+            doubts=[Doubt(text, stops_pass=False) for text in [*probed.warnings, *left_out]] + own,
             counts={name: int(count) for name, count in counts.items()},
         )
-    results["probe"].warnings = own
+    results["probe"].doubts = own
     return results
 
 

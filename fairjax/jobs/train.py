@@ -13,6 +13,7 @@ from fairjax.config.loading import Config, checked
 from fairjax.config.resuming import resumed_config
 from fairjax.data.experiment import Data
 from fairjax.data.verification import VerificationTask
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.jobs.finished_run import Run
 from fairjax.logged_warnings import collected_warnings
@@ -115,7 +116,7 @@ def _finish(config: Config, folder: OutputFolder) -> None:
                 title=str(config.origin),
                 history=trained.history,
                 facts=_facts(config, prepared.data, mesh, trained),
-                warnings=[*trained.warnings, *warnings, *replaced],
+                doubts=[Doubt(text, stops_pass=False) for text in [*trained.warnings, *warnings, *replaced]],
                 counts={"classes": prepared.data.num_classes, "unreadable_images": len(unreadable)},
             )
             if verdict := verdict_text(results):

@@ -6,6 +6,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from fairjax.doubts import Doubt
+
 Interval = tuple[float | None, float | None]
 
 
@@ -85,7 +87,7 @@ class Results:
 
     Attributes:
         metrics, intervals, replicates: by name, those fields of each `Estimate`.
-        warnings: what a reader must know before trusting the figures.
+        doubts: what a reader must know before trusting the figures.
         details: whatever the report needs to draw this kind of evaluation. It is not stored.
         notes: the further sections of results.json: the other fields of each `Estimate`, `counts`, `omitted`
             and `limits`.
@@ -95,7 +97,7 @@ class Results:
 
     metrics: dict[str, float | None] = dataclasses.field(default_factory=dict)
     intervals: dict[str, Interval] = dataclasses.field(default_factory=dict)
-    warnings: list[str] = dataclasses.field(default_factory=list)
+    doubts: list[Doubt] = dataclasses.field(default_factory=list)
     details: object = dataclasses.field(default=None, repr=False)
     notes: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict, repr=False)
     replicates: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False, compare=False)
@@ -133,6 +135,11 @@ class Results:
         return self.notes.get("fingerprints", {}).get(self.key(str(key)).evaluator, self.fingerprint)
 
     @property
+    def warnings(self) -> list[str]:
+        """The text of each doubt."""
+        return list(dict.fromkeys(doubt.text for doubt in self.doubts))
+
+    @property
     def estimates(self) -> dict[MetricKey, Estimate]:
         return {self.key(name): self.estimate(name) for name in self.metrics}
 
@@ -160,10 +167,10 @@ class Results:
         return table
 
 
-def combine(results: Mapping[str, Results], warnings: Sequence[str] = (), counts: Mapping[str, int] = {}) -> Results:
+def combine(results: Mapping[str, Results], doubts: Sequence[Doubt] = (), counts: Mapping[str, int] = {}) -> Results:
     """Joins the results of several evaluators. Each one's name, unless it is empty, prefixes what it found."""
     fingerprints = {evaluator: found.fingerprint for evaluator, found in results.items()}
-    joined = Results(warnings=list(warnings), notes={"counts": dict(counts), "fingerprints": fingerprints})
+    joined = Results(doubts=list(doubts), notes={"counts": dict(counts), "fingerprints": fingerprints})
     for evaluator, found in results.items():
         prefix = f"{evaluator}/" if evaluator else ""
         for key, estimate in found.estimates.items():
@@ -172,8 +179,9 @@ def combine(results: Mapping[str, Results], warnings: Sequence[str] = (), counts
             )
         for section, notes in found.notes.items():
             joined.notes.setdefault(section, {}).update({prefix + name: note for name, note in notes.items()})
-        joined.warnings += [f"{evaluator}: {text}" if evaluator else text for text in found.warnings]
-    joined.warnings = list(dict.fromkeys(joined.warnings))
+        lead = f"{evaluator}: " if evaluator else ""
+        joined.doubts += [dataclasses.replace(doubt, text=lead + doubt.text) for doubt in found.doubts]
+    joined.doubts = list(dict.fromkeys(joined.doubts))
     return joined
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairjax import files
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.outputs.archives import read_archive, write_archive
 from fairjax.outputs.results import MetricKey, Results, defined
@@ -39,7 +40,13 @@ def write_results(path: Path, replicates_path: Path, results: Results) -> None:
     write_archive(replicates_path, archive, version=FORMAT, compress=True)
     keys = {name: {field: part for field, part in vars(results.key(name)).items() if part} for name in results.metrics}
     content = {"metrics": results.metrics, "intervals": results.intervals, **results.notes}
-    files.write_json(path, content | {"warnings": results.warnings, "metric_keys": keys}, version=FORMAT)
+    doubts = [{field: part for field, part in vars(doubt).items() if field != "private"} for doubt in results.doubts]
+    content |= {"warnings": results.warnings, "doubts": doubts, "metric_keys": keys}
+    files.write_json(path, content, version=FORMAT)
+
+
+def _doubt(text: str, *, families: list[str] | None = None, **scope: bool) -> Doubt:
+    return Doubt(text, families=None if families is None else tuple(families), **scope)  # type: ignore[arg-type]
 
 
 def _migrated_key(name: str, evaluators: Iterable[str]) -> MetricKey:
@@ -58,8 +65,11 @@ def read_results(path: Path, replicates_path: Path) -> Results:
     metrics = content.pop("metrics", None)
     if not isinstance(metrics, dict) or not all(isinstance(value, int | float | None) for value in metrics.values()):
         raise InputError(f"{path} is damaged: it has no `metrics` that map names to numbers.")
-    results = Results(metrics, warnings=content.pop("warnings", []), notes=content)
+    results = Results(metrics, notes=content)
     try:
+        # Earlier files do not say which of their warnings stop a pass, so each one may.
+        warned = [{"text": text, "stops_pass": True} for text in content.pop("warnings", [])]
+        results.doubts = [_doubt(**doubt) for doubt in content.pop("doubts", warned)]
         intervals = content.pop("intervals", {})
         results.intervals = {name: (defined(low), defined(high)) for name, (low, high) in intervals.items()}
         for section, kinds in _SECTION_TYPES.items():

@@ -12,6 +12,7 @@ from fairjax.debias.discovery import CAUTION
 from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.judging import FACTORS, Change, judged_groups
 from fairjax.debias.trial import Trial
+from fairjax.doubts import Doubt
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Estimate, MetricKey, Results, combine
 from fairjax.report.numbers import percent, span, with_few_note, with_interval
@@ -228,4 +229,4 @@ def write_trial(
     outcome = Results(notes={"debias": notes})
     results = {**trial.results, "change": changes, "": outcome}
     write_metrics_csv(folder.metrics_table, results)
-    folder.write_results(combine(results, warnings, trial.counts))
+    folder.write_results(combine(results, [Doubt(text, stops_pass=False) for text in warnings], trial.counts))

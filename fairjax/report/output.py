@@ -8,6 +8,7 @@ from fairjax.audit.gate.limits import Ruling
 from fairjax.audit.gate.worst_case import ACROSS_GROUPS, RATIOS
 from fairjax.audit.search.identification import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings
+from fairjax.doubts import Doubt
 from fairjax.outputs.feature_map import write_feature_map
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Estimate, MetricKey, Results, combine
@@ -92,7 +93,7 @@ def write_output(
     title: str,
     history: History = (),
     facts: Mapping[str, str] = {},
-    warnings: Sequence[str] = (),
+    doubts: Sequence[Doubt] = (),
     counts: Mapping[str, int] = {},
     rulings: Sequence[Ruling] = (),
     faces: Path | None = None,
@@ -105,12 +106,12 @@ def write_output(
         title: the page's title.
         history: the lines of a run's metrics.jsonl.
         facts: what was tested.
-        warnings: shown with the evaluators' own.
+        doubts: shown with the evaluators' own.
         counts: such as `unreadable_images`.
         rulings: a gate's verdicts, which open the page.
         faces: the folder of the images, if the page is to show those of the suspected pairs.
     """
-    joined = combine(results, warnings, counts)
+    joined = combine(results, doubts, counts)
     parts = [(name, _describe(found, faces)) for name, found in results.items()]
     parts.append(("", Chapter(sections=training_sections(history))))
     listed = {**facts, **{name.replace("_", " ").capitalize(): f"{count:,}" for name, count in counts.items()}}

@@ -8,6 +8,7 @@ import pytest
 
 from fairjax.audit import Results, audit_embeddings
 from fairjax.audit.verification.relative import HIGHEST_RATIOS, POOLED_FMR
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.outputs.results import Estimate, MetricKey, combine
 from fairjax.outputs.stored import read_results, write_results
@@ -39,7 +40,11 @@ def test_the_csv_names_a_group_only_where_there_is_one(results, tmp_path):
 @pytest.mark.parametrize("with_keys", [True, False])
 def test_stored_results_load_whole(results, tmp_path, with_keys):
     paths = tmp_path / "results.json", tmp_path / "replicates.npz"
-    joined = combine({"lfw/held out": results, "": Results({"loss": 2.0}, fingerprint="other")}, ["Mind."], {"n": 3})
+    joined = combine(
+        {"lfw/held out": results, "": Results({"loss": 2.0}, fingerprint="other")},
+        [Doubt("Mind.", stops_pass=False)],
+        {"n": 3},
+    )
     write_results(*paths, joined)
     if not with_keys:
         content = json.loads(paths[0].read_text())

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from fairjax.audit import Results, audit_embeddings
+from fairjax.doubts import Doubt
 from fairjax.outputs.folder import OutputFolder
 from fairjax.report import output
 from fairjax.report.output import write_output
@@ -41,10 +42,18 @@ def folder(tmp_path_factory):
     embeddings = rng.normal(size=(160, 16))[identity] + noise * rng.normal(size=(640, 16))
     faces = audit_embeddings(embeddings, identity, {"group": np.array(NAMES)[identity % 4]})
     faces.metrics["rank_one"] = 0.8765
-    results = {"faces": faces, "knn": Results({"accuracy": 0.4321, "undefined": float("nan")}, warnings=["Few."])}
+    results = {
+        "faces": faces,
+        "knn": Results({"accuracy": 0.4321, "undefined": float("nan")}, doubts=[Doubt("Few.", stops_pass=False)]),
+    }
     folder = tmp_path_factory.mktemp("output")
     write_output(
-        OutputFolder(folder), results, title="A <b> run", history=HISTORY, warnings=["Mind."], counts={"bad_images": 3}
+        OutputFolder(folder),
+        results,
+        title="A <b> run",
+        history=HISTORY,
+        doubts=[Doubt("Mind.", stops_pass=False)],
+        counts={"bad_images": 3},
     )
     return folder
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairjax.audit.classification.cells import Cells, accuracy_estimate, balanced_accuracy_estimate, parity_estimate
 from fairjax.audit.intervals.examples import audit_examples
+from fairjax.doubts import Doubt
 from fairjax.metrics.classification import (
     balanced_accuracy,
     cell_accuracies,
@@ -176,12 +177,12 @@ def audit_predictions(
     results.details = ClassificationFindings(accuracy, target, bias, counts, noun)
     levels: dict[str, float] = {}
     if target is not None:
-        results.warnings += _target_warnings(target, bias, noun)
+        results.doubts += [Doubt(text, stops_pass=False) for text in _target_warnings(target, bias, noun)]
         levels |= _chance_levels(target.truth, MetricKey(accuracy), MetricKey("balanced_accuracy"))
     for name, groups in partitions.items():
         keys = (MetricKey(metric, attribute=name) for metric in ("bias_accuracy", "bias_balanced_accuracy"))
         levels |= _chance_levels(groups.truth, *keys)
     results.notes[CHANCE_LEVEL] = {name: level for name, level in levels.items() if name in results.metrics}
     if bias.balanced is not None:
-        results.warnings += _bias_warnings(bias, clusters)
+        results.doubts += [Doubt(text, stops_pass=False) for text in _bias_warnings(bias, clusters)]
     return results

@@ -61,7 +61,7 @@ def add_failures(
         coverage.omissions[f"failed/{cause}"] = {"what": what, "count": counts[cause], "by_group": by_group(rows)}
     if counts.keys() - {NOT_FINITE}:
         reasons = ", ".join(f"{cause}: {count:,}" for cause, count in counts.most_common())
-        coverage.warnings.append(
+        coverage.warn(
             f"{failed.sum():,} of {counted.sum():,} images gave no embedding{among(by_group(failed))}. "
             f"By cause, {reasons}."
         )

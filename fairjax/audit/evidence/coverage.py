@@ -8,6 +8,7 @@ from typing import Literal, TypedDict
 import numpy as np
 
 from fairjax.audit.evidence.groups import GroupFamily
+from fairjax.doubts import Doubt
 
 PairKind = Literal["genuine", "impostor"]
 PAIR_KINDS: tuple[PairKind, PairKind] = ("genuine", "impostor")
@@ -21,28 +22,13 @@ class Omission(TypedDict):
     by_group: dict[str, int]
 
 
-@dataclasses.dataclass(frozen=True)
-class Doubt:
-    """A reason why no limit on some metrics can pass.
-
-    Attributes:
-        text: the reason and the remedy.
-        at_threshold: whether it concerns only the rates at the shared threshold, and their spreads.
-        families: the names of the families whose metrics it concerns. None stands for every metric.
-    """
-
-    text: str
-    at_threshold: bool = False
-    families: tuple[str, ...] | None = None
-
-
 @dataclasses.dataclass
 class Coverage:
     """Collects what is wrong with an evaluation set while it is prepared.
 
     Attributes:
         families: the groups by which it counts.
-        warnings: everything that a reader must know, the doubts included.
+        doubts: everything that a reader must know.
         omissions: by reason, what was left out.
         missing: by kind of pair and group, the pairs that belong in a rate but are not in it. "" is everyone.
         surplus: likewise, the pairs that are in a rate but are no new evidence, such as repeats.
@@ -51,7 +37,6 @@ class Coverage:
     """
 
     families: list[GroupFamily]
-    warnings: list[str] = dataclasses.field(default_factory=list)
     doubts: list[Doubt] = dataclasses.field(default_factory=list)
     omissions: dict[str, Omission] = dataclasses.field(default_factory=dict)
     missing: collections.Counter[tuple[PairKind, str]] = dataclasses.field(default_factory=collections.Counter)
@@ -60,8 +45,10 @@ class Coverage:
     caveats: list[str] = dataclasses.field(default_factory=list)
 
     def doubt(self, text: str, *, at_threshold: bool = False, families: tuple[str, ...] | None = None) -> None:
-        self.doubts.append(Doubt(text, at_threshold, families))
-        self.warnings.append(text)
+        self.doubts.append(Doubt(text, stops_pass=True, families=families, at_threshold=at_threshold))
+
+    def warn(self, text: str) -> None:
+        self.doubts.append(Doubt(text, stops_pass=False))
 
     def count_by_group(self, rows: np.ndarray) -> dict[str, int]:
         """Counts the images, or pairs, that the mask `rows` selects. Groups that have none are not listed."""
@@ -93,7 +80,7 @@ class Coverage:
         self.omissions[f"split_pairs/{family.name}"] = Omission(what=what, count=count, by_group=counts)
         self.missing.update({("genuine", label): own for label, own in counts.items()})
         if len(family.columns) == 1:
-            self.warnings.append(f"{count:,} {what} count overall, but for no group{among(counts)}.")
+            self.warn(f"{count:,} {what} count overall, but for no group{among(counts)}.")
 
     def note_unlabelled(self, columns: Iterable[str], unit: str, count: int) -> None:
         """Records which of the `count` rows lack a value in each of the attributes `columns`.

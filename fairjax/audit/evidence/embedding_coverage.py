@@ -55,7 +55,7 @@ def usable_people(coverage: Coverage, unit: np.ndarray, people: np.ndarray, caus
     coverage.omit("unusable_embeddings", "embeddings that are zero, NaN or infinite", broken)
     coverage.omit("no_identity", "embeddings with no identity", nameless)
     if broken.any():
-        coverage.warnings.append(described(broken, "are zero, NaN or infinite, and are left out"))
+        coverage.warn(described(broken, "are zero, NaN or infinite, and are left out"))
     if (causes != "").any():
         scored = _count_pairs(usable, groups)
         for kind, wanted in (("genuine", people), ("impostor", np.where(refused(causes), -1, people))):
@@ -64,9 +64,7 @@ def usable_people(coverage: Coverage, unit: np.ndarray, people: np.ndarray, caus
     if nameless.any():
         coverage.doubt(described(nameless, "have no identity, and are left out"))
     if repeated.any():
-        coverage.warnings.append(
-            described(repeated, "repeat another of the same person, and are no evidence for a gate")
-        )
+        coverage.warn(described(repeated, "repeat another of the same person, and are no evidence for a gate"))
         coverage.surplus += _count_pairs(usable, groups) - _count_pairs(np.where(repeated, -1, usable), groups)
     return usable
 

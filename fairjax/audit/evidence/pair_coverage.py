@@ -12,7 +12,7 @@ def note_missing_scores(coverage: Coverage, usable: np.ndarray, genuine: np.ndar
     for kind, rows in zip(PAIR_KINDS, (genuine & ~usable, ~genuine & ~usable), strict=True):
         coverage.omit(f"missing_{kind}_scores", f"{kind} pairs with no score", rows)
         coverage.missing += coverage.tally_pairs(kind, rows)
-    coverage.warnings.append(
+    coverage.warn(
         f"{np.sum(~usable):,} of {len(usable):,} scores are missing, NaN or infinite, and are left out: "
         f"{np.sum(genuine & ~usable):,} genuine and {np.sum(~genuine & ~usable):,} impostor"
         f"{among(coverage.count_by_group(~usable))}."
@@ -55,7 +55,7 @@ def note_redundant_pairs(
         coverage.surplus += coverage.tally_pairs(kind, redundant & rows)
     redundant &= usable
     if redundant.any():
-        coverage.warnings.append(
+        coverage.warn(
             f"{redundant.sum():,} pairs seem to repeat another pair or to compare an image with itself"
             f"{among(coverage.count_by_group(redundant))}. They are in the figures, but are no evidence for a gate. "
             "List each pair once."

@@ -17,6 +17,7 @@ from fairjax.audit.intervals.rates import MIN_IDENTITIES
 from fairjax.audit.search.identification import SearchFindings
 from fairjax.audit.verification.findings import FamilyFindings, VerificationFindings
 from fairjax.audit.verification.populations import KINDS
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, describe_choices
 from fairjax.outputs.results import Estimate, MetricKey, Results
 
@@ -135,6 +136,7 @@ def _obstacles(limit: Limit, key: MetricKey, estimate: Estimate, findings: Verif
     reasons = [
         doubt.text
         for doubt in coverage.doubts
+        if doubt.stops_pass
         if is_at_threshold(key.metric) or not doubt.at_threshold
         if doubt.families is None or (family is not None and family.name in doubt.families)
     ]
@@ -185,9 +187,12 @@ def judge(limits: Sequence[Limit], results: Results) -> list[Ruling]:
         for key in _matching_keys(limit, results):
             _check_can_fail(limit, key)
             if key.metric != "threshold" and limit.is_ceiling == (key.metric in _HIGHER_IS_BETTER):
-                results.warnings.append(
-                    f"A worse model meets '{key} {limit.side} {limit.bound:g}' more easily. "
-                    "Check the side of the limit."
+                results.doubts.append(
+                    Doubt(
+                        f"A worse model meets '{key} {limit.side} {limit.bound:g}' more easily. "
+                        "Check the side of the limit.",
+                        stops_pass=False,
+                    )
                 )
             ruling = _rule(limit, key, results.estimate(key), findings)
             note: dict[str, object] = {

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fairjax.doubts import Doubt
 from fairjax.labels.tables import factorize
 from fairjax.outputs.results import Estimate, Results, defined
 
@@ -29,7 +30,9 @@ def audit_examples(
     for key, value in metrics.items():
         results.add(key, Estimate(value))
     if len(names) < 2:
-        results.warnings.append("There is only one independent example, so there are no intervals.")
+        results.doubts.append(
+            Doubt("There is only one independent example, so there are no intervals.", stops_pass=False)
+        )
         return results
 
     # A bit generator's raw stream is the one thing that NumPy promises to keep between versions.

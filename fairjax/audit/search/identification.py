@@ -14,6 +14,7 @@ from fairjax.audit.intervals.rates import MIN_ERRORS, MIN_IDENTITIES, Rate
 from fairjax.audit.search.gallery import TIE, Searches, SearchGallery, given_split, seeded_split
 from fairjax.audit.search.rates import SEARCH_METRICS, SearchRates, chance_of_match
 from fairjax.audit.verification.embeddings import per_image, unit_rows
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
 from fairjax.outputs.results import NOTE_SECTIONS, Estimate, MetricKey, Results, defined
 
@@ -71,6 +72,7 @@ class SearchFindings:
         reasons = [
             doubt.text
             for doubt in self.coverage.doubts
+            if doubt.stops_pass
             if key.metric in ("fpir", "fnir") or not doubt.at_threshold
             if doubt.families is None or group.family in doubt.families
         ]
@@ -102,7 +104,7 @@ def _usable_rows(
     coverage.omit("unusable_embeddings", "embeddings that are zero, NaN or infinite", broken)
     coverage.omit("no_identity", "probes with no identity", nameless & ~enrolled)
     if broken.any():
-        coverage.warnings.append(
+        coverage.warn(
             f"{broken.sum():,} embeddings are zero, NaN or infinite, and are left out"
             f"{among(coverage.count_by_group(broken))}. The first is row {broken.argmax()}."
         )
@@ -150,7 +152,7 @@ def _check_model(coverage: Coverage, everyone: SearchGroup, searches: Searches) 
         )
     tied = searches.outranked & (searches.mate_scores >= searches.rival_scores - TIE) & searches.mated
     if tied.any():
-        coverage.warnings.append(
+        coverage.warn(
             f"In {tied.sum():,} searches the mate ties with someone else, which counts as a miss. "
             "Look for one image that is enrolled under two names."
         )
@@ -173,12 +175,12 @@ def _check_rates(findings: SearchFindings, threshold: float) -> None:
             at_threshold=True,
         )
     elif target is not None and target * everyone.non_mated < MIN_ERRORS:
-        coverage.warnings.append(
+        coverage.warn(
             f"{everyone.non_mated:,} non-mated probes are too few to fit a threshold to an FPIR of {target:g}. "
             f"Use a higher FPIR, or at least {round(MIN_ERRORS / target):,} of them."
         )
     elif target is not None and everyone.rates["fpir"].errors + MIN_ERRORS < target * everyone.non_mated / 2:
-        coverage.warnings.append(f"So many searches tie at one score that no threshold has an FPIR of {target:g}.")
+        coverage.warn(f"So many searches tie at one score that no threshold has an FPIR of {target:g}.")
     if names := having(is_off_scale):
         coverage.doubt(
             f"The threshold {threshold:g} matches most strangers or misses nearly every mate in {names}, which is no "
@@ -186,14 +188,14 @@ def _check_rates(findings: SearchFindings, threshold: float) -> None:
             at_threshold=True,
         )
     if names := having(lambda group: group.label and not (group.mated and group.non_mated)):
-        coverage.warnings.append(f"Some rates are undefined, for want of mated or non-mated probes: {names}.")
+        coverage.warn(f"Some rates are undefined, for want of mated or non-mated probes: {names}.")
     if names := having(lambda group: any(rate.too_few for rate in group.rates.values())):
-        coverage.warnings.append(
+        coverage.warn(
             f"Too few errors to judge some rates (under {MIN_ERRORS} errors or {MIN_IDENTITIES} people): {names}."
         )
     if everyone.copies:
         copies = {label: group.copies for label, group in findings.groups.items() if label and group.copies}
-        coverage.warnings.append(
+        coverage.warn(
             f"{everyone.copies:,} probes copy their own gallery image{among(copies)}, and are no evidence for a gate."
         )
 
@@ -229,7 +231,7 @@ def audit_identification(
     names, people, warnings = number_people(per_image("identity", identity, len(unit)))
     enrolled = seeded_split(people) if role is None else given_split(per_image("role", role, len(unit)))
     families, group_warnings = make_families(columns, (len(unit),), either=False, intersect=intersect)
-    coverage = Coverage(families, warnings + group_warnings)
+    coverage = Coverage(families, [Doubt(text, stops_pass=False) for text in warnings + group_warnings])
     gallery_rows, probes = _usable_rows(coverage, unit, people, enrolled)
     _note_unlabelled(coverage, named_columns(columns), np.union1d(probes, np.flatnonzero(np.isnan(unit).any(axis=1))))
 
@@ -276,7 +278,7 @@ def audit_identification(
     _check_model(coverage, groups[""], searches)
     _check_rates(findings, measured.threshold)
     # Shared with the coverage, so that what a caller adds to it is reported too.
-    results.warnings, results.notes["omitted"] = coverage.warnings, coverage.omissions
+    results.doubts, results.notes["omitted"] = coverage.doubts, coverage.omissions
     results.notes["counts"] = {
         "gallery_people": gallery.size,
         "gallery_images": len(gallery_rows),

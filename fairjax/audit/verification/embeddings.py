@@ -17,6 +17,7 @@ from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS, Operatin
 from fairjax.audit.verification.relative import find_reference
 from fairjax.audit.verification.scores import RULES, audit_scores
 from fairjax.audit.verification.suspects import LISTED, Sides, Suspects, find_suspects
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice
 from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.results import MetricKey, Results
@@ -175,7 +176,8 @@ def audit_embeddings(
         raise InputError("Give identities alone to audit all pairs, or `pairs` along with `same`.")
 
     families, group_warnings = make_families(columns, (len(unit),), either=rule == "either", intersect=intersect)
-    coverage, reference = Coverage(families, warnings + group_warnings), find_reference(reference, families)
+    coverage = Coverage(families, [Doubt(text, stops_pass=False) for text in warnings + group_warnings])
+    reference = find_reference(reference, families)
     usable = usable_people(coverage, unit, codes, failures)
     _check_pair_counts(np.bincount(usable[usable >= 0]))
     coverage.note_unlabelled(named_columns(columns), "embeddings", len(unit))

@@ -14,7 +14,7 @@ _DOMINANT_SHARE = 0.2
 def _check_precision(findings: VerificationFindings, groups: list[GroupFindings]) -> None:
     coverage, target, pairs = findings.coverage, findings.target_fmr, findings.overall.impostor_count
     if findings.identities is None:
-        coverage.warnings.append(
+        coverage.warn(
             "The identities are unknown, so the intervals resample pairs. "
             "If people appear in several pairs, the intervals are too narrow."
         )
@@ -26,14 +26,14 @@ def _check_precision(findings: VerificationFindings, groups: list[GroupFindings]
         if target * pairs < 1:  # The threshold that has this FMR may lie anywhere above the highest impostor.
             coverage.doubt(text, at_threshold=True)
         else:
-            coverage.warnings.append(text)
+            coverage.warn(text)
     if few := [group.label for group in groups if any(rate.too_few for rate in group.comparable.values())]:
-        coverage.warnings.append(
+        coverage.warn(
             f"Too few errors to judge some rates (under {MIN_ERRORS} errors or {MIN_IDENTITIES} people): "
             f"{listing(few)}."
         )
     if empty := [group.label for group in groups if "eer" not in group.comparable]:
-        coverage.warnings.append(f"Left out of some spreads, for want of genuine or impostor pairs: {listing(empty)}.")
+        coverage.warn(f"Left out of some spreads, for want of genuine or impostor pairs: {listing(empty)}.")
 
 
 def _check_dominance(findings: VerificationFindings, groups: list[GroupFindings], names: list[str]) -> None:
@@ -43,7 +43,7 @@ def _check_dominance(findings: VerificationFindings, groups: list[GroupFindings]
         if group.busiest[0] < len(names) and group.busiest[1] > max(_DOMINANT_SHARE, 3 / max(group.people, 1))
     ]
     if cases:
-        findings.coverage.warnings.append(
+        findings.coverage.warn(
             f"One person dominates the genuine pairs, and so the FNMR: {listing(cases)}. "
             "Use fewer images of each person, with --max-images."
         )
@@ -110,7 +110,7 @@ def _check_threshold(findings: VerificationFindings, groups: list[GroupFindings]
             at_threshold=True,
         )
     if findings.target_fmr is not None and fmr.errors + MIN_ERRORS < findings.target_fmr * fmr.trials / 2:
-        coverage.warnings.append(
+        coverage.warn(
             f"So many impostor pairs tie at one score that no threshold has an FMR of {findings.target_fmr:g}. "
             f"The threshold lies above them, at an FMR of {fmr.value:.3g}."
         )

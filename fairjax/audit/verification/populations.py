@@ -19,6 +19,7 @@ from fairjax.audit.verification.measurement import Measurement, Threshold, fixed
 from fairjax.audit.verification.plausibility import check_findings
 from fairjax.audit.verification.relative import record_ratios
 from fairjax.audit.verification.suspects import Suspects
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
 from fairjax.metrics import fairness
 from fairjax.metrics.verification import ErrorCurve
@@ -306,8 +307,10 @@ def audit_scored_set(
     )
     check_findings(findings, overall.curve, shared.value, names)
     # Shared with the coverage, so that what a caller adds to it is reported too.
-    results.warnings, results.notes["omitted"] = coverage.warnings, coverage.omissions
+    results.doubts, results.notes["omitted"] = coverage.doubts, coverage.omissions
     errors = impostor.weights[impostor.scores >= shared.value], genuine.weights[genuine.scores < shared.value]
     if names and any((weights > 1).any() for weights in errors):
-        results.warnings.append("There are too many errors to keep, so each identity's count is an estimate.")
+        results.doubts.append(
+            Doubt("There are too many errors to keep, so each identity's count is an estimate.", stops_pass=False)
+        )
     return results

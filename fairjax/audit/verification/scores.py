@@ -17,6 +17,7 @@ from fairjax.audit.verification.histogram import histogram_population
 from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS, OperatingPoints, ScoredSet, audit_scored_set
 from fairjax.audit.verification.relative import find_reference
 from fairjax.audit.verification.suspects import Sides, Suspects, find_suspects
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice
 from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.results import Results
@@ -40,7 +41,7 @@ def _as_flags(same: ArrayLike, count: int) -> np.ndarray:
 def _units_of_people(identities: np.ndarray, same: np.ndarray, coverage: Coverage) -> tuple[list[str], np.ndarray]:
     """Returns the people's names and [N, 2] numbers. A person with no name gets a number past the names."""
     names, units, warnings = number_people(identities)
-    coverage.warnings += warnings
+    coverage.doubts += [Doubt(text, stops_pass=False) for text in warnings]
     known = (units >= 0).all(axis=1)
     linked = same & known & (units[:, 0] != units[:, 1])
     if linked.any():
@@ -48,7 +49,7 @@ def _units_of_people(identities: np.ndarray, same: np.ndarray, coverage: Coverag
         if linked.sum() < np.sum(same & known):
             coverage.doubt(f"{text} Other genuine pairs have one identity on both sides. Check the labels.")
         else:
-            coverage.warnings.append(
+            coverage.warn(
                 f"{text} If they name images rather than people, give the people instead: the intervals may be too "
                 "narrow."
             )
@@ -60,9 +61,7 @@ def _units_of_people(identities: np.ndarray, same: np.ndarray, coverage: Coverag
         coverage.doubt(f"{contradicted:,} impostor pairs have one identity on both sides. Check their labels.")
     if not known.all():
         if names:
-            coverage.warnings.append(
-                f"{np.sum(~known):,} pairs lack an identity. Each unnamed person counts as a new one."
-            )
+            coverage.warn(f"{np.sum(~known):,} pairs lack an identity. Each unnamed person counts as a new one.")
         fill = np.where(same & (units.max(axis=1) >= 0), units.max(axis=1), len(names) + _anonymous(len(same)))
         units = np.where(units >= 0, units, fill[:, None])
     return names, units.astype(np.int32)
@@ -190,7 +189,8 @@ def audit_scores(
             raise InputError(f"There is no {which}. An audit needs both kinds.")
     shape = (len(values), 2)
     families, warnings = make_families(attributes or {}, shape, either=rule == "either", intersect=intersect)
-    coverage, reference = Coverage(families, warnings), find_reference(reference, families)
+    coverage = Coverage(families, [Doubt(text, stops_pass=False) for text in warnings])
+    reference = find_reference(reference, families)
     names: list[str] = []
     units = np.broadcast_to(_anonymous(len(values))[:, None], shape)
     if identities is not None:
