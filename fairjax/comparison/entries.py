@@ -48,7 +48,6 @@ def _entry(folder: OutputFolder, results: Results) -> Entry:
     if "config" not in stored:
         return Entry(label, None, [folder], [results], [0])
     fields = stored_fields(stored)
-    del fields["data.legacy_readers"]  # The fingerprints say whether it changed what was read.
     seed, variants = fields.pop("seed", 0), [str(name) for name in stored.get("variants", [])]
     if not isinstance(seed, int):
         raise InputError(f"{folder.config} is damaged, in its `seed`. Restore the file as fairjax wrote it.")

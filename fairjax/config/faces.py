@@ -10,7 +10,6 @@ from fairjax.config.variants import Variant, apply_variants
 
 PAPER = {
     "data.groups": "",
-    "data.legacy_readers": False,
     "data.attribute_rule": "paper",
     "data.min_attribute_images": 0,
     "data.pair_rule": "both",

@@ -32,7 +32,6 @@ def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "data.augment.kornia": False,
         "data.augment.min_zoom": 1.4,
-        "data.legacy_readers": True,
         "method.sample_rate": 1.0,
         **{f"model.{name}": value for name, value in ENCODER_FIELDS.items()},
         "model.torch_init": False,
@@ -44,6 +43,7 @@ def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
 def stored_fields(description: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a stored run's settings by dotted name, with what it did for the fields that were added since."""
     stored = dict(dotted_fields(description.get("config", {})))
+    stored.pop("data.legacy_readers", None)  # A removed field. The data's fingerprint says whether it mattered.
     return _added_fields(stored) | stored
 
 

@@ -33,7 +33,6 @@ PROBE = {
 # The authors' CelebA recipe. Their warm-up never ends, so their rate stays at a hundredth of the configured 0.05.
 PHOTOS = PROBE | {
     "data.target": "",
-    "data.legacy_readers": False,
     "data.bias": (),
     "data.incomplete": "refuse",
     "data.split_by": "",

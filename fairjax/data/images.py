@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
-# What folders gave when the first runs were stored. Their fingerprints depend on it.
-LEGACY_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".pgm", ".ppm", ".pnm", ".bmp", ".webp"})
-IMAGE_SUFFIXES = LEGACY_SUFFIXES | {".tif", ".tiff", ".gif"}
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".pgm", ".ppm", ".pnm", ".bmp", ".webp", ".tif", ".tiff", ".gif"}
+)
 # Pillow hands some formats, such as EPS, to outside programs. Only these are ever opened, whatever the suffix.
 _FORMATS = ("JPEG", "PNG", "PPM", "BMP", "WEBP", "TIFF", "GIF")
 # How a decoder's arguments show 16 bits a channel. Pillow keeps only the upper byte of such a colour image.

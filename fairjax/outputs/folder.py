@@ -158,8 +158,9 @@ class OutputFolder:
         if verb == "train" and changed:
             what = "code" if changed.startswith(CODE_PREFIX) else "data"
             raise InputError(
-                f"The {what} has changed since the run in {self} began "
-                f"({changed}). Restore it to resume the run, or choose another folder."
+                f"The {what} has changed since the run in {self} began ({changed}). Restore it to resume the run, "
+                "or choose another folder. If you have only upgraded fairjax, it now reads these files otherwise: "
+                f"finish the run with the version that {self.config.name} records."
             )
         if verb == "pack" and changed:
             raise InputError(f"{self} holds a pack that differs in its {changed}. Choose another folder.")

@@ -12,12 +12,12 @@ def stored_by_first_release(overrides=None):
     """The paper's recipe as cc87c3d stored it: float32, and without the fields that came later."""
     config = to_plain(load_config("labellessface_bupt", overrides).to_dict())
     config["model"]["dtype"] = "float32"
-    del config["model"]["batch_norm_scope"], config["data"]["legacy_readers"]
+    del config["model"]["batch_norm_scope"]
     return {"config": config}
 
 
 def numerics(loaded):
-    return loaded.model.dtype, loaded.model.batch_norm_scope, loaded.data.legacy_readers
+    return loaded.model.dtype, loaded.model.batch_norm_scope
 
 
 @pytest.mark.parametrize(
@@ -27,8 +27,8 @@ def numerics(loaded):
 def test_an_older_run_keeps_its_settings_where_the_defaults_have_moved(first, second, scope):
     loaded = load_config("labellessface_bupt", {"train.parallel": second})
     resumed = resumed_config(loaded, stored_by_first_release({"train.parallel": first}), "run")
-    assert numerics(resumed) == ("float32", scope, True)
-    assert numerics(loaded) == ("bfloat16", "device", False)
+    assert numerics(resumed) == ("float32", scope)
+    assert numerics(loaded) == ("bfloat16", "device")
 
 
 @pytest.mark.parametrize(("field", "value"), [("model.dtype", "float32"), ("model.batch_norm_scope", "global")])
@@ -37,6 +37,14 @@ def test_a_run_of_this_release_is_not_reused_for_other_numerics(field, value):
     for stored, asked in [(usual, chosen), (chosen, usual)]:
         with pytest.raises(InputError, match=f"{field} was"):
             resumed_config(asked, {"config": to_plain(stored.to_dict())}, "run")
+
+
+@pytest.mark.parametrize("value", [False, True])
+def test_a_run_that_stored_the_removed_choice_of_readers_resumes(value):
+    loaded = load_config("labellessface_bupt")
+    stored = to_plain(loaded.to_dict())
+    stored["data"]["legacy_readers"] = value
+    assert resumed_config(loaded, {"config": stored}, "run").to_dict() == loaded.to_dict()
 
 
 def test_a_run_moves_between_pmap_and_jit():
@@ -50,7 +58,6 @@ def test_a_run_moves_between_pmap_and_jit():
     [
         ({}, {"model.dtype": "bfloat16"}, "model.dtype was 'float32' and is now 'bfloat16'"),
         ({}, {"model.batch_norm_scope": "device"}, "model.batch_norm_scope was 'global' and is now 'device'"),
-        ({}, {"data.legacy_readers": "false"}, "data.legacy_readers was True and is now False"),
         ({"train.epochs": "5"}, {}, "train.epochs was 5 and is now 30"),
     ],
 )

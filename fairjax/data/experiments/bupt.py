@@ -21,14 +21,14 @@ _LFW_SIZE = (250, 250)
 
 def _rfw(settings: FaceSettings, path: str) -> VerificationTask:
     root = existing_path("data.rfw_path", path)
-    location = locate(root, for_test=True, legacy=settings.legacy_readers)
+    location = locate(root, for_test=True)
     gallery = read_rfw_download(location.path, location.lists)
     return gallery_task(root, aligned_gallery(location, gallery, settings.frame, ""), settings.frame)
 
 
 def _lfw(settings: FaceSettings, path: str, pairs: str, landmarks: str, crop: float) -> VerificationTask:
     place = existing_path("data.lfw_path", path)
-    location = Location(place, legacy=settings.legacy_readers)
+    location = Location(place)
     gallery = read_pairs_at(location, existing_path("data.lfw_pairs_path", pairs) if pairs else None)
     if gallery.pairs is None:
         raise InputError(f"Found no pairs.txt in or beside {place}. Put it there, or set data.lfw_pairs_path.")

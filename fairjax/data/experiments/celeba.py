@@ -60,14 +60,14 @@ def _partition_table(path: Path) -> Table:
     return table
 
 
-def _from_files(path: str, names: list[str], legacy: bool) -> Annotated:
+def _from_files(path: str, names: list[str]) -> Annotated:
     root = existing_folder("data.path", path)
     attributes = _attribute_table(_find(root, "list_attr_celeba.txt", "list_attr_celeba.csv"))
-    columns = table_columns(attributes, names, legacy)
+    columns = table_columns(attributes, names)
     partitions = _partition_table(_find(root, "list_eval_partition.txt", "list_eval_partition.csv"))
     folder = _find(root, _IMAGES)
     folder = folder / _IMAGES if (folder / _IMAGES).is_dir() else folder
-    source = all_images(folder, legacy)
+    source = all_images(folder)
     listed, columns = spread_rows(attributes, _KEY, source, columns)
     key, column = partitions.columns
     assigned, split = spread_rows(partitions, key, source, {"the split": table_splits(partitions, column)})

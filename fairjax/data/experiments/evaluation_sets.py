@@ -44,11 +44,11 @@ def _every_image(location: Location) -> Gallery:
     if people is None:
         folder = image_folder(place)
         if image_depth(folder) not in (1, None):
-            return Gallery.of(all_images(folder, location.legacy))
-        people = people_in_folders(folder, location.legacy)
+            return Gallery.of(all_images(folder))
+        people = people_in_folders(folder)
     if isinstance(people.source, RecordSource) and len(people.names) == 1:  # The reader has warned of it.
         return Gallery.of(people.source)
-    return people.gallery() if location.legacy else people.gallery().identified(place)
+    return people.gallery().identified(place)
 
 
 def _own_pair_list(location: Location) -> Path | None:
@@ -146,14 +146,13 @@ def open_test_set(
     landmarks: Landmarks = "",
     rules: AttributeRules = DEFAULT_RULES,
     field: str = "--data",
-    legacy: bool = False,
     keep_all: bool = False,
 ) -> tuple[str, VerificationTask]:
     """Returns the name that prefixes the set's metrics, and its task. Call the task's `readable` before evaluating."""
     place = existing_path(field, path)
     pair_list = Path(pairs).expanduser() if pairs else None
     want_photographs = bool(landmarks or (pair_list and pair_list.is_file()))
-    location = locate(place, for_test=True, want_photographs=want_photographs, legacy=legacy)
+    location = locate(place, for_test=True, want_photographs=want_photographs)
     name, gallery = _recognise(location, pair_list)
     gallery = aligned_gallery(location, gallery, frame, landmarks, keep_all=keep_all)
     return name, gallery_task(place, gallery, frame, groups=groups, rules=rules)

@@ -16,9 +16,8 @@ from fairjax.settings import from_config
 
 def _further_tests(settings: FaceSettings, paths: Sequence[str], groups: str) -> dict[str, VerificationTask]:
     tests: dict[str, VerificationTask] = {}
-    frame, rules, legacy = settings.frame, settings.rules, settings.legacy_readers
     for path in paths:
-        name, task = open_test_set(path, frame, groups=groups, rules=rules, field="data.test_path", legacy=legacy)
+        name, task = open_test_set(path, settings.frame, groups=groups, rules=settings.rules, field="data.test_path")
         name = Path(path).expanduser().resolve().name if name == UNNAMED else name
         if name in (*tests, "heldout", "validation"):
             raise InputError(f"The metrics of {path} would be named {name!r}, which is taken. Rename it.")

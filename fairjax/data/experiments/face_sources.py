@@ -64,13 +64,13 @@ def people_in_set(location: Location) -> People | None:
         return People.named(gallery.source, gallery.identity.tolist(), gallery.attributes["group"].tolist())
     if not place.is_dir():
         raise InputError(f"{place} is not a folder of people, a pack or a .rec file. Unpack it, if it is an archive.")
-    return people_by_race(by_race, location.legacy) if by_race else None
+    return people_by_race(by_race) if by_race else None
 
 
 def stored_people(location: Location) -> People:
     """Returns the people of any format as they are stored, without aligning them."""
-    people = people_in_set(location) or people_in_folders(image_folder(location.path), location.legacy)
-    return people if location.legacy else people.identified(location.path)
+    people = people_in_set(location) or people_in_folders(image_folder(location.path))
+    return people.identified(location.path)
 
 
 def aligned(source: Source, landmarks: Landmarks, size: int, found: Sequence[Path] = ()) -> Source:
@@ -99,14 +99,12 @@ def with_landmarks(source: Source, rows: np.ndarray) -> np.ndarray:
     return kept
 
 
-def open_people(
-    field: str, path: str | Path, *, landmarks: Landmarks = "", size: int = 112, legacy: bool = False
-) -> People:
+def open_people(field: str, path: str | Path, *, landmarks: Landmarks = "", size: int = 112) -> People:
     """Returns the people at `path`, aligned for a model that takes `size`. Messages call the path by `field`.
 
-    Unless `legacy` is set, a path in the download of BUPT or RFW leads to its aligned copy and its lists.
+    A path in the download of BUPT or RFW leads to its aligned copy and its lists.
     """
-    location = locate(existing_path(field, path), for_test=False, want_photographs=bool(landmarks), legacy=legacy)
+    location = locate(existing_path(field, path), for_test=False, want_photographs=bool(landmarks))
     people = stored_people(location)
     people = dataclasses.replace(people, source=aligned(people.source, landmarks, size, location.landmarks))
     return people.take(with_landmarks(people.source, people.rows))

@@ -43,7 +43,6 @@ class FaceSettings:
     path: str = ""
     landmarks_path: str = ""
     train_groups_path: str = ""
-    legacy_readers: bool = False
 
     def __post_init__(self) -> None:
         check_range("data.border", self.border, at_least=0, at_most=self.image_size)
@@ -60,11 +59,10 @@ class FaceSettings:
 
     @property
     def rules(self) -> AttributeRules:
-        return AttributeRules(self.attribute_rule, self.min_attribute_images, self.pair_rule, self.legacy_readers)
+        return AttributeRules(self.attribute_rule, self.min_attribute_images, self.pair_rule)
 
     def open_people(self) -> People:
-        landmarks, legacy = self.landmarks_path, self.legacy_readers
-        people = open_people("data.path", self.path, landmarks=landmarks, size=self.image_size, legacy=legacy)
+        people = open_people("data.path", self.path, landmarks=self.landmarks_path, size=self.image_size)
         check_framing(self.path, people.dataset(self.frame))
         return people
 

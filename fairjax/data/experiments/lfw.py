@@ -42,7 +42,7 @@ def build(config: ConfigDict) -> Data:
     root = existing_path("data.path", settings.path)
     pair_list = None if config.data.pairs == _ALL_PAIRS else _find_list("data.pairs", config.data.pairs, root)
     people_list = _find_list("data.people", config.data.people, root)
-    people = stored_people(Location(root, legacy=settings.legacy_readers))
+    people = stored_people(Location(root))
     people = dataclasses.replace(people, source=aligned(people.source, settings.landmarks_path, settings.image_size))
     check_framing(root, people.dataset(settings.frame))
     train = read_people(people_list, people)

@@ -29,15 +29,14 @@ class PhotoSettings(AttributeSettings):
     image_size: int = bounded(at_least=16, at_most=1024)
     source_size: int = bounded(at_least=16, at_most=2048)
     crop: float = bounded(above=0, at_most=1)
-    legacy_readers: bool = False
 
 
-def photo_data(config: ConfigDict, read: Callable[[list[str], bool], Annotated]) -> Data:
+def photo_data(config: ConfigDict, read: Callable[[list[str]], Annotated]) -> Data:
     """Builds the experiment that removes `data.bias` and probes for `data.target`. `read` opens those attributes."""
     data, probes = from_config(PhotoSettings, config, "data"), from_config(ProbeSettings, config, "evaluation")
     views = from_config(PhotoViews, config, "data.augment", size=data.image_size)
     frame = Frame(data.image_size, crop=data.crop, keep_aspect=True)
-    annotated = read(data.attributes, data.legacy_readers)
+    annotated = read(data.attributes)
 
     def without_tests(rows: np.ndarray, fields: dict[str, np.ndarray]) -> Data:
         fed = Dataset(annotated.source, Frame(data.source_size, crop=data.crop, keep_aspect=True), rows, fields)

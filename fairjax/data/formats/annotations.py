@@ -49,12 +49,12 @@ class Annotated:
     noun: str = "images"
 
 
-def categories(cells: np.ndarray, where: str, legacy: bool = False) -> np.ndarray:
+def categories(cells: np.ndarray, where: str) -> np.ndarray:
     """Returns one spelling for each category: `yes` and `no` for 1/0, ±1 and the like, and 3 for 3.0.
 
-    Words for a missing value become empty. With `legacy`, `unknown` stays a category, as in the first release.
+    Words for a missing value become empty.
     """
-    spellings, codes = factorize(cells if legacy else known_groups(cells, where))
+    spellings, codes = factorize(known_groups(cells, where))
     names = np.array([re.sub(r"(?i)^([+-]?\d+)([.,]0+)?(e\+0+)?$", r"\1", name) for name in spellings], object)
     known = np.array([name.casefold() not in _MISSING for name in names])
     numeric = [re.fullmatch(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", name) is not None for name in names]
@@ -143,36 +143,36 @@ def spread_rows(
     return join_rows(table, names, matched, columns)
 
 
-def table_columns(table: Table, names: Sequence[str], legacy: bool) -> dict[str, np.ndarray]:
-    return {name: categories(table.labels(name), f"column {name!r} of {table.path}", legacy) for name in names}
+def table_columns(table: Table, names: Sequence[str]) -> dict[str, np.ndarray]:
+    return {name: categories(table.labels(name), f"column {name!r} of {table.path}") for name in names}
 
 
-def from_table(folder: Path, file: Path, names: Sequence[str], legacy: bool) -> Annotated:
+def from_table(folder: Path, file: Path, names: Sequence[str]) -> Annotated:
     """Reads the images under `folder`, and the columns `names` of a table that has a column of their paths."""
     table = read_table(file, expect=PATH_COLUMNS)
     key, split_column = table.find(*PATH_COLUMNS), table.find("split", "partition")
     assert key is not None
-    columns = table_columns(table, names, legacy)
+    columns = table_columns(table, names)
     columns["the split"] = table_splits(table, split_column) if split_column else np.full(len(table), "train")
-    source = all_images(folder, legacy)
+    source = all_images(folder)
     listed, columns = spread_rows(table, key, source, columns)
     split = columns.pop("the split")
     return Annotated(source, str(file), columns, listed, split)
 
 
-def without_table(folder: Path, names: Sequence[str], legacy: bool) -> Annotated:
+def without_table(folder: Path, names: Sequence[str]) -> Annotated:
     if names:
         raise InputError(
             f"{folder} has no attributes.csv or metadata.csv. Name the table with --config.data.groups=FILE."
         )
-    source = all_images(folder, legacy)
+    source = all_images(folder)
     return Annotated(source, str(folder), {}, np.zeros(len(source), bool), np.full(len(source), ""))
 
 
-def from_tfds(path: str, names: Sequence[str], legacy: bool) -> Annotated:
+def from_tfds(path: str, names: Sequence[str]) -> Annotated:
     """Reads the features `names`. A data set with no split called train counts as not split."""
     source = open_tfds(path)
-    columns = {name: categories(raw, f"{name!r} of {path}", legacy) for name, raw in source.columns(names).items()}
+    columns = {name: categories(raw, f"{name!r} of {path}") for name, raw in source.columns(names).items()}
     split = split_names(source.splits())
     if "train" not in split:
         split = np.full(len(source), "train")

@@ -30,13 +30,11 @@ class Location:
     Attributes:
         lists: BUPT's list of races, or the folder of RFW's pair lists and landmarks, if the download has it.
         landmarks: the download's landmark files, if `path` holds the photographs of one race.
-        legacy: read it as the first release did, so that the runs which that release stored can resume.
     """
 
     path: Path
     lists: Path | None = None
     landmarks: tuple[Path, ...] = ()
-    legacy: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,14 +118,12 @@ def _choose(download: _Download, place: Path, want_photographs: bool) -> Path:
     return photographs or place
 
 
-def locate(place: Path, *, for_test: bool, want_photographs: bool = False, legacy: bool = False) -> Location:
+def locate(place: Path, *, for_test: bool, want_photographs: bool = False) -> Location:
     """Returns the part of a download to read for `place`. A path in neither download is returned as it is.
 
     The aligned copy is chosen unless `place` is the very folder of the photographs, or `want_photographs` is set
     because landmarks or a pair list describe them. Where both downloads share a root, `for_test` picks RFW.
     """
-    if legacy:
-        return Location(place, legacy=True)
     # A link that has one of the downloads' names may lead to another disk, and then the root is above the link.
     absolute = Path(os.path.abspath(place)) if place.name in _FOLDERS else place.resolve()
     folders = list(_folders(_root(absolute)))

@@ -30,13 +30,11 @@ class AttributeRules:
             quarter of their column's range, which is LabellessFace's "above 0.5 after scaling to [-1, 1]".
         min_images: an attribute that fewer of the evaluated images have is left out.
         pairs: a pair counts for an attribute if `both` its images have it, or if `either` does.
-        legacy: read `nan`, `unknown` and the like as names, as the first release did.
     """
 
     scores: str = "positive"
     min_images: int = 0
     pairs: str = "both"
-    legacy: bool = False
 
 
 DEFAULT_RULES = AttributeRules()
@@ -125,14 +123,13 @@ def _present(table: Table, column: str, rule: str) -> np.ndarray:
     return scores > (0 if rule == "positive" else scores.min() + 0.75 * np.ptp(scores))
 
 
-def _names(table: Table, column: str, rules: AttributeRules) -> np.ndarray:
-    labels = table.labels(column)
-    return labels if rules.legacy else known_groups(labels, f"column {column!r} of {table.path}")
+def _names(table: Table, column: str) -> np.ndarray:
+    return known_groups(table.labels(column), f"column {column!r} of {table.path}")
 
 
 def _attribute(table: Table, column: str, rules: AttributeRules) -> np.ndarray:
     """Reads a column as yes and no if it can, or else as LFW's scores or as names. A missing value is not a yes."""
-    cells = table.cells(column) if rules.legacy else group_names(table.cells(column))[0]
+    cells = group_names(table.cells(column))[0]
     with contextlib.suppress(InputError):
         if (cells != "").any():
             flags = np.zeros(len(cells), bool)
@@ -143,7 +140,7 @@ def _attribute(table: Table, column: str, rules: AttributeRules) -> np.ndarray:
                 )
             return flags
     scored = table.find(_IMAGE_NUMBER) and any(re.fullmatch(r"[^a-zA-Z]*\d.*", cell) for cell in cells[:9].tolist())
-    return _present(table, column, rules.scores) if scored else _names(table, column, rules)
+    return _present(table, column, rules.scores) if scored else _names(table, column)
 
 
 def _attribute_columns(table: Table) -> tuple[list[str], str | None]:
@@ -157,7 +154,7 @@ def _attribute_columns(table: Table) -> tuple[list[str], str | None]:
 
 def _attributes(table: Table, rules: AttributeRules) -> dict[str, np.ndarray]:
     columns, group = _attribute_columns(table)
-    attributes = {"group": _names(table, group, rules)} if group else {}
+    attributes = {"group": _names(table, group)} if group else {}
     return attributes | {column: _attribute(table, column, rules) for column in columns if column != group}
 
 

@@ -5,11 +5,11 @@ import logging
 import os
 import re
 import statistics
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from fairjax.data.formats.folders import FolderSource
-from fairjax.data.images import IMAGE_SUFFIXES, LEGACY_SUFFIXES
+from fairjax.data.images import IMAGE_SUFFIXES
 from fairjax.errors import InputError
 from fairjax.labels.tables.cells import composed, some
 from fairjax.logged_warnings import DOUBT
@@ -20,8 +20,8 @@ _UNREAD_IMAGE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jp2", ".jxl", "
 _NOTES = re.compile(r"(^|/)(readme|licen[cs]e|copying)[^/]*$|\.(txt|md|csv|tsv|lst|json)(\.gz)?$", re.IGNORECASE)
 
 
-def is_image_name(name: str, suffixes: Collection[str] = IMAGE_SUFFIXES) -> bool:
-    return os.path.splitext(name)[1].lower() in suffixes
+def is_image_name(name: str) -> bool:
+    return os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
 
 
 def _natural_order(entry: os.DirEntry[str]) -> tuple[list[str | int], str]:
@@ -62,11 +62,11 @@ def _walk(folder: str | Path, prefix: str = "", above: tuple[str, ...] = ()) -> 
             yield prefix + entry.name
 
 
-def _images_and_others(root: Path, legacy: bool) -> tuple[list[str], list[str]]:
+def _images_and_others(root: Path) -> tuple[list[str], list[str]]:
     """Returns the relative paths of the images, and of the files that may be images of another type."""
     images, others = [], []
     for path in _walk(root):
-        if is_image_name(path, LEGACY_SUFFIXES if legacy else IMAGE_SUFFIXES):
+        if is_image_name(path):
             images.append(path)
         elif not _NOTES.search(path):
             others.append(path)
@@ -83,9 +83,9 @@ def _images_and_others(root: Path, legacy: bool) -> tuple[list[str], list[str]]:
     return images, others
 
 
-def all_images(root: Path, legacy: bool = False) -> FolderSource:
-    """Returns the images at any depth below `root`, in natural order. `legacy` reads fewer types of image."""
-    return FolderSource(root, _images_and_others(root, legacy)[0])
+def all_images(root: Path) -> FolderSource:
+    """Returns the images at any depth below `root`, in natural order."""
+    return FolderSource(root, _images_and_others(root)[0])
 
 
 def owner(path: str, depth: int) -> str:
@@ -94,18 +94,16 @@ def owner(path: str, depth: int) -> str:
     return "/".join(parts[:depth]) if len(parts) > depth else ""
 
 
-def images_of_people(root: Path, *, depth: int, legacy: bool = False) -> FolderSource:
+def images_of_people(root: Path, *, depth: int) -> FolderSource:
     """Returns the images of the people whose folders lie `depth` levels below `root`.
 
     Images in a person's subfolders are theirs too. But a folder with only subfolders, and several, may hold several
-    people, so it is left out. `legacy` reads no subfolders, and fewer types of image.
+    people, so it is left out.
     """
-    images, others = _images_and_others(root, legacy)
+    images, others = _images_and_others(root)
     owners = {folder: owner(f"{folder}/", depth) for folder in set(map(os.path.dirname, images))}
-    read = {folder for folder, person in owners.items() if person and folder == person}  # The people's own folders.
-    if not legacy:
-        counts = collections.Counter(owners.values())
-        read = {folder for folder, person in owners.items() if person and (person in read or counts[person] == 1)}
+    counts = collections.Counter(owners.values())
+    read = {folder for folder, person in owners.items() if person and (person in owners or counts[person] == 1)}
     kept = [path for path in images if os.path.dirname(path) in read]
     misplaced = [path for path in images if os.path.dirname(path) not in read]
 

@@ -140,9 +140,9 @@ class People(Selection):
         return People(self.source, self.rows[selection], labels, self.names[present], groups)
 
 
-def people_in_folders(root: Path, legacy: bool = False) -> People:
+def people_in_folders(root: Path) -> People:
     """Reads a folder that has one subfolder of images for each person."""
-    source = images_of_people(root, depth=1, legacy=legacy)
+    source = images_of_people(root, depth=1)
     return People.named(source, [composed(owner(path, 1)) for path in source.paths])
 
 

@@ -37,12 +37,12 @@ def landmarks_beside(folder: Path) -> list[Path]:
     return sorted(file for file in files if not file.name.startswith("."))
 
 
-def people_by_race(folder: Path, legacy: bool) -> People:
+def people_by_race(folder: Path) -> People:
     """Reads <race>/<person>/<image>. People are named <race>/<person> only if two races reuse a folder's name.
 
     A Freebase id, such as m.0xnkj, is exempt: it means one person under any race and in any set.
     """
-    source = images_of_people(folder, depth=2, legacy=legacy)
+    source = images_of_people(folder, depth=2)
     folders = [composed(owner(path, 2)) for path in source.paths]
     uses = collections.Counter(name.partition("/")[2] for name in set(folders))
     if not any(count > 1 and not name.startswith("m.") for name, count in uses.items()):

@@ -80,14 +80,6 @@ def test_a_number_is_one_value_however_it_is_written(build):
     assert build(rows).tests["probe"].names.groups == {"site": ["12", "7"]}
 
 
-def test_a_run_of_the_first_release_keeps_its_group_named_unknown(images, tmp_path):
-    (table := tmp_path / "table.csv").write_text("\n".join([HEADER, *ROWS]).replace("Oslo", "unknown"))
-    config = tiny.config_of("uowreg_folder:smoke", data__path=images, data__groups=table, data__bias="site")
-    with config.data.unlocked():
-        config.data.legacy_readers = True
-    assert build_data(config).tests["probe"].names.groups == {"site": ["Lima", "unknown"]}
-
-
 def test_stray_text_among_numbers_is_warned_of(build, caplog):
     build([ROWS[0].replace("Oslo,0", "Oslo,about 1"), *ROWS[1:]], data__bias="glasses")
     assert "numbers are mixed with text, such as 'about 1'" in caplog.text
@@ -144,12 +136,11 @@ def test_label_free_trains_on_a_bare_folder_and_uowreg_does_not(images, tmp_path
     assert "reads the field 'group'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("legacy", "count"), [(False, 5), (True, 4)])
-def test_tiff_is_read_except_for_a_run_of_the_first_release(tmp_path, legacy, count):
+def test_tiff_is_read(tmp_path):
     folder = tiny.write_faces(tmp_path, people=2, images=2)
     Image.new("RGB", (16, 16)).save(folder / "scan.tif")
-    fields = {"data__path": folder, "data__incomplete": "keep", "data__legacy_readers": legacy}
-    assert len(build_data(tiny.config_of("uowreg_folder:smoke,label_free", **fields)).feed.dataset) == count
+    fields = {"data__path": folder, "data__incomplete": "keep"}
+    assert len(build_data(tiny.config_of("uowreg_folder:smoke,label_free", **fields)).feed.dataset) == 5
 
 
 def test_waterbirds_reads_as_it_is(tmp_path):

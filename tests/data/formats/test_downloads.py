@@ -15,7 +15,6 @@ from tests.face_files import (
     tabbed,
     write,
     write_bupt_download,
-    write_bupt_folders,
     write_rfw_download,
 )
 from tests.tiny import config_of, write_faces
@@ -125,12 +124,3 @@ def test_training_and_packing_from_the_roots(bupt, rfw, tmp_path):
         assert main(["pack", str(root), f"--out={tmp_path / root.name}", "--size=16"]) == 0
         people = open_people("data.path", tmp_path / root.name)
         np.testing.assert_array_equal(np.unique(people.groups, return_counts=True)[1], [count // 4] * 4)
-
-
-def test_with_legacy_readers_a_path_means_what_it_did_in_earlier_releases(bupt, rfw, tmp_path):
-    config = config_of("labellessface_bupt:smoke", data__path=bupt, data__rfw_path=rfw / "bin_for_mxnet/RFW_test")
-    config.data.legacy_readers = True
-    data = build_data(config)
-    photographs = write_bupt_folders(tmp_path, people=6)
-    alone = build_data(config_of("labellessface_bupt:smoke", data__path=photographs, data__rfw_path=rfw))
-    assert (data.fingerprint, data.tests["rfw"].identity) == (alone.fingerprint, None)

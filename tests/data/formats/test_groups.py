@@ -78,7 +78,6 @@ def test_placeholders_are_no_groups(tmp_path, caplog):
     assert groups_of(tmp_path, content) == {"group": ["", "", "", "2"], "glasses": [True, True, False, False]}
     assert "is read as no group" in caplog.text
     assert "1 rows have no 'glasses'" in caplog.text
-    assert groups_of(tmp_path, content, legacy=True)["group"] == ["nan", "nan", "unknown", "2.0"]
 
 
 def test_two_spellings_of_a_number_are_one_person(tmp_path):

@@ -2,7 +2,6 @@ import pytest
 
 from fairjax.data.experiments.evaluation_sets import open_images, open_test_set
 from fairjax.data.experiments.face_sources import open_people
-from fairjax.data.formats.image_tree import all_images
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
 from tests.face_files import encoded, face, write
@@ -29,8 +28,6 @@ def test_a_flat_folder_counts_them_too(tmp_path, caplog):
         open_images(tree(tmp_path, "a.heic"), FRAME)
     assert len(open_images(tree(tmp_path, "b.jpg", "c.gif"), FRAME)[0]) == 2
     assert "(1 .heic)" in caplog.text
-    assert all_images(tmp_path, legacy=True).paths == ["b.jpg"]
-    assert "1 .gif" in caplog.text
 
 
 @pytest.mark.parametrize("race", ["", "Asian/"])
@@ -41,12 +38,6 @@ def test_subfolders_are_read_unless_they_may_hold_several_people(tmp_path, caplo
     assert f"{race}ann/more/2.jpg is taken to show {race}ann" in caplog.text
     assert f"Left out 2 images of no clear person, such as {race}new/dee/1.jpg" in caplog.text
     assert f": {race}new." in caplog.text
-
-
-def test_the_legacy_reader_reads_what_it_did_and_says_what_it_leaves(tmp_path, caplog):
-    tree(tmp_path, "ann/1.jpg", "ann/2.tif", "bob/2019/1.jpg", "unknown/1.jpg")
-    assert open_people("data.path", tmp_path, legacy=True).paths() == ["ann/1.jpg", "unknown/1.jpg"]
-    assert ": bob." in caplog.text
 
 
 def test_placeholders_are_not_people_and_numbers_have_one_spelling(tmp_path, caplog):

@@ -9,7 +9,7 @@ that scikit-learn bundles. Times and scores are in docs/uowreg-results.md.
 from ml_collections import ConfigDict
 
 from fairjax.config import uowreg
-from fairjax.data.biased.digits import BUNDLED
+from fairjax.data.formats.digits import BUNDLED
 
 # The authors' code. Its warm-up never ends, so its rate stays at a hundredth of the configured 0.25.
 RECIPE = uowreg.PROBE | {
