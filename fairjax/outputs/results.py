@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from fairjax.doubts import Doubt
+from fairjax.outputs.metrics import Metric, metric_named
 
 Interval = tuple[float | None, float | None]
 
@@ -29,6 +30,11 @@ class MetricKey:
 
     def __str__(self) -> str:
         return "/".join(part for part in (self.evaluator, self.metric, self.group, self.attribute) if part)
+
+    @property
+    def about(self) -> Metric:
+        """The metric's row in the table of metrics."""
+        return metric_named(self.metric)
 
 
 class ErrorCount(TypedDict):
