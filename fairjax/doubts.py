@@ -12,6 +12,8 @@ class Doubt:
         stops_pass: whether no limit in its scope may pass, and no reassuring sentence be written, while it stands.
         families: its scope, as the names of the families of groups whose metrics it concerns. None is every metric.
         at_threshold: narrows the scope to the rates at the shared threshold, and their spreads.
+        across_groups: narrows it to claims about every group of a family: spreads, and limits with a wildcard.
+        of_absent_images: it says only that the set lacks some images, so it stops nothing on a list of pairs.
         private: the people and files concerned, for the terminal and for `--show-people`.
     """
 
@@ -20,4 +22,6 @@ class Doubt:
     stops_pass: bool
     families: tuple[str, ...] | None = None
     at_threshold: bool = False
+    across_groups: bool = False
+    of_absent_images: bool = False
     private: str = ""
