@@ -59,13 +59,13 @@ def unlike_measures(entries: Sequence[Entry], metrics: Sequence[str]) -> Iterato
         if len(set(map(column_key, columns))) > 1:
             listing = "; ".join(dict.fromkeys(columns))
             yield f"The results differ in their {role} ({listing}), so one metric's name stands for different tasks."
-    counts = [run.notes.get("counts", {}) for run in runs]
+    counts = [run.sections.get("counts", {}) for run in runs]
     if len({own["gallery_people"] for own in counts if "gallery_people" in own}) > 1:
         yield "The galleries differ in size. FPIR grows with the gallery, so the searches are not comparable."
     unlike = [metric for metric in metrics if _covers_other_groups(runs, metric)]
     if unlike:
         yield f"These do not cover the same groups in every result: {', '.join(unlike)}."
-    groups = {key.group for run in runs for key in run.metric_keys.values() if key.group}
+    groups = {key.group for run in runs for key in run.estimates if key.group}
     placeholders = sorted(group for group in groups if not group_names([group])[0][0])
     if placeholders:
         yield f"Some results count {', '.join(placeholders)} as a group. If it means unknown, audit them again."

@@ -44,7 +44,7 @@ class Goal:
 
 def _chance_level(entry: Entry, metric: str) -> float:
     """Returns NaN if a run did not store it."""
-    return float(np.mean([run.notes.get(CHANCE_LEVEL, {}).get(metric, np.nan) for run in entry.runs]))
+    return float(np.mean([run.sections.get(CHANCE_LEVEL, {}).get(metric, np.nan) for run in entry.runs]))
 
 
 def goal_of(entries: Sequence[Entry], metric: str) -> Goal | None:

@@ -63,12 +63,12 @@ def _floor(labels: Labels, weightings: classifiers.Weightings) -> Results:
 
 
 def _include(results: Results, other: Results, suffix: str) -> None:
-    levels = other.notes[CHANCE_LEVEL]
+    levels = other.sections[CHANCE_LEVEL]
     for key, estimate in other.estimates.items():
         renamed = dataclasses.replace(key, metric=key.metric + suffix)
         results.add(renamed, estimate)
         if str(key) in levels:
-            results.notes[CHANCE_LEVEL][str(renamed)] = levels[str(key)]
+            results.sections[CHANCE_LEVEL][str(renamed)] = levels[str(key)]
 
 
 def _with_map(findings: ClassificationFindings, features: np.ndarray, points: int) -> ClassificationFindings:

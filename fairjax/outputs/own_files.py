@@ -1,6 +1,5 @@
 """Tells our figures from the user's, and a dead writer's temporary files from a live one's."""
 
-import base64
 import contextlib
 import os
 import re
@@ -12,11 +11,11 @@ from pathlib import Path
 import psutil
 
 from fairjax.files import PARTIAL_SUFFIX, file_digest, read_json, write_json
+from fairjax.outputs.migrations import unrecorded_figures
 
 _FORMAT = 1
 _SUFFIXES = (".svg", ".pdf")
 _PARTIAL = re.compile(rf"\.(?P<target>.+?)\.(?P<pid>\d{{1,9}})(@(?P<host>[^@]*))?{re.escape(PARTIAL_SUFFIX)}")
-_OUR_STEM = re.compile(r"[a-z0-9_]+")
 _DAY = 24 * 3600
 
 
@@ -55,27 +54,10 @@ class OwnFigures:
 
     def _own(self) -> dict[str, str | None]:
         if not self._record.exists():
-            return {path.name: file_digest(path) for path in self._shown_in_report()}
+            return {path.name: file_digest(path) for path in unrecorded_figures(self._folder, self._report)}
         listed = read_json(self._record, version=_FORMAT)
         present = [path for path in self._folder.glob("*") if path.name in listed and path.is_file()]
         return {path.name: listed[path.name] for path in present if listed[path.name] in (None, file_digest(path))}
-
-    def _shown_in_report(self) -> list[Path]:
-        """A folder from before the record has the bytes of each of our SVG files in its report."""
-        page = self._report.read_bytes() if self._report.is_file() else b""
-        shown, found = set(re.findall(rb"image/svg\+xml;base64,([\w+/=]+)", page)), []
-        candidates = [path for path in self._folder.glob("*.svg") if path.is_file() and _OUR_STEM.fullmatch(path.stem)]
-        for svg in sorted(candidates, key=lambda path: (path.stat().st_mtime, len(path.name))):
-            encoded = base64.b64encode(svg.read_bytes())
-            if encoded not in shown:
-                continue
-            shown.remove(encoded)  # A later file with these bytes is the user's copy.
-            found.append(svg)
-            pdf = svg.with_suffix(".pdf")
-            content = pdf.read_bytes() if pdf.is_file() else b""
-            if b"Matplotlib" in content and b"/CreationDate" not in content:  # We leave out Matplotlib's usual date.
-                found.append(pdf)
-        return found
 
 
 def remove_dead_partials(folder: Path, is_locked: Callable[[str], bool] = lambda name: False) -> None:

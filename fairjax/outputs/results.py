@@ -79,9 +79,11 @@ class Estimate:
     tolerance: float | None = None
     lower_bound: float | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "too_few_errors", bool(self.too_few_errors))  # NumPy's False is not Python's.
+
 
 NOTE_SECTIONS = tuple(field.name for field in dataclasses.fields(Estimate)[3:])
-_WITHOUT_NOTES = Estimate(None)
 
 
 @dataclasses.dataclass
@@ -89,65 +91,70 @@ class Results:
     """The outcome of an evaluation.
 
     Read it as `overall["eer"]`, `by_group["eer"]["African"]` and `by_attribute["eer_std"]["gender"]`, which give an
-    `Estimate`. The attributes hold the same figures under their names in results.json.
+    `Estimate`. `metrics`, `intervals`, `notes` and `warnings` are copies, laid out as in results.json.
 
     Attributes:
-        metrics, intervals, replicates: by name, those fields of each `Estimate`.
+        estimates: every figure. Add to them with `add`.
         doubts: what a reader must know before trusting the figures.
+        sections: the parts of results.json that belong to no one estimate, such as `counts`, `omitted` and `limits`.
         details: whatever the report needs to draw this kind of evaluation. It is not stored.
-        notes: the further sections of results.json: the other fields of each `Estimate`, `counts`, `omitted`
-            and `limits`.
         fingerprint: equal only where the evaluation set, and so the resamples, are the same. None if unknown.
-        metric_keys: what each name stands for. A name without an entry is an overall metric.
     """
 
-    metrics: dict[str, float | None] = dataclasses.field(default_factory=dict)
-    intervals: dict[str, Interval] = dataclasses.field(default_factory=dict)
+    estimates: dict[MetricKey, Estimate] = dataclasses.field(default_factory=dict)
     doubts: list[Doubt] = dataclasses.field(default_factory=list)
+    sections: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     details: object = dataclasses.field(default=None, repr=False)
-    notes: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict, repr=False)
-    replicates: dict[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False, compare=False)
     fingerprint: str | None = None
-    metric_keys: dict[str, MetricKey] = dataclasses.field(default_factory=dict, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self._keys = {str(key): key for key in self.estimates}
 
     def add(self, key: MetricKey | str, estimate: Estimate) -> None:
-        """Records an estimate in place of any earlier one. A plain name is an overall metric."""
-        name = str(key)
-        self.metrics[name] = estimate.value
-        if isinstance(key, MetricKey):
-            self.metric_keys[name] = key
-        sections: list[dict[str, Any]] = [self.notes.get(note, {}) for note in NOTE_SECTIONS]
-        sections += [self.intervals, self.replicates]
-        for section in sections:
-            section.pop(name, None)
-        if estimate.interval is not None:
-            self.intervals[name] = estimate.interval
-        if estimate.replicates is not None:
-            self.replicates[name] = estimate.replicates
-        for note in NOTE_SECTIONS:
-            if getattr(estimate, note) != getattr(_WITHOUT_NOTES, note):
-                self.notes.setdefault(note, {})[name] = getattr(estimate, note)
+        """Records an estimate in place of any earlier one. A new plain name is an overall metric."""
+        key = self._keys.setdefault(str(key), key if isinstance(key, MetricKey) else MetricKey(key))
+        self.estimates[key] = estimate
+
+    def __contains__(self, key: MetricKey | str) -> bool:
+        return str(key) in self._keys
 
     def estimate(self, key: MetricKey | str) -> Estimate:
-        name = str(key)
-        notes = {note: self.notes[note][name] for note in NOTE_SECTIONS if name in self.notes.get(note, {})}
-        return Estimate(self.metrics[name], self.intervals.get(name), self.replicates.get(name), **notes)
+        return self.estimates[self._keys[str(key)]]
 
     def key(self, name: str) -> MetricKey:
-        return self.metric_keys.get(name, MetricKey(name))
+        return self._keys.get(name, MetricKey(name))
 
     def fingerprint_of(self, key: MetricKey | str) -> str | None:
         """Returns the fingerprint of the set on which a metric was measured."""
-        return self.notes.get("fingerprints", {}).get(self.key(str(key)).evaluator, self.fingerprint)
+        return self.sections.get("fingerprints", {}).get(self.key(str(key)).evaluator, self.fingerprint)
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        return {name: self.estimates[key].value for name, key in self._keys.items()}
+
+    @property
+    def intervals(self) -> dict[str, Interval]:
+        return self._by_name("interval")
+
+    @property
+    def replicates(self) -> dict[str, np.ndarray]:
+        return self._by_name("replicates")
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        """The `sections`, and one more for each further field of the estimates."""
+        return {field: self._by_name(field) for field in NOTE_SECTIONS} | self.sections
 
     @property
     def warnings(self) -> list[str]:
         """The text of each doubt."""
         return list(dict.fromkeys(doubt.text for doubt in self.doubts))
 
-    @property
-    def estimates(self) -> dict[MetricKey, Estimate]:
-        return {self.key(name): self.estimate(name) for name in self.metrics}
+    def _by_name(self, field: str) -> dict[str, Any]:
+        """Returns one field of the estimates that set it."""
+        unset = getattr(Estimate, field)
+        fields = {name: getattr(self.estimates[key], field) for name, key in self._keys.items()}
+        return {name: value for name, value in fields.items() if value is not unset}
 
     @property
     def overall(self) -> dict[str, Estimate]:
@@ -176,15 +183,15 @@ class Results:
 def combine(results: Mapping[str, Results], doubts: Sequence[Doubt] = (), counts: Mapping[str, int] = {}) -> Results:
     """Joins the results of several evaluators. Each one's name, unless it is empty, prefixes what it found."""
     fingerprints = {evaluator: found.fingerprint for evaluator, found in results.items()}
-    joined = Results(doubts=list(doubts), notes={"counts": dict(counts), "fingerprints": fingerprints})
+    joined = Results(doubts=list(doubts), sections={"counts": dict(counts), "fingerprints": fingerprints})
     for evaluator, found in results.items():
         prefix = f"{evaluator}/" if evaluator else ""
         for key, estimate in found.estimates.items():
             joined.add(
                 dataclasses.replace(key, evaluator=prefix + key.evaluator if key.evaluator else evaluator), estimate
             )
-        for section, notes in found.notes.items():
-            joined.notes.setdefault(section, {}).update({prefix + name: note for name, note in notes.items()})
+        for section, notes in found.sections.items():
+            joined.sections.setdefault(section, {}).update({prefix + name: note for name, note in notes.items()})
         lead = f"{evaluator}: " if evaluator else ""
         joined.doubts += [dataclasses.replace(doubt, text=lead + doubt.text) for doubt in found.doubts]
     joined.doubts = list(dict.fromkeys(joined.doubts))

@@ -37,7 +37,7 @@ def _summary(results: Results, findings: ClassificationFindings) -> str:
         sentences.append(
             f"The features reveal the bias ({findings.bias.name}) for {percent(metrics['bias_accuracy'])} of the "
             f"{findings.noun}; always naming the commonest group would score "
-            f"{percent(results.notes[CHANCE_LEVEL]['bias_accuracy'])}."
+            f"{percent(results.sections[CHANCE_LEVEL]['bias_accuracy'])}."
         )
     return " ".join(sentences)
 

@@ -226,7 +226,7 @@ def write_trial(
         for each in trial.attempts
     ]
     notes = {"verdict": trial.verdict, "judged_by": trial.judged_by, "design": trial.map.design, "attempts": attempts}
-    outcome = Results(notes={"debias": notes})
+    outcome = Results(sections={"debias": notes})
     results = {**trial.results, "change": changes, "": outcome}
     write_metrics_csv(folder.metrics_table, results)
     folder.write_results(combine(results, [Doubt(text, stops_pass=False) for text in warnings], trial.counts))

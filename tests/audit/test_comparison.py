@@ -5,11 +5,12 @@ from scipy import stats
 from fairjax.audit import audit_examples
 from fairjax.comparison.pooling import difference, pool
 from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.results import Results, combine
+from fairjax.outputs.results import Estimate, MetricKey, Results, combine
 
 
 def stored(value, replicates=(0.0, 0.0), fingerprint="set", **notes):
-    return Results({"m": value}, notes=notes, replicates={"m": np.array(replicates)}, fingerprint=fingerprint)
+    estimate = Estimate(value, replicates=np.array(replicates), **{note: by["m"] for note, by in notes.items()})
+    return Results({MetricKey("m"): estimate}, fingerprint=fingerprint)
 
 
 def test_only_one_and_the_same_set_is_paired(tmp_path):
@@ -61,6 +62,6 @@ def test_a_difference_of_spreads_reaches_further_only_away_from_zero():
 
 def test_what_is_unknown_is_not_claimed():
     assert pool([stored(1), stored(None)], "m") is None
-    assert difference([Results({"m": 1})], [stored(2)], "m").interval is None
+    assert difference([Results({MetricKey("m"): Estimate(1)})], [stored(2)], "m").interval is None
     few = stored(0, too_few_errors={"m": True})
     assert difference([few], [few], "m").interval is None

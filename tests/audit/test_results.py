@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from fairjax.audit import Results, audit_embeddings
-from fairjax.audit.verification.relative import HIGHEST_RATIOS, POOLED_FMR
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.outputs.results import Estimate, MetricKey, combine
 from fairjax.outputs.stored import read_results, write_results
 from fairjax.report.output import write_metrics_csv
+from tests.plain_results import results_of
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def test_the_csv_names_a_group_only_where_there_is_one(results, tmp_path):
 def test_stored_results_load_whole(results, tmp_path, with_keys):
     paths = tmp_path / "results.json", tmp_path / "replicates.npz"
     joined = combine(
-        {"lfw/held out": results, "": Results({"loss": 2.0}, fingerprint="other")},
+        {"lfw/held out": results, "": results_of({"loss": 2.0}, fingerprint="other")},
         [Doubt("Mind.", stops_pass=False)],
         {"n": 3},
     )
@@ -51,9 +51,10 @@ def test_stored_results_load_whole(results, tmp_path, with_keys):
         del content["metric_keys"]
         paths[0].write_text(json.dumps(content))
     loaded = read_results(*paths)
-    later = () if with_keys else (*HIGHEST_RATIOS, POOLED_FMR, "fmr_gini", "fnmr_gini")  # Files without keys lack them.
-    assert loaded == joined
-    assert all(loaded.estimates[key] == found for key, found in joined.estimates.items() if key.metric not in later)
+    assert loaded.doubts == joined.doubts
+    assert loaded.notes == joined.notes
+    assert all(loaded.estimate(key) == found for key, found in joined.estimates.items())
+    assert loaded.key("lfw/held out/eer_std/gender").attribute == "gender"
     assert loaded.by_group["lfw/held out/eer"] == results.by_group["eer"]
     assert [loaded.fingerprint_of(name) for name in ("lfw/held out/eer", "loss")] == [results.fingerprint, "other"]
     np.testing.assert_allclose(loaded.replicates["lfw/held out/eer"], results.replicates["eer"], rtol=1e-6)
@@ -77,10 +78,12 @@ def test_damaged_results_are_refused(tmp_path, damage):
         read_results(tmp_path / "results.json", tmp_path / "replicates.npz")
 
 
-def test_the_plain_attributes_and_the_estimates_are_one_record():
-    results = Results({"eer": 0.1}, {"eer": (0.0, 0.2)}, [], None, {"too_few_errors": {"eer": True}}, {}, "set")
-    results.metrics["rank_one"] = 0.9
-    assert results.overall == {"eer": Estimate(0.1, (0.0, 0.2), too_few_errors=True), "rank_one": Estimate(0.9)}
+def test_the_plain_attributes_follow_the_estimates():
+    results = Results({MetricKey("eer"): Estimate(0.1, (0.0, 0.2), too_few_errors=True, beyond_noise=False)})
+    results.add("rank_one", Estimate(0.9, too_few_errors=np.False_))
+    assert results.intervals == {"eer": (0.0, 0.2)}
+    assert results.notes["too_few_errors"] == {"eer": True}
+    assert results.notes["beyond_noise"] == {"eer": False}
     results.add("eer", Estimate(0.3))
     results.add(MetricKey("eer", "a"), Estimate(0.4))
     assert json.dumps(results.metrics) == '{"eer": 0.3, "rank_one": 0.9, "eer/a": 0.4}'

@@ -13,6 +13,7 @@ from fairjax.files import write_json
 from fairjax.main import main
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Estimate, MetricKey, Results, combine
+from tests.plain_results import results_of
 
 
 def write_run(folder, noise, seed, variants=(), gamma=10.0, people=90):
@@ -158,7 +159,7 @@ def test_results_that_are_not_alike_get_a_warning(tmp_path, first, second, optio
 def test_audits_at_different_operating_points_get_a_warning(tmp_path):
     for name, fmr in (("a", None), ("b", 0.001), ("c", 0.01)):
         with (folder := OutputFolder(tmp_path / name)).claim("audit", {"fmr": fmr}):
-            folder.write_results(combine({"": Results({"fnmr": 0.1})}))
+            folder.write_results(combine({"": results_of({"fnmr": 0.1})}))
     for other, warned in (("b", False), ("c", True)):
         warnings = load_comparison([tmp_path / "a", tmp_path / other], Display()).warnings
         assert any("operating point" in text for text in warnings) == warned
@@ -176,5 +177,5 @@ def test_a_run_of_the_first_release_pools_with_a_new_seed(tmp_path):
     added = {"data": {"legacy_readers": False}, "model": {"batch_norm_scope": "global"}}
     for seed, fields in enumerate([{}, added]):
         with (folder := OutputFolder(tmp_path / str(seed))).claim("train", {"config": {"seed": seed, **fields}}):
-            folder.write_results(combine({"": Results({"eer": 0.1})}))
+            folder.write_results(combine({"": results_of({"eer": 0.1})}))
     assert [entry.seeds for entry in load_comparison([tmp_path], Display()).entries] == [[0, 1]]

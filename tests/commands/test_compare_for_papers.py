@@ -16,16 +16,17 @@ from fairjax.errors import InputError
 from fairjax.main import main
 from fairjax.outputs.feature_map import FeatureMap, PointLabels, read_feature_map, write_feature_map
 from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.results import Results, combine
+from fairjax.outputs.results import combine
 from fairjax.report.latex import as_latex, latex_text
 from fairjax.report.tables import DisplayTable, as_markdown, markdown_text
+from tests.plain_results import results_of
 
 
 def write_run(root, variant, metrics, seed=0, **method):
     folder = OutputFolder(root / f"{len(list(root.iterdir())):02}")
-    results = Results(dict(metrics))
-    if chance := results.metrics.pop("chance", None):
-        results.notes[CHANCE_LEVEL] = dict.fromkeys(results.metrics, chance)
+    results = results_of({name: value for name, value in metrics.items() if name != "chance"})
+    if chance := metrics.get("chance"):
+        results.sections[CHANCE_LEVEL] = dict.fromkeys(results.metrics, chance)
     with folder.claim("train", {"config": {"seed": seed, "method": method}, "variants": [variant]}):
         folder.write_results(combine({"test": results}))
     return folder
@@ -76,7 +77,7 @@ def test_every_spread_of_an_audit_has_a_direction(tmp_path):
 def test_audits_at_different_operating_points_have_no_best(tmp_path):
     for fmr, fnmr in ((0.001, 0.2), (0.01, 0.1)):
         with (folder := OutputFolder(tmp_path / str(fmr))).claim("audit", {"fmr": fmr}):
-            folder.write_results(combine({"": Results({"fnmr": fnmr})}))
+            folder.write_results(combine({"": results_of({"fnmr": fnmr})}))
     assert not paper_tables(load_comparison([tmp_path], Display()))[0].bold
 
 
@@ -209,8 +210,8 @@ def test_a_run_and_a_probe_of_other_columns_do_not_compete(tmp_path, target, bia
         ("a", "train", {"config": {"data": {"target": "smile", "bias": ["gender"]}}}, 0.8, 0.9),
         ("b", "probe", {"target": target, "bias": [bias]}, 0.9, 0.6),
     ]:
-        results = Results({"accuracy": accuracy, "bias_accuracy": leak})
-        results.notes[CHANCE_LEVEL] = {"bias_accuracy": 0.5}
+        results = results_of({"accuracy": accuracy, "bias_accuracy": leak})
+        results.sections[CHANCE_LEVEL] = {"bias_accuracy": 0.5}
         with (folder := OutputFolder(tmp_path / name)).claim(verb, description):
             folder.write_results(combine({"probe": results}))
     comparison = load_comparison([tmp_path], Display())

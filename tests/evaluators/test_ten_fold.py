@@ -39,7 +39,7 @@ def test_each_race_has_its_own_thresholds():
     embeddings = np.stack([np.cos(turns), np.sin(turns)], axis=1) * random.uniform(1, 9, (len(turns), 1))
     rows = np.stack([np.zeros(6000, int), np.arange(1, 6001)], axis=1)
     folds = Pairs.in_folds(rows[:3000], same).folds
-    results = Results({}, notes={"errors": {}, "too_few_errors": {}})
+    results = Results()
     add_ten_fold(results, embeddings, Pairs(rows, np.tile(same, 2), np.tile(folds, 2), np.repeat(["A", "B"], 3000)))
     expected = [reference(2 - 2 * np.cos(angle), same) for angle in angles]
     for race, (*figures, false_accepts) in zip("AB", expected, strict=True):
@@ -97,7 +97,7 @@ def test_a_list_sorted_by_kind_gets_folds_of_both_kinds():
 
 def test_folds_of_one_kind_give_a_warning_and_no_figure(task):
     pairs = dataclasses.replace(task.pairs, folds=task.pairs.same.astype(int))
-    add_ten_fold(results := Results({}), np.ones((200, 2)), pairs)
+    add_ten_fold(results := Results(), np.ones((200, 2)), pairs)
     assert not results.metrics
     assert "no cross-validated accuracy" in results.warnings[0]
 
@@ -111,7 +111,7 @@ def test_too_many_pairs_are_refused_before_anything_is_embedded(task):
 def tar_of(cosines, same):
     turns = np.append(0, np.arccos(cosines))
     rows = np.stack([np.zeros(len(same), int), np.arange(1, len(same) + 1)], axis=1)
-    results = Results({})
+    results = Results()
     add_ten_fold(results, np.stack([np.cos(turns), np.sin(turns)], axis=1), Pairs.in_folds(rows, same))
     return results.overall[TAR], " ".join(results.warnings)
 

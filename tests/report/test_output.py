@@ -10,11 +10,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from fairjax.audit import Results, audit_embeddings
+from fairjax.audit import audit_embeddings
 from fairjax.doubts import Doubt
 from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.results import Estimate
 from fairjax.report import output
 from fairjax.report.output import write_output
+from tests.plain_results import results_of
 
 NAMES = ["<script>document.title='x'</script>", "=1+1", r"$\frac{$", "_东亚"]
 HISTORY = [
@@ -41,10 +43,10 @@ def folder(tmp_path_factory):
     noise = np.array([1.3, 0.6, 0.6, 0.05])[identity % 4, None]
     embeddings = rng.normal(size=(160, 16))[identity] + noise * rng.normal(size=(640, 16))
     faces = audit_embeddings(embeddings, identity, {"group": np.array(NAMES)[identity % 4]})
-    faces.metrics["rank_one"] = 0.8765
+    faces.add("rank_one", Estimate(0.8765))
     results = {
         "faces": faces,
-        "knn": Results({"accuracy": 0.4321, "undefined": float("nan")}, doubts=[Doubt("Few.", stops_pass=False)]),
+        "knn": results_of({"accuracy": 0.4321, "undefined": float("nan")}, doubts=[Doubt("Few.", stops_pass=False)]),
     }
     folder = tmp_path_factory.mktemp("output")
     write_output(
@@ -82,9 +84,9 @@ def test_names_stay_text_in_figures_and_spreadsheets(folder):
 def test_a_folder_is_unfinished_until_the_page_is_written(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(output, "write_page", lambda *_: 1 / 0)
-        write_output(OutputFolder(tmp_path), {"": Results({"eer": 0.1})}, title="")
+        write_output(OutputFolder(tmp_path), {"": results_of({"eer": 0.1})}, title="")
     assert not (tmp_path / "results.json").exists()
-    write_output(OutputFolder(tmp_path), {"": Results({"eer": 0.1})}, title="")
+    write_output(OutputFolder(tmp_path), {"": results_of({"eer": 0.1})}, title="")
     assert json.loads((tmp_path / "results.json").read_text())["metrics"] == {"eer": 0.1}
 
 

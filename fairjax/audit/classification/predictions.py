@@ -18,7 +18,7 @@ from fairjax.metrics.classification import (
 from fairjax.outputs.results import Estimate, MetricKey, Results
 
 CHANCE_LEVEL = "chance_level"
-"""The section of `Results.notes` that gives, for each accuracy, the best that can be done without the features."""
+"""The section of `Results.sections` that gives, for each accuracy, the best that can be done without the features."""
 FEW_EXAMPLES = 20
 _FEW_CLUSTERS = 10
 
@@ -182,7 +182,7 @@ def audit_predictions(
     for name, groups in partitions.items():
         keys = (MetricKey(metric, attribute=name) for metric in ("bias_accuracy", "bias_balanced_accuracy"))
         levels |= _chance_levels(groups.truth, *keys)
-    results.notes[CHANCE_LEVEL] = {name: level for name, level in levels.items() if name in results.metrics}
+    results.sections[CHANCE_LEVEL] = {name: level for name, level in levels.items() if name in results.metrics}
     if bias.balanced is not None:
         results.doubts += [Doubt(text, stops_pass=False) for text in _bias_warnings(bias, clusters)]
     return results

@@ -203,8 +203,8 @@ def judge(limits: Sequence[Limit], results: Results) -> list[Ruling]:
                 note["reasons"] = ruling.reasons
             if ruling.growth:
                 need = {"limit": limit.bound, "growth": ruling.growth, "more_people": ruling.more_people}
-                results.notes.setdefault("to_settle", {}).setdefault(str(key), []).append(need)
-            results.notes.setdefault("limits", {}).setdefault(str(key), []).append(note)
+                results.sections.setdefault("to_settle", {}).setdefault(str(key), []).append(need)
+            results.sections.setdefault("limits", {}).setdefault(str(key), []).append(note)
             rulings.append(ruling)
     return rulings
 

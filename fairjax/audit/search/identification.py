@@ -16,7 +16,7 @@ from fairjax.audit.search.rates import SEARCH_METRICS, SearchRates, chance_of_ma
 from fairjax.audit.verification.embeddings import per_image, unit_rows
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
-from fairjax.outputs.results import NOTE_SECTIONS, Estimate, MetricKey, Results, defined
+from fairjax.outputs.results import Estimate, MetricKey, Results, defined
 
 DEFAULT_FPIR = 0.01
 _GALLERY_SIZES = 25
@@ -250,7 +250,7 @@ def audit_identification(
     sizes = np.unique(np.geomspace(1, gallery.size, _GALLERY_SIZES).round().astype(int))
     chances = chance_of_match(matches, gallery.size, sizes)
 
-    results, groups = Results(notes={section: {} for section in NOTE_SECTIONS}), {}
+    results, groups = Results(), {}
     for index, (label, (family_name, rows)) in enumerate(sets.items()):
         own, non_mated = members[index], int(np.sum(members[index] & ~searches.mated))
         groups[label] = SearchGroup(
@@ -278,14 +278,14 @@ def audit_identification(
     _check_model(coverage, groups[""], searches)
     _check_rates(findings, measured.threshold)
     # Shared with the coverage, so that what a caller adds to it is reported too.
-    results.doubts, results.notes["omitted"] = coverage.doubts, coverage.omissions
-    results.notes["counts"] = {
+    results.doubts, results.sections["omitted"] = coverage.doubts, coverage.omissions
+    results.sections["counts"] = {
         "gallery_people": gallery.size,
         "gallery_images": len(gallery_rows),
         "mated_probes": groups[""].mated,
         "non_mated_probes": groups[""].non_mated,
         "left_out_embeddings": len(unit) - len(gallery_rows) - len(probes),
     }
-    results.notes["gallery"] = {label: group.enrolled for label, group in groups.items() if label}
+    results.sections["gallery"] = {label: group.enrolled for label, group in groups.items() if label}
     results.fingerprint = fingerprint(["search", set_name, *names], 2 * (people + 1) + enrolled, families, None)
     return results

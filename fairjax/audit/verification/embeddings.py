@@ -190,5 +190,5 @@ def audit_embeddings(
     if causes is not None:
         _add_acquisition(results, failures, codes, None)
     results.fingerprint = fingerprint([set_name, *names], codes, families, None)
-    results.notes["counts"]["left_out_embeddings"] = int(np.sum(usable < 0))
+    results.sections["counts"]["left_out_embeddings"] = int(np.sum(usable < 0))
     return results

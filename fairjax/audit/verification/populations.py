@@ -23,7 +23,7 @@ from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
 from fairjax.metrics import fairness
 from fairjax.metrics.verification import ErrorCurve
-from fairjax.outputs.results import NOTE_SECTIONS, Chance, Estimate, MetricKey, Results, defined
+from fairjax.outputs.results import Chance, Estimate, MetricKey, Results, defined
 
 DEFAULT_FMR = 0.001
 DEFAULT_REPORT_FMRS = (0.01, 0.001, 0.0001)
@@ -233,7 +233,7 @@ def _most_errors(pairs: ScoredPairs, wrong: np.ndarray, names: list[str]) -> lis
 def _record_matrix(results: Results, family: FamilyFindings) -> None:
     if family.matrix:
         labels = [group.label for group in family.groups]
-        results.notes.setdefault("fmr_matrix", {})[family.name] = {
+        results.sections.setdefault("fmr_matrix", {})[family.name] = {
             label: {
                 other: {"value": rate.value, "interval": [*rate.bounds()], "errors": rate.errors, "pairs": rate.trials}
                 for other, rate in zip(labels, row, strict=True)
@@ -263,7 +263,7 @@ def audit_scored_set(
 
     everyone, shared = _measure("", overall, resamples, points, edges, given, lost(None))
 
-    results = Results(notes={section: {} for section in NOTE_SECTIONS})
+    results = Results()
     _record_rates(results, everyone)
     results.add("threshold", Estimate(sign * shared.value))
     families, tolerance = [], overall.eer_tolerance
@@ -288,7 +288,7 @@ def audit_scored_set(
         record_ratios(results, found, everyone, reference, overlapping=family.overlapping)
         _record_matrix(results, found)
 
-    results.notes["counts"] = {"genuine_pairs": everyone.genuine_count, "impostor_pairs": everyone.impostor_count}
+    results.sections["counts"] = {"genuine_pairs": everyone.genuine_count, "impostor_pairs": everyone.impostor_count}
     results.add("eer", dataclasses.replace(results.estimate("eer"), tolerance=tolerance))
     names, genuine, impostor = scored.identities or [], overall.genuine, overall.impostor
     results.details = findings = VerificationFindings(
@@ -307,7 +307,7 @@ def audit_scored_set(
     )
     check_findings(findings, overall.curve, shared.value, names)
     # Shared with the coverage, so that what a caller adds to it is reported too.
-    results.doubts, results.notes["omitted"] = coverage.doubts, coverage.omissions
+    results.doubts, results.sections["omitted"] = coverage.doubts, coverage.omissions
     errors = impostor.weights[impostor.scores >= shared.value], genuine.weights[genuine.scores < shared.value]
     if names and any((weights > 1).any() for weights in errors):
         results.doubts.append(

@@ -222,7 +222,7 @@ def audit_scores(
     else:
         raise InputError("A histogram of scores has no identities or attributes.")
     results = audit_scored_set(scored, points, coverage, distances=bool(distances), reference=reference)
-    results.notes["counts"]["missing_scores"] = int(np.sum(~usable))
+    results.sections["counts"]["missing_scores"] = int(np.sum(~usable))
     # The pairs of a histogram have no order, so two models' resamples cannot be paired.
     if (names or set_name) and repeats is None:
         results.fingerprint = fingerprint([set_name, *names], units, families, genuine)
