@@ -13,24 +13,33 @@ from typing import Any
 from fairjax.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
+_OWNER_ONLY = 0o600
 
 
 @contextlib.contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yields a temporary path beside `path`, and moves it there only if the block succeeds."""
+def atomic_path(path: Path, *, private: bool = False) -> Iterator[Path]:
+    """Yields a temporary path beside `path`, and moves it there only if the block succeeds.
+
+    A `private` file, which is any that holds names or templates, is its owner's alone from its first byte.
+    """
     temporary = path.with_name(f".{path.name}.{os.getpid()}@{socket.gethostname()}{PARTIAL_SUFFIX}")
     try:
+        if private:
+            temporary.touch(_OWNER_ONLY)
         yield temporary
         with temporary.open("rb") as written:
             os.fsync(written.fileno())
+        if private and temporary.stat().st_mode & 0o077:  # A writer may have replaced the file.
+            with contextlib.suppress(PermissionError):  # FAT and some network mounts have no modes.
+                temporary.chmod(_OWNER_ONLY)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_text(path: Path, text: str, *, private: bool = False) -> None:
     """Writes UTF-8 atomically. The bytes of a file name that is not UTF-8 come out as escapes."""
-    with atomic_path(path) as temporary:
+    with atomic_path(path, private=private) as temporary:
         temporary.write_bytes(text.encode("utf-8", "backslashreplace"))
 
 

@@ -25,9 +25,11 @@ def read_archive(path: Path, *, version: int, remedy: str) -> dict[str, np.ndarr
         return {name: arrays.read(name) for name in arrays.names if name != "format"}
 
 
-def write_archive(path: Path, arrays: Mapping[str, ArrayLike], *, version: int, compress: bool = False) -> None:
+def write_archive(
+    path: Path, arrays: Mapping[str, ArrayLike], *, version: int, compress: bool = False, private: bool = False
+) -> None:
     """Writes arrays of our own atomically, with `version` as the array `format`."""
-    with files.atomic_path(path) as temporary:
+    with files.atomic_path(path, private=private) as temporary:
         _write(temporary, {"format": version, **arrays}, compress=compress)
 
 

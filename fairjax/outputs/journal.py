@@ -50,7 +50,7 @@ class Journal:
                 advance(len(part["cause"]))
                 if time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
                     parts.append(_joined(unsaved))
-                    write_archive(self._folder / f"{key}-{done}.npz", parts[-1], version=_FORMAT)
+                    write_archive(self._folder / f"{key}-{done}.npz", parts[-1], version=_FORMAT, private=True)
                     done += len(parts[-1]["cause"])
                     unsaved, saved_at = [], time.monotonic()
         return _joined(parts + unsaved)
