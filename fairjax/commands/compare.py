@@ -4,11 +4,12 @@ import argparse
 import logging
 
 from fairjax.commands.arguments import folder_or_file, listed
+from fairjax.comparison.findings import doubts_of, summarize
 from fairjax.comparison.output import compare
 from fairjax.comparison.selection import Comparison, Display
 from fairjax.comparison.side_by_side import comparison_text
 from fairjax.outputs.folder import OutputFolder
-from fairjax.report.tables import one_line
+from fairjax.report.tables import as_paragraph, one_line
 
 _logger = logging.getLogger(__name__)
 
@@ -35,9 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def print_comparison(comparison: Comparison, folder: OutputFolder) -> None:
-    for warning in comparison.warnings:
-        _logger.warning("%s", one_line(warning))
-    print(f"{comparison_text(comparison)}\n")
+    for doubt in doubts_of(comparison):
+        _logger.warning("%s", one_line(doubt.text))
+    print(comparison_text(comparison), *map(as_paragraph, summarize(comparison)), sep="\n\n", end="\n\n")
     print(f"For a paper: {folder.comparison_markdown} and {folder.comparison_latex}")
     print(f"Report: {folder.report}")
 

@@ -5,18 +5,20 @@ import collections
 import dataclasses
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from fairjax.comparison.pooling import Difference, difference
 from fairjax.config import uowreg
 from fairjax.config.resuming import stored_fields
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
 
 _SEARCH_DEPTH = 3
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,22 +33,23 @@ class Recipe:
 
 @dataclasses.dataclass
 class Entry:
-    """One model: the training runs of one recipe, by ascending seed, or one other output, which has no recipe."""
+    """One model: the training runs of one recipe, by ascending seed, or one other output, which has no recipe.
+
+    `request` has the options of such another output, as its folder describes them.
+    """
 
     label: str
     recipe: Recipe | None
     folders: list[OutputFolder]
     runs: list[Results]
     seeds: list[int]
-
-    def minus(self, baseline: "Entry", metric: str) -> Difference | None:
-        return difference(self.runs, baseline.runs, metric, same_seeds=self.seeds == baseline.seeds)
+    request: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 def _entry(folder: OutputFolder, results: Results) -> Entry:
     label, stored = Path(os.path.abspath(folder.path)).name, folder.description() or {}
     if "config" not in stored:
-        return Entry(label, None, [folder], [results], [0])
+        return Entry(label, None, [folder], [results], [0], folder.description("audit") or {})
     fields = stored_fields(stored)
     seed, variants = fields.pop("seed", 0), [str(name) for name in stored.get("variants", [])]
     if not isinstance(seed, int):
@@ -55,21 +58,26 @@ def _entry(folder: OutputFolder, results: Results) -> Entry:
     return Entry(label, recipe, [folder], [results], [seed])
 
 
+def _natural_order(path: Path) -> list[str | float]:
+    """Puts m=16 before m=128."""
+    return [float(part) if index % 2 else part for index, part in enumerate(_NUMBER.split(path.name))]
+
+
 def _search(folder: OutputFolder, depth: int, unfinished: list[OutputFolder]) -> Iterator[Entry]:
     if folder.is_finished:
         results = folder.read_results()
-        if "comparison" not in results.notes:
+        if "comparison" not in results.sections:
             yield _entry(folder, results)
             return
     elif folder.config.exists():
         unfinished.append(folder)
         return
-    for child in sorted(folder.path.iterdir()) if depth else []:
+    for child in sorted(sorted(folder.path.iterdir()), key=_natural_order) if depth else []:
         if child.is_dir() and not child.name.startswith("."):
             yield from _search(OutputFolder(child), depth - 1, unfinished)
 
 
-def _find(paths: Sequence[Path], warnings: list[str]) -> list[Entry]:
+def _find(paths: Sequence[Path], doubts: list[Doubt]) -> list[Entry]:
     """Returns an entry for each finished folder."""
     found: dict[Path, Entry] = {}
     for path in paths:
@@ -82,7 +90,7 @@ def _find(paths: Sequence[Path], warnings: list[str]) -> list[Entry]:
         if not entries:
             advice = "The run is not finished: run its command again." if unfinished else "Give runs or audits."
             raise InputError(f"{folder} holds no {folder.results.name} to compare. {advice}")
-        warnings += [f"{run} is not finished, and is left out." for run in unfinished]
+        doubts += [Doubt(f"{run.path.name} is not finished, and is left out.", stops_pass=False) for run in unfinished]
         for entry in entries:
             found.setdefault(entry.folders[0].path.resolve(), entry)
     return list(found.values())
@@ -143,10 +151,10 @@ def _data_fields(recipe: Recipe) -> dict[str, Any]:
     return {field: value for field, value in recipe.fields.items() if field.startswith(("data.", "evaluation."))}
 
 
-def _doubts(entries: Sequence[Entry]) -> list[str]:
+def _lookalikes(entries: Sequence[Entry]) -> list[Doubt]:
     """Warns of two runs that look alike and are not, or that look different and are not."""
-    runs = [(entry.folders[0], entry.recipe) for entry in entries if entry.recipe]
-    doubts: dict[OutputFolder, str] = {}
+    runs = [(entry.label, entry.recipe) for entry in entries if entry.recipe]
+    doubts: dict[str, Doubt] = {}
     for (first, old), (second, new) in itertools.combinations(runs, 2):
         names = old.fingerprints | new.fingerprints
         changed = [name for name in names if old.fingerprints.get(name) != new.fingerprints.get(name)]
@@ -158,20 +166,31 @@ def _doubts(entries: Sequence[Entry]) -> list[str]:
             doubt = "name the same training data, but it changed between them, and that may explain their difference"
         else:
             continue
-        doubts.setdefault(second, f"{first} and {second} {doubt}.")
+        doubts.setdefault(second, Doubt(f"{first} and {second} {doubt}.", stops_pass=False))
     return list(doubts.values())
 
 
-def load_entries(paths: Sequence[Path]) -> tuple[list[Entry], list[str]]:
-    """Returns the entries, in the order given, and warnings. A folder that is no output is searched for outputs."""
-    warnings: list[str] = []
-    entries = _pooled(_find(paths, warnings))
+def folder_names(entries: Sequence[Entry]) -> dict[OutputFolder, str]:
+    """Names each folder by the shortest end of its path that no other has, as a comparison shows no absolute path."""
+    paths = {folder: Path(os.path.abspath(folder.path)).parts for entry in entries for folder in entry.folders}
+    names: dict[OutputFolder, str] = {}
+    for length in range(1, max(map(len, paths.values())) + 1):
+        ends = {folder: "/".join(parts[1:][-length:]) for folder, parts in paths.items()}
+        uses = collections.Counter(ends.values())
+        names = {folder: end for folder, end in ends.items() if uses[end] == 1} | names
+    return names
+
+
+def load_entries(paths: Sequence[Path]) -> tuple[list[Entry], list[Doubt]]:
+    """Returns the entries, in the order given, and doubts. A folder that is no output is searched for outputs."""
+    doubts: list[Doubt] = []
+    entries = _pooled(_find(paths, doubts))
     recipes = [entry.recipe for entry in entries if entry.recipe]
     for entry in entries:
         if entry.recipe:
             entry.label = recipe_label(entry.recipe, recipes)
-    uses = collections.Counter(entry.label for entry in entries)
+    uses, names = collections.Counter(entry.label for entry in entries), folder_names(entries)
     for entry in entries:
         if uses[entry.label] > 1:
-            entry.label = str(entry.folders[0])
-    return entries, warnings + _doubts(entries)
+            entry.label = names[entry.folders[0]]
+    return entries, doubts + _lookalikes(entries)

@@ -6,11 +6,13 @@ from typing import Any
 
 from fairjax import files
 from fairjax.comparison import figures
+from fairjax.comparison.entries import folder_names
+from fairjax.comparison.findings import doubts_of, summarize
 from fairjax.comparison.goals import pareto_front
 from fairjax.comparison.paper_tables import paper_tables, pivoted_tables
 from fairjax.comparison.pooling import pool
 from fairjax.comparison.selection import Comparison, Display, load_comparison
-from fairjax.comparison.side_by_side import difference_tables, signed, value_tables
+from fairjax.comparison.side_by_side import difference_tables, value_tables
 from fairjax.comparison.swept_fields import swept_fields
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.stored import FORMAT
@@ -19,26 +21,10 @@ from fairjax.report.page import Chapter, Section, write_page
 from fairjax.report.tables import DisplayTable, as_markdown, markdown_text, one_line, write_csv
 
 _MOST_SWEPT_METRICS = 9
-_MOST_SENTENCES = 6
 _COLUMNS = (
     "model metric seeds mean seed_std low high too_few_errors "
     "baseline difference difference_low difference_high test_error seed_error paired beyond_noise"
 )
-
-
-def _summary(comparison: Comparison) -> list[str]:
-    baseline, *others = comparison.entries
-    sentences = []
-    for entry in others:
-        gaps = {metric: gap for metric in comparison.metrics if (gap := comparison.difference(entry, metric))}
-        if clear := [f"{metric} ({signed(gap.value)})" for metric, gap in gaps.items() if gap.beyond_noise]:
-            listing = ", ".join(clear[:6]) + (f" and {len(clear) - 6} more" if len(clear) > 6 else "")
-            sentences.append(f"{entry.label} differs from {baseline.label} beyond noise in {listing}.")
-    if not sentences:
-        return [f"No difference from {baseline.label} is shown to be beyond noise."] if others else []
-    if len(sentences) > _MOST_SENTENCES:
-        sentences[_MOST_SENTENCES:] = [f"So do {len(sentences) - _MOST_SENTENCES} more models."]
-    return [*sentences, "Each interval stands alone: among equal models, up to one in twenty excludes zero by chance."]
 
 
 def _records(comparison: Comparison) -> list[dict[str, Any]]:
@@ -67,7 +53,7 @@ def _swept_sections(comparison: Comparison) -> list[Section]:
 
 def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str) -> None:
     """Writes every form of the comparison into a claimed folder, with the results last."""
-    values, differences, summary = value_tables(comparison), difference_tables(comparison), _summary(comparison)
+    values, differences, summary = value_tables(comparison), difference_tables(comparison), summarize(comparison)
     for_paper, swept = paper_tables(comparison), _swept_sections(comparison)
     sections = [
         Section("Side by side", for_paper),
@@ -77,16 +63,17 @@ def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str
         Section("Groups", figures.heatmaps(comparison)),
         Section("Maps of the features", figures.feature_maps(comparison)),
     ]
-    facts = {entry.label: ", ".join(map(str, entry.folders)) for entry in comparison.entries}
+    names, warnings = folder_names(comparison.entries), [doubt.text for doubt in doubts_of(comparison)]
+    facts = {entry.label: ", ".join(names[folder] for folder in entry.folders) for entry in comparison.entries}
     part = Chapter(summary, [section for section in sections if section.blocks])
-    write_page(folder, title, [("", part)], comparison.warnings, facts)
+    write_page(folder, title, [("", part)], warnings, facts)
 
     pivoted = [block for section in swept for block in section.blocks if isinstance(block, DisplayTable)]
     tables = [*for_paper, *pivoted, *values]
-    paragraphs = map(markdown_text, [*summary, *comparison.warnings])
+    paragraphs = map(markdown_text, [*summary, *warnings])
     markdown = [f"# {markdown_text(title)}", *paragraphs, *map(as_markdown, tables + differences)]
     files.write_text(folder.comparison_markdown, "\n\n".join(markdown) + "\n")
-    comments = "\n".join(f"% {one_line(text)}" for text in [PACKAGES_NOTE, *comparison.warnings])
+    comments = "\n".join(f"% {one_line(text)}" for text in [PACKAGES_NOTE, *warnings])
     latex = map(as_latex, tables + difference_tables(comparison, with_errors=False))
     files.write_text(folder.comparison_latex, "\n\n".join([comments, *latex]) + "\n")
     records = _records(comparison)
@@ -97,7 +84,7 @@ def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str
         "intervals": {name: (row["low"], row["high"]) for name, row in named.items() if row["low"] is not None},
         "comparison": records,
         "pareto_front": [entry.label for entry in pareto_front(comparison.entries, comparison.axes)],
-        "warnings": comparison.warnings,
+        "warnings": warnings,
     }
     files.write_json(folder.results, content, version=FORMAT)
 

@@ -46,13 +46,13 @@ def _cell(pooled: Pooled | None, decimals: int) -> str:
 
 def _best_rows(column: _Column, goal: Goal | None, decimals: int) -> list[int]:
     """Returns the rows that show the best mean, or none if every row shows it."""
-    shown, costs = {}, {}
-    for row, entry in enumerate(column.entries):
-        if goal and entry and (pooled := pool(entry.runs, column.metric)):
-            shown[row], costs[row] = round(pooled.mean, decimals), round(goal.cost(entry), 12)
-    best = {shown[row] for row in shown if costs[row] == min(costs.values())}
-    rows = [row for row in shown if shown[row] in best]
-    return rows if len(rows) < len(shown) else []
+    costs = {
+        row: round(goal.cost(entry), decimals)
+        for row, entry in enumerate(column.entries)
+        if goal and entry and pool(entry.runs, column.metric)
+    }
+    rows = [row for row, cost in costs.items() if cost == min(costs.values())]
+    return rows if len(rows) < len(costs) else []
 
 
 def _arrow(goal: Goal | None) -> str:
@@ -82,7 +82,7 @@ def _table(
     if bold:
         note += " Bold: the best mean of a column, whether or not it is ahead beyond noise."
     if any("→" in text for text in [caption, *header]):
-        note += " → gives chance, which is best."
+        note += " → gives chance, and the best is the nearest to it, seed by seed."
     return DisplayTable(caption, header, rows, with_few_note(note, rows), frozenset(bold))
 
 

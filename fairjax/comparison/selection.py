@@ -5,18 +5,15 @@ import fnmatch
 from collections.abc import Sequence
 from pathlib import Path
 
-from fairjax.comparison.cautions import unlike_measures, weak_evidence
 from fairjax.comparison.entries import Entry, load_entries
-from fairjax.comparison.pooling import Difference, pool
+from fairjax.comparison.likeness import why_unlike
+from fairjax.comparison.pooling import Difference, difference, pool
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice, check_range, describe_choices
 from fairjax.outputs.feature_map import FeatureMap, read_feature_map
 from fairjax.outputs.results import MetricKey
 
-_MINOR = (
-    *("threshold", "accuracy_fold_std*", "tar_at_far_*", "fmr", "fnmr_ratio", "fnmr_at_fmr_*"),
-    *("*_to_overall", "*_to_geomean", "*_to_reference", "fmr_gini", "fnmr_gini", "fmr_within_groups"),
-)
-_MINOR_BY_GROUP = ("auc", "fnmr", "fta", "frr")
+_MAIN_BY_GROUP = ("eer", "fmr", "fnmr", "fpir", "fnir", "rank1", "accuracy")
 _MOST_GROUPS = 8
 # Each accuracy metric, with the fairness metric that it is plotted against.
 _TRADE_OFFS = {
@@ -56,13 +53,14 @@ class Comparison:
         entries: with the baseline first.
         metrics: those of the tables.
         axes: the two metrics of the trade-off plot, if there is one.
+        doubts: about the folders. `findings.doubts_of` adds those about the differences.
         maps: by label, the t-SNE map of each entry's lowest seed, where it stored one.
     """
 
     entries: list[Entry]
     metrics: list[str]
     axes: list[str]
-    warnings: list[str]
+    doubts: list[Doubt]
     decimals: int | None
     maps: dict[str, FeatureMap]
 
@@ -75,11 +73,17 @@ class Comparison:
         return any(len(entry.runs) > 1 for entry in self.entries)
 
     def difference(self, entry: Entry, metric: str) -> Difference | None:
-        return None if entry is self.entries[0] else entry.minus(self.entries[0], metric)
+        return _minus(entry, self.entries[0], metric)
+
+
+def _minus(entry: Entry, baseline: Entry, metric: str) -> Difference | None:
+    if entry is baseline or why_unlike([entry, baseline], metric):
+        return None
+    return difference(entry.runs, baseline.runs, metric, same_seeds=entry.seeds == baseline.seeds)
 
 
 def _metric_keys(entries: Sequence[Entry]) -> dict[str, MetricKey]:
-    return {name: run.key(name) for entry in entries for run in entry.runs for name in run.metrics}
+    return {str(key): key for entry in entries for run in entry.runs for key in run.estimates}
 
 
 def group_eers(entries: Sequence[Entry]) -> dict[MetricKey, list[MetricKey]]:
@@ -94,15 +98,22 @@ def group_eers(entries: Sequence[Entry]) -> dict[MetricKey, list[MetricKey]]:
 
 
 def _main_metrics(entries: Sequence[Entry]) -> list[str]:
+    """Returns the main metrics and the groups' error rates, those that differ beyond noise first.
+
+    Of a family with many groups, only those are shown.
+    """
     keys = _metric_keys(entries)
     crowded = {eer for eers in group_eers(entries).values() if len(eers) > _MOST_GROUPS for eer in eers}
-
-    def is_minor(key: MetricKey) -> bool:
-        patterns = _MINOR + _MINOR_BY_GROUP if key.group else _MINOR
-        return key in crowded or any(fnmatch.fnmatchcase(key.metric, pattern) for pattern in patterns)
-
-    main = [name for name, key in keys.items() if not is_minor(key)]
-    return [name for name in main if any(pool([run], name) for entry in entries for run in entry.runs)] or list(keys)
+    differing, others = [], []
+    for name, key in keys.items():
+        is_main = key.metric in _MAIN_BY_GROUP if key.group else key.about.main
+        if not is_main or not any(pool([run], name) for entry in entries for run in entry.runs):
+            continue
+        if any(gap.beyond_noise for entry in entries if (gap := _minus(entry, entries[0], name))):
+            differing.append(name)
+        elif dataclasses.replace(key, metric="eer") not in crowded:
+            others.append(name)
+    return differing + others or list(keys)
 
 
 def _matching_metrics(entries: Sequence[Entry], patterns: Sequence[str]) -> list[str]:
@@ -134,7 +145,7 @@ def _default_axes(baseline: Entry, metrics: list[str]) -> list[str]:
 
 def load_comparison(folders: Sequence[Path], display: Display) -> Comparison:
     """Reads output folders, or folders that hold them."""
-    entries, warnings = load_entries(folders)
+    entries, doubts = load_entries(folders)
     if display.baseline is not None:
         check_choice("--baseline", display.baseline, [entry.label for entry in entries])
         entries.sort(key=lambda entry: entry.label != display.baseline)
@@ -142,7 +153,6 @@ def load_comparison(folders: Sequence[Path], display: Display) -> Comparison:
     axes = _matching_metrics(entries, display.plot) or _default_axes(entries[0], metrics)
     if display.plot and len(axes) != 2:
         raise InputError(f"--plot needs two metrics, X,Y, but matches {len(axes)}: {', '.join(axes[:8])}.")
-    warnings += [*unlike_measures(entries, metrics), *weak_evidence(entries, metrics)]
     stored = {entry.label: entry.folders[0].feature_map for entry in entries}
     maps = {label: read_feature_map(path) for label, path in stored.items() if path.exists()}
-    return Comparison(entries, metrics, axes, warnings, display.decimals, maps)
+    return Comparison(entries, metrics, axes, doubts, display.decimals, maps)

@@ -6,15 +6,10 @@ from pathlib import Path
 from fairjax.comparison.entries import Entry
 from fairjax.comparison.pooling import pool
 from fairjax.comparison.selection import Comparison, Display, load_comparison
-from fairjax.report.numbers import UNDEFINED, marked, number, span, with_few_note
+from fairjax.report.numbers import UNDEFINED, marked, number, signed, span, with_few_note
 from fairjax.report.tables import DisplayTable, as_text
 
 _MOST_COLUMNS = 5
-
-
-def signed(value: float) -> str:
-    value = round(value, 12)  # Equal rates can differ in their last bit.
-    return f"+{number(value)}" if value > 0 else number(value)
 
 
 def _grid(

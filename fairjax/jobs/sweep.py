@@ -11,6 +11,7 @@ from fairjax.comparison.grid import Cell
 from fairjax.comparison.output import write_comparison
 from fairjax.comparison.selection import Comparison, Display, load_comparison
 from fairjax.config.resuming import resumed_config
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, RunError
 from fairjax.jobs.train import check_run
 from fairjax.methods.method import build_method
@@ -114,6 +115,10 @@ def sweep(cells: Sequence[Cell], folder: OutputFolder, display: Display, *, titl
             comparison = load_comparison(finished, display)
         except InputError as error:
             raise InputError(f"{error} The runs are kept: repeat the command with that corrected.") from error
-        comparison.warnings[:0] = map(str, failures)
+        comparison.doubts[:0] = [
+            Doubt(f"The run {run.path.name} failed and is left out. See its log.", stops_pass=False)
+            for run in runs
+            if not run.is_finished
+        ]
         write_comparison(folder, comparison, title=title)
     return comparison, len(failures)

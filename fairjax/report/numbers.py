@@ -22,6 +22,11 @@ def number(value: float | None) -> str:
     return f"{value:.4f}" if 0.01 <= abs(value) < 10 else f"{value:.3g}" if abs(value) < 10 else f"{value:,.2f}"
 
 
+def signed(value: float) -> str:
+    value = round(value, 12)  # Equal rates can differ in their last bit.
+    return f"+{number(value)}" if value > 0 else number(value)
+
+
 def percent(value: float | None) -> str:
     if value is None:
         return UNDEFINED

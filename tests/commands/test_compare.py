@@ -6,14 +6,20 @@ import numpy as np
 import pytest
 
 from fairjax.audit import audit_embeddings
+from fairjax.comparison.findings import doubts_of, summarize
 from fairjax.comparison.selection import Display, load_comparison
-from fairjax.comparison.side_by_side import side_by_side, signed
+from fairjax.comparison.side_by_side import side_by_side
 from fairjax.errors import InputError
 from fairjax.files import write_json
 from fairjax.main import main
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Estimate, MetricKey, Results, combine
+from fairjax.report.numbers import signed
 from tests.plain_results import results_of
+
+
+def warnings_of(comparison):
+    return [doubt.text for doubt in doubts_of(comparison)]
 
 
 def write_run(folder, noise, seed, variants=(), gamma=10.0, people=90):
@@ -52,7 +58,7 @@ def test_seeds_are_pooled_and_paired_in_every_format(runs, tmp_path):
     )
     assert float(row["test_error"]) > 0
     assert json.loads((tmp_path / "results.json").read_text())["metrics"]["ours/test/eer"] == float(row["mean"])
-    assert "ours differs from arcface beyond noise in test/eer" in (tmp_path / "report.html").read_text()
+    assert "ours is better than arcface beyond noise in test/eer" in (tmp_path / "report.html").read_text()
     assert r"test/eer/=b\|\&" in (tmp_path / "comparison.md").read_text()
     assert r"test/eer/=b\textbar{}\&" in (tmp_path / "comparison.tex").read_text()
     assert {path.stem for path in (tmp_path / "figures").iterdir()} == {"trade_off", "heatmap_test"}
@@ -106,7 +112,7 @@ def test_a_group_or_an_attribute_is_never_taken_for_a_metric(tmp_path):
     results = Results()
     for key in (MetricKey("eer", "threshold"), MetricKey("eer", "auc"), MetricKey("eer_std", attribute="gender")):
         results.add(key, Estimate(0.1))
-    results.add(MetricKey("fmr", "eer"), Estimate(0.1))
+    results.add(MetricKey("auc", "eer"), Estimate(0.1))
     OutputFolder(tmp_path).write_results(combine({"": results}))
     assert load_comparison([tmp_path], Display()).metrics == ["eer/threshold", "eer/auc", "eer_std/gender"]
     for pattern in ("gender", "auc", "eer"):
@@ -130,7 +136,7 @@ def test_seeds_are_pooled_only_on_the_same_data_and_code(tmp_path, changed):
         write_plain(tmp_path / str(seed), {"eer": Estimate(seed)}, seed, {changed: digest}, gamma=[1.0, 1, 1.0][seed])
     comparison = load_comparison([tmp_path], Display())
     assert [entry.seeds for entry in comparison.entries] == [[0, 1], [2]]
-    assert f"differ ({changed}), so they are not pooled" in comparison.warnings[0]
+    assert f"differ ({changed}), so they are not pooled" in warnings_of(comparison)[0]
 
 
 def spread(*groups, left_out=None):
@@ -145,24 +151,66 @@ def spread(*groups, left_out=None):
         (spread("a", "b"), spread("a", "b"), {"variants": ["ow"]}, "they are one model"),
         (spread("a", "b"), spread("a", "b", "c"), {"gamma": 2}, "not cover the same groups"),
         (spread(*"abc"), spread(*"abc", left_out=["c"]), {"gamma": 2}, "not cover the same groups"),
-        (spread("a"), spread("a") | {MetricKey("eer", "nan"): Estimate(0.2)}, {"gamma": 2}, "count nan as a group"),
         ({"eer": Estimate(0.1)}, {"eer": Estimate(None)}, {"seed": 1}, "no mean of eer"),
     ],
 )
 def test_results_that_are_not_alike_get_a_warning(tmp_path, first, second, options, warning):
     write_plain(tmp_path / "a", first)
     write_plain(tmp_path / "b", second, **options)
-    warnings = [text for text in load_comparison([tmp_path], Display()).warnings if "one result for" not in text]
+    warnings = [text for text in warnings_of(load_comparison([tmp_path], Display())) if "one result for" not in text]
     assert [warning in text for text in warnings] == ([True] if warning else [])
 
 
-def test_audits_at_different_operating_points_get_a_warning(tmp_path):
-    for name, fmr in (("a", None), ("b", 0.001), ("c", 0.01)):
-        with (folder := OutputFolder(tmp_path / name)).claim("audit", {"fmr": fmr}):
-            folder.write_results(combine({"": results_of({"fnmr": 0.1})}))
-    for other, warned in (("b", False), ("c", True)):
-        warnings = load_comparison([tmp_path / "a", tmp_path / other], Display()).warnings
-        assert any("operating point" in text for text in warnings) == warned
+def measured(value, error=0.001):
+    return Estimate(value, replicates=np.random.default_rng(int(1e4 * value)).normal(value, error, 200))
+
+
+@pytest.mark.parametrize("verb", ["audit", "eval"])
+@pytest.mark.parametrize(
+    ("first", "second", "alike"),
+    [
+        ({"fmr": None}, {"fmr": 0.001}, True),
+        ({"threshold": 0.3}, {"threshold": 0.3}, True),
+        ({"fmr": 0.01}, {"fmr": 0.3}, False),
+        ({"threshold": 0.3}, {"threshold": 0.4}, False),
+        ({"threshold": 0.3}, {}, False),
+    ],
+)
+def test_rates_at_unlike_operating_points_are_not_compared(tmp_path, verb, first, second, alike):
+    for name, request, value in (("a", first, 0.1), ("b", second, 0.2)):
+        results = Results({MetricKey(metric): measured(value) for metric in ("eer", "fnmr")}, fingerprint="set")
+        with (folder := OutputFolder(tmp_path / name)).claim(verb, request):
+            folder.write_results(combine({"": results}))
+    comparison = load_comparison([tmp_path], Display())
+    assert comparison.difference(comparison.entries[1], "eer").beyond_noise
+    assert (comparison.difference(comparison.entries[1], "fnmr") is not None) == alike
+    assert ("fnmr" in summarize(comparison)[0]) == alike
+    assert any("operating points differ" in text for text in warnings_of(comparison)) != alike
+
+
+def test_a_group_that_is_served_worse_comes_first(tmp_path):
+    for gamma, fnmr in ((1, 0.1), (2, 0.2)):
+        rates = {"eer": 0.05, MetricKey("fmr", "a"): 0.01, MetricKey("fnmr", "a"): fnmr}
+        write_plain(tmp_path / str(gamma), {key: measured(rate) for key, rate in rates.items()}, gamma=gamma)
+    comparison = load_comparison([tmp_path], Display())
+    assert comparison.metrics == ["fnmr/a", "eer", "fmr/a"]
+    assert summarize(comparison)[0] == "gamma=2 is worse than gamma=1 beyond noise in fnmr/a (+0.1000)."
+
+
+def test_a_difference_within_noise_is_bounded_and_not_denied(tmp_path):
+    for gamma, eer in ((1, 0.1), (2, 0.11)):
+        write_plain(tmp_path / str(gamma), {"eer": measured(eer, 0.05)}, gamma=gamma)
+    comparison = load_comparison([tmp_path], Display())
+    (text,) = summarize(comparison)
+    assert "cannot tell" in text
+    assert signed(comparison.difference(comparison.entries[1], "eer").interval[1]) in text
+
+
+def test_folders_are_found_in_the_order_of_their_numbers(tmp_path):
+    for gamma in (128, 16, 0.5, 0.25, 1e-05):
+        write_plain(tmp_path / f"gamma={gamma}", {"eer": Estimate(0.1)}, gamma=gamma)
+    entries = load_comparison([tmp_path], Display()).entries
+    assert [entry.recipe.fields["method.gamma"] for entry in entries] == [1e-05, 0.25, 0.5, 16, 128]
 
 
 @pytest.mark.parametrize("replicates", [[], [0.3], [np.nan] * 5, [np.inf] * 5])

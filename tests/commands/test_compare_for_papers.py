@@ -5,10 +5,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from fairjax.audit.classification.predictions import CHANCE_LEVEL
-from fairjax.audit.verification.populations import SPREADS
-from fairjax.audit.verification.relative import HIGHEST_RATIOS
 from fairjax.comparison import figures
-from fairjax.comparison.goals import goal_of, pareto_front
+from fairjax.comparison.goals import pareto_front
 from fairjax.comparison.paper_tables import paper_tables, pivoted_tables
 from fairjax.comparison.selection import Display, load_comparison
 from fairjax.comparison.swept_fields import swept_fields
@@ -19,6 +17,7 @@ from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import combine
 from fairjax.report.latex import as_latex, latex_text
 from fairjax.report.tables import DisplayTable, as_markdown, markdown_text
+from tests.commands.test_compare import warnings_of
 from tests.plain_results import results_of
 
 
@@ -68,10 +67,11 @@ def test_the_best_is_bold_only_where_it_is_known(tmp_path, columns, best):
     assert bold_rows(table) == best and ("Bold" in table.note) == bool(best)
 
 
-def test_every_spread_of_an_audit_has_a_direction(tmp_path):
-    comparison = compared(tmp_path, {name: [0.1] for name in [*SPREADS, *HIGHEST_RATIOS]}, metrics=["*"])
-    directions = {name: goal_of(comparison.entries, name).direction for name in comparison.metrics}
-    assert [name for name, direction in directions.items() if direction != "lower"] == ["test/fdr"]
+def test_seeds_on_either_side_of_chance_do_not_cancel(tmp_path):
+    for variant, leaks in (("a", (0.1, 0.9)), ("b", (0.55, 0.56))):
+        for seed, leak in enumerate(leaks):
+            write_run(tmp_path, variant, {"bias_accuracy": leak, "chance": 0.5}, seed)
+    assert bold_rows(paper_tables(load_comparison([tmp_path], Display()))[0]) == "b"
 
 
 def test_audits_at_different_operating_points_have_no_best(tmp_path):
@@ -218,7 +218,7 @@ def test_a_run_and_a_probe_of_other_columns_do_not_compete(tmp_path, target, bia
     (table,) = paper_tables(comparison)
     assert [bold_rows(table, 1), bold_rows(table, 2)] == bold
     assert bool(pareto_front(comparison.entries, comparison.axes)) == all(bold)
-    assert any("different tasks" in warning for warning in comparison.warnings) != all(bold)
+    assert any("different tasks" in warning for warning in warnings_of(comparison)) != all(bold)
 
 
 @pytest.mark.parametrize(
