@@ -47,7 +47,7 @@ def _attribute_table(path: Path) -> Table:
     if promised not in (None, len(lines)):
         raise InputError(f"{path} has {len(lines):,} rows, but its first line says {promised:,}. Is it cut short?")
     cells = np.array([line.split() for _, line in lines], TEXT)
-    return Table(path, header, list(cells.T), np.array([number for number, _ in lines]))
+    return Table.from_columns(list(zip(header, cells.T, strict=True)), path, lines=np.array([row for row, _ in lines]))
 
 
 def _partition_table(path: Path) -> Table:

@@ -1,10 +1,11 @@
 """What the text in a column means: numbers, yes or no, or names."""
 
 import collections
+import contextlib
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from fairjax.errors import InputError
 
 # Where the cell of a given row is, for a message: "scores.csv, line 7, column 'same'".
 Place = Callable[[int], str]
+# For a column that does not show its decimal mark: the marks that the file's other columns show, and those that are
+# usual in its kind of file.
+FileMarks = Callable[[], tuple[str, str]]
 
 TEXT = np.dtypes.StringDType()
 _SPREADSHEET_ERRORS = {"#n/a", "#num!", "#div/0!", "#value!", "#ref!", "#name?"}
@@ -24,8 +28,10 @@ _NO = (
 )
 _FLAGS = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
 _NUMBER = re.compile(r"[+-]?([.,]?\d[\d.,]*(e[+-]?\d+)? ?%?|nan|inf)", re.IGNORECASE)
-_COMMA_DECIMAL = re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+(?=,)),\d+([eE][+-]?\d+)?")
-_COMMA_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+# By its decimal mark, the spelling of a number. The other mark may divide thousands.
+_SPELLING = r"[+-]?((\d+|(?=[{0}]\d)|[1-9]\d?\d?([{1}]\d\d\d)+)([{0}]\d*)?(e[+-]?\d+)?|inf|infinity)"
+_SPELLINGS = {".": re.compile(_SPELLING.format(".", ",")), ",": re.compile(_SPELLING.format(",", "."))}
+_BOOLEANS = {"true": "1", "false": "0"}
 _SPACE_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(\D|$))")
 
 
@@ -98,51 +104,61 @@ def _tidy_number(cell: str) -> str:
     return _SPACE_THOUSANDS.sub("", cell)
 
 
-def _commas_are_decimal(cells: Sequence[str], place: Place) -> bool:
-    """Decides for a whole column, since one cell such as 1,234 cannot tell."""
-    bare = [cell.rstrip("% ") for cell in cells]
-    commas = [row for row, cell in enumerate(bare) if "," in cell]
-    if not commas:
-        return False
-    decimal = any(_COMMA_DECIMAL.fullmatch(bare[row]) and not _COMMA_THOUSANDS.fullmatch(bare[row]) for row in commas)
-    point = next((row for row, cell in enumerate(bare) if "." in cell and not _COMMA_DECIMAL.fullmatch(cell)), None)
-    if decimal and point is not None:
-        raise InputError(f"{place(point)}: {cells[point]!r} has a point, but other rows have decimal commas. Use one.")
-    if decimal or point is not None:
-        return decimal
-    if any(cell.lstrip("+-").isdigit() for cell in bare):
-        raise InputError(
-            f"{place(commas[0])}: the comma in {cells[commas[0]]!r} may mark decimals or thousands. "
-            "Write numbers with a decimal point and no thousands separator."
-        )
-    return True
+def _digits(cell: str) -> str:
+    """Returns a number with nothing around it, or "" for a missing one."""
+    bare = (cell if cell.isascii() and " " not in cell and "'" not in cell else _tidy_number(cell)).lower()
+    return "" if bare in MISSING else bare.removesuffix("%").rstrip() or bare
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """Returns the decimal marks with which all the cells are numbers: both for 1.234 and 56, and none for text."""
+    digits = list(filter(None, map(_digits, cells)))
+    return {mark for mark, spelling in _SPELLINGS.items() if all(map(spelling.fullmatch, digits))}
+
+
+def _decimal_mark(digits: Sequence[str], describe: Place, file_marks: FileMarks) -> str:
+    """Decides for a whole column, since a cell such as 1,234 or 76.705 cannot tell."""
+    points, commas = (
+        {row for row, cell in enumerate(digits) if cell and not _SPELLINGS[other].fullmatch(cell)} for other in ",."
+    )
+    if points & commas:
+        raise InputError(f"{describe(min(points & commas))} is not a number. Correct or remove it.")
+    pointed, with_commas = ([row for row, cell in enumerate(digits) if mark in cell] for mark in ".,")
+    # Beside 0,5 the cell 1.234 may be a slip, unless another is 1.234,5.
+    if (points and commas) or (pointed and with_commas and set(pointed).isdisjoint(with_commas)):
+        row = min(pointed, with_commas, key=len)[0]
+        raise InputError(f"{describe(row)} is in a column with both decimal points and decimal commas. Use one.")
+    if points or commas or not (pointed or with_commas):
+        return "," if commas else "."
+    shown, usual = file_marks()
+    if len(shown) == 1:
+        return shown
+    mark, marked = (".", pointed) if pointed else (",", with_commas)
+    if not shown and mark in usual and len(marked) == sum(map(bool, digits)):
+        return mark
+    raise InputError(
+        f"{describe(marked[0])} may have decimals or thousands. "
+        "Write thousands with no separator, or decimals with a fourth digit."
+    )
+
+
+def parse_written(cells: np.ndarray, place: Place, file_marks: FileMarks) -> np.ndarray:
+    """Reads numbers as people write them: with decimal commas, thousands, percent signs, or as true and false."""
+    written = cells.tolist()
+    digits = list(map(_digits, written))
+    if all(cell in _BOOLEANS for cell in digits if cell):
+        digits = [_BOOLEANS.get(cell, "") for cell in digits]
+    mark = _decimal_mark(digits, lambda row: f"{place(row)}: {written[row][:60]!r}", file_marks)
+    thousands = "," if mark == "." else "."
+    numbers = np.array([cell.replace(thousands, "").replace(",", ".") or "nan" for cell in digits], np.float64)
+    return numbers / np.where(np.strings.endswith(cells, "%"), 100, 1)
 
 
 def parse_numbers(cells: np.ndarray, place: Place) -> np.ndarray:
     """Returns float64 values, with NaN for a cell that is empty or says that it is missing."""
-    try:
+    with contextlib.suppress(ValueError):
         return cells.astype(np.float64)
-    except ValueError:
-        pass
-    tidy = [
-        cell if cell.isascii() and " " not in cell and "'" not in cell else _tidy_number(cell)
-        for cell in cells.tolist()
-    ]
-    decimal_commas = _commas_are_decimal(tidy, place)
-    numbers = np.full(len(tidy), np.nan)
-    for row, cell in enumerate(tidy):
-        if cell.lower() in MISSING:
-            continue
-        digits = cell.rstrip("% ")
-        if decimal_commas:
-            digits = digits.replace(".", "").replace(",", ".")
-        elif _COMMA_THOUSANDS.fullmatch(digits):
-            digits = digits.replace(",", "")
-        try:
-            numbers[row] = float(digits) / (100 if cell.endswith("%") else 1)
-        except ValueError:
-            raise InputError(f"{place(row)}: {cells[row][:60]!r} is not a number. Correct or remove it.") from None
-    return numbers
+    return parse_written(cells, place, lambda: ("", ".,"))
 
 
 def is_number(cell: str) -> bool:

@@ -3,7 +3,7 @@
 import csv
 import re
 import sys
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from fairjax.labels.tables.cells import composed
@@ -15,18 +15,28 @@ _COMMA_OUTSIDE_A_NUMBER = re.compile(r"\D,|,\D")
 _NOT_PLAIN = re.compile('[,;"]')
 
 
-def csv_reader(lines: Iterable[str], delimiter: str) -> "csv._reader":  # type: ignore[name-defined]
-    if delimiter == " ":
-        lines = (" ".join(line.split()) for line in lines)
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-
-
 def split(line: str, delimiter: str) -> list[str]:
     """Returns a line's stripped cells, or none if it is not valid CSV."""
     try:
-        return [cell.strip() for cell in next(csv_reader([line], delimiter), [])]
+        rows = csv.reader(
+            [" ".join(line.split()) if delimiter == " " else line], delimiter=delimiter, skipinitialspace=True
+        )
+        return [cell.strip() for cell in next(rows, [])]
     except csv.Error:
         return []
+
+
+def has_row_names(header: str, below: Sequence[str], delimiter: str) -> bool:
+    """Whether each row starts with a name of its own that the header leaves out, as R's write.table has it."""
+    width = len(split(header, delimiter))
+    rows = [split(line, delimiter) for line in below]
+    names = [row[0] for row in rows if len(row) == width + 1]
+    if len(set(names)) < max(len(rows), 1) or not any(row[-1] for row in rows):
+        return False
+    counted = names == [str(number + 1) for number in range(len(names))] and len(names) > 2
+    quoted = header.startswith('"') and all(line.startswith('"') for line in below)
+    # One comma or space too many in each row is more often a decimal comma, or a name in two words.
+    return quoted or (width > 1 and (counted or delimiter not in ", "))
 
 
 def sniff(lines: Sequence[str], widths: Container[int] = range(2, sys.maxsize)) -> tuple[str, tuple[bool, ...]]:
@@ -38,6 +48,8 @@ def sniff(lines: Sequence[str], widths: Container[int] = range(2, sys.maxsize)) 
     def rank(delimiter: str) -> tuple[bool, ...]:
         first, *others = (split(line, delimiter) for line in lines)
         even = not others or 2 * sum(len(row) == len(first) for row in others) > len(others)
+        if has_row_names(lines[0], lines[1:], delimiter):
+            first, even = others[0], True
         # Names and titles hold spaces, so a space counts only where the lines agree.
         wide = sum(map(bool, first)) in widths and (even or delimiter != " ")
         return wide, even, len(first) > 1

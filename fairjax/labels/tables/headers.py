@@ -1,14 +1,12 @@
 """Finds where a table begins among a file's first lines, and what its columns are called."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from fairjax.doubts import Doubt
 from fairjax.labels.tables.cells import MISSING, column_key, is_number
-from fairjax.labels.tables.delimiters import sniff, split
-
-logger = logging.getLogger(__name__)
+from fairjax.labels.tables.delimiters import has_row_names, sniff, split
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +22,7 @@ class Header:
     delimiter: str
     lines: int
     in_file: bool = True
+    doubts: tuple[Doubt, ...] = ()
 
 
 def _filled(lines: Sequence[str]) -> list[str]:
@@ -45,6 +44,10 @@ def _header_at(head: Sequence[str], index: int, delimiter: str) -> Header:
     names = split(head[index], delimiter)
     if names[0] == "#" and (delimiter == " " or _is_comment_sign(names, head[index + 1 :], delimiter)):
         names.pop(0)
+    elif has_row_names(head[index], _filled(head[index + 1 :]), delimiter):
+        finding = "The header is one name short, so each row's first value is read as R's row name, and left out."
+        doubts = () if head[index].startswith('"') else (Doubt(finding, stops_pass=False),)
+        return Header(["", *names], delimiter, index + 1, doubts=doubts)
     return Header(names, delimiter, index + 1)
 
 
@@ -105,12 +108,13 @@ def guess_header(path: Path, head: Sequence[str]) -> Header:
         if _is_pandas_header(cells):
             if not "".join(cells).isdecimal():
                 return _header_at(head, index, delimiter)
-            logger.warning("%s, line %d: 0, 1, … is read as the header that pandas writes.", path, index + 1)
+            finding = f"{path.name}, line {index + 1}: 0, 1, … is read as the header that pandas writes."
             positions = [str(position + 1) if cell else "" for position, cell in enumerate(cells)]
-            return Header(positions, delimiter, index + 1, in_file=False)
+            return Header(positions, delimiter, index + 1, in_file=False, doubts=(Doubt(finding, stops_pass=False),))
         if _names_the_numbers(cells, head[index + 1 :], delimiter):
             return _header_at(head, index, delimiter)
-        if has_title:
-            logger.warning("%s: the table begins on line %d, and what is above is read as a title.", path, index + 1)
-        return no_header(head, index)
+        finding = f"{path.name}: the table begins on line {index + 1}, and what is above is read as a title."
+        return dataclasses.replace(
+            no_header(head, index), doubts=(Doubt(finding, stops_pass=False),) if has_title else ()
+        )
     return no_header(head)

@@ -1,64 +1,107 @@
-"""Reads a table's rows into columns."""
+"""Reads a file as a table: delimited text, Parquet or a workbook, whatever its name.
 
-import csv
+Each format's library is imported when a file needs it, so that a command that reads no table starts without them.
+"""
+
+import dataclasses
 import itertools
-import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
-from fairjax.labels.tables.cells import TEXT
-from fairjax.labels.tables.delimiters import csv_reader
+from fairjax.labels.tables import lines
 from fairjax.labels.tables.headers import Header, find_header, guess_header, no_header
-from fairjax.labels.tables.lines import stream_lines
 from fairjax.labels.tables.table import Table
 
 MAX_COLUMNS = 5_000
 _HEADER_SEARCH_LINES = 100
-_ROWS_AT_ONCE = 256  # Larger batches outlive young garbage collections, which made reading 70% slower.
-
-logger = logging.getLogger(__name__)
 
 
 class NoHeaderError(InputError):
     """No line near the top of the file names a column that was expected."""
 
 
-def _rows(path: Path, lines: Iterable[str], top: Header) -> Iterator[tuple[int, list[str]]]:
-    """Yields each row that holds anything, as wide as the header, with its line."""
-    header, delimiter, skipped = top.names, top.delimiter, top.lines
-    reader, width = csv_reader(lines, delimiter), len(header)
-    short, previous = [], skipped
+def _check_width(path: Path, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(f"{path} has {width:,} columns, past the limit of {MAX_COLUMNS:,}.")
+
+
+def _top(path: Path, head: Sequence[str], expect: Sequence[str], header: bool | None) -> Header:
+    head = ["\n" if line.startswith("```") else line for line in head]  # Markdown's code fences.
+    first = next((line.strip() for line in head if line.strip()), None)
+    if first is None:
+        raise InputError(f"{path} is empty.")
+    if header is False:
+        top: Header | None = no_header(head)
+    else:
+        top = find_header(head, expect) if expect or header else None
+    if top is None and header is None:
+        top = guess_header(path, head)
+    if top is None:
+        raise NoHeaderError(
+            f"{path} has no header with any of the columns {', '.join(expect[:8])}. It begins {first[:80]!r}."
+        )
+    _check_width(path, len(top.names))
+    return top
+
+
+def _read_text(path: Path, content: bytes, expect: Sequence[str], header: bool | None) -> Table:
+    from fairjax.labels.tables.delimited import read_rows
+
+    text, encoding = lines.as_utf8(path, content)
+    head = list(itertools.islice(lines.split_lines(path, text), _HEADER_SEARCH_LINES))
+    top = _top(path, head, expect, header)
+    columns, numbers, doubts = read_rows(path, text, head, top)
+    if encoding == "Windows-1252":
+        finding = f"{path.name} is not UTF-8, so it is read as Windows-1252. If names look wrong, save it as UTF-8."
+        doubts += (Doubt(finding, stops_pass=False),)
+    table = Table.from_columns(list(zip(top.names, columns, strict=True)), path, lines=numbers)
+    return dataclasses.replace(table, doubts=top.doubts + doubts, has_header=top.in_file, delimiter=top.delimiter)
+
+
+def _read_workbook(path: Path, content: bytes, expect: Sequence[str], header: bool | None) -> Table:
+    from fairjax.labels.tables import workbooks
+
+    rows = workbooks.read_sheet(path, content)
+    head = ["\t".join(" ".join(workbooks.as_text(cell).split()) for cell in row) for row in rows[:_HEADER_SEARCH_LINES]]
+    top = _top(path, head, expect, header)
+    if top.delimiter != "\t" and len(top.names) > 1:
+        raise InputError(f"{path} has whole rows in single cells. Give the text file that it was made from.")
+    repeat = rows[top.lines - 1] if top.in_file else None
+    kept = [index for index in range(top.lines, len(rows)) if rows[index] != repeat and set(rows[index]) - {"", " "}]
+    columns = map(workbooks.typed, zip(*(rows[index] for index in kept), strict=True))
+    table = Table.from_columns(list(zip(top.names, columns, strict=False)), path, lines=np.array(kept) + 1)
+    return dataclasses.replace(table, doubts=top.doubts, has_header=top.in_file)
+
+
+def _read_parquet(path: Path, content: bytes, expect: Sequence[str], header: bool | None) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet
+
     try:
-        for row in reader:
-            line = skipped + reader.line_num
-            broken = [cell for cell in row if "\n" in cell or delimiter == " "] if line > previous + 1 else ()
-            if any(cell.count(delimiter) >= max(width - 1, 1) for cell in broken):
-                raise InputError(f"{path}, line {previous + 1}: a quote opens and swallows the next rows. Close it.")
-            previous = line
-            if not "".join(row).strip(" \t\xa0\x1a") or (top.in_file and row == header):
-                continue
-            if len(row) != width:
-                if "".join(row[width:]).strip():
-                    raise InputError(
-                        f"{path}, line {line}: {len(row)} values under {width} columns. "
-                        f"Put quotes around a value that holds {delimiter!r}."
-                    )
-                if any(header[len(row) :]):
-                    short.append(line)
-                row = (row + [""] * width)[:width]
-            yield line, row
-    except csv.Error as error:
-        raise InputError(f"{path}, line {previous + 1}: {error}. Look for a quote that is not closed.") from error
-    if short:
-        logger.warning("%s: %d rows end early, first on line %d. Empty cells fill them.", path, len(short), short[0])
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+        groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+        if file.metadata.num_rows > lines.MAX_LINES or sum(group.total_byte_size for group in groups) > lines.MAX_BYTES:
+            raise lines.past_the_limit(path)
+        _check_width(path, len(file.schema_arrow))
+        table = Table.from_columns(file.read(), path)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is a damaged Parquet file: {error}") from error
+    if header and expect and not table.find(*expect):
+        found = ", ".join(table.columns[:20])
+        raise NoHeaderError(f"{path} has none of the columns {', '.join(expect[:8])}, only {found}.")
+    return table
+
+
+_READERS = {b"PAR1": _read_parquet, b"PK\x03\x04": _read_workbook, b"\xd0\xcf\x11\xe0": _read_workbook}
 
 
 def read_table(path: str | os.PathLike[str], expect: Sequence[str] = (), *, header: bool | None = True) -> Table:
-    """Reads a delimited text file, which may be gzipped.
+    """Reads delimited text, which may be compressed, a Parquet file, or a workbook with one sheet of data.
 
     Args:
         expect: column names, any one of which marks the header row. Lines above it are titles.
@@ -69,38 +112,8 @@ def read_table(path: str | os.PathLike[str], expect: Sequence[str] = (), *, head
         InputError: the file cannot be read, or has no rows. `NoHeaderError` if it has none of `expect`.
     """
     path = Path(path)
-    lines = stream_lines(path)
-    head = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
-    first = next((line.strip() for line in head if line.strip()), None)
-    if first is None:
-        raise InputError(f"{path} is empty.")
-    top = no_header(head) if header is False else find_header(head, expect)
-    if top is None and header is None:
-        top = guess_header(path, head)
-    if top is None:
-        raise NoHeaderError(
-            f"{path} has no header with any of the columns {', '.join(expect[:8])}. It begins {first[:80]!r}."
-        )
-    written = top.names
-    if len(written) > MAX_COLUMNS:
-        raise InputError(f"{path} has {len(written):,} columns, past the limit of {MAX_COLUMNS:,}.")
-
-    body = head[top.lines :]
-    if body and "---" in body[0] and not body[0].strip("-|:+ \n"):  # The rule under a Markdown table's header.
-        body[0] = "\n"
-    rows = _rows(path, itertools.chain(body, lines), top)
-    numbers = []
-    chunks: list[list[np.ndarray]] = [[] for _ in written]
-    while batch := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-        numbers.append(np.array([line for line, _ in batch], np.int32))
-        for chunk, cells in zip(chunks, zip(*(row for _, row in batch), strict=True), strict=True):
-            chunk.append(np.array(list(map(str.strip, cells)), TEXT))
-    if not numbers:
+    content = lines.read_bytes(path)
+    table = _READERS.get(content[:4], _read_text)(path, content, expect, header)
+    if not len(table):
         raise InputError(f"{path} has a header but no rows.")
-    named = [index for index, name in enumerate(written) if name]
-    columns = []
-    for index in named:
-        columns.append(np.concatenate(chunks[index]))
-        chunks[index].clear()
-    positions = [index + 1 for index in named]
-    return Table(path, [written[index] for index in named], columns, np.concatenate(numbers), positions=positions)
+    return table

@@ -1,32 +1,77 @@
 """A table's columns, read by name."""
 
+import collections
 import dataclasses
+import functools
 import logging
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, describe_choices
-from fairjax.labels.tables.cells import Place, column_key, merge_spellings, parse_flags, parse_numbers
+from fairjax.labels.tables.cells import Place, column_key, decimal_marks, factorize, merge_spellings, parse_flags
+
+if TYPE_CHECKING:
+    from fairjax.labels.tables.column import Column
 
 logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
-    """Rows of text under a header. Every method takes a column's name in any case and spacing.
+    """Rows under a header. Every method takes a column's name in any case and spacing, or its position.
 
     Attributes:
-        columns: the names, as written. A column with no name is left out.
+        columns: the names, as written. A column with no name, such as an index, is left out.
         positions: where each column stands in the file, from 1.
+        has_header: if not, the columns are named by their positions.
+        delimiter: that of a text file, and otherwise empty.
     """
 
     path: Path
     columns: list[str]
-    _cells: list[np.ndarray]
+    _values: list["Column"]
     _lines: np.ndarray
-    positions: Sequence[int] = dataclasses.field(default=(), kw_only=True)
+    _: dataclasses.KW_ONLY
+    positions: Sequence[int]
+    has_header: bool = True
+    delimiter: str = ""
+    doubts: tuple[Doubt, ...] = ()
+    _whole: "Table | None" = None
+
+    @classmethod
+    def from_columns(
+        cls, data: Any, name: str | os.PathLike[str] = "the table", *, lines: np.ndarray | None = None
+    ) -> "Table":
+        """Takes a mapping of columns, a list of (name, column), or a DataFrame that Arrow reads. Types are kept.
+
+        A pandas index is no column. `name` stands for the table in messages, and `lines` for its rows.
+        """
+        import pyarrow as pa
+
+        from fairjax.labels.tables.column import Column
+
+        if hasattr(data, "items"):
+            data = data.items()
+        elif not isinstance(data, list):
+            frame = pa.table(data)
+            data = zip(frame.column_names, frame.columns, strict=True)
+        named = {
+            position: (str(column).strip(), Column.of(values))
+            for position, (column, values) in enumerate(data, 1)
+            if str(column).strip() and not str(column).startswith("__index_level_")
+        }
+        lengths = {len(column.values): title for title, column in named.values()}
+        if len(lengths) > 1:
+            listing = ", ".join(f"{title!r} has {length:,}" for length, title in lengths.items())
+            raise InputError(f"The columns of {name} must have the same number of rows, but {listing}.")
+        lines = np.arange(1, max(lengths, default=0) + 1) if lines is None else lines
+        names = [title for title, _ in named.values()]
+        return cls(Path(name), names, [column for _, column in named.values()], lines, positions=list(named))
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -39,45 +84,109 @@ class Table:
         """Returns the line of the file, from 1, on which a row ends."""
         return int(self._lines[row])
 
+    def where(self, row: int) -> str:
+        """Returns the file and the line of a row, for a message."""
+        return f"{self.path}, {'line' if self.delimiter else 'row'} {self.line(row)}"
+
     def require(self, holds: np.ndarray, problem: str) -> None:
         """Refuses the first row for which a condition does not hold."""
         if not holds.all():
-            raise InputError(f"{self.path}, line {self.line(int(np.argmin(holds)))}: {problem}")
+            raise InputError(f"{self.where(int(np.argmin(holds)))}: {problem}")
 
     def refuse_summary_row(self) -> None:
         """Refuses the total or the mean that a spreadsheet has under its rows."""
-        cells = self._cells[0]
-        if cells[-1].casefold() in ("total", "sum", "mean", "average") and not (cells[:-1] == cells[-1]).any():
-            raise InputError(f"{self.path}, line {self.line(-1)}: {cells[-1]!r} is a summary of the rows. Remove it.")
+        first = self._values[0]
+        last = str(first.values[-1]).strip()
+        if last.casefold() in ("total", "sum", "mean", "average") and np.sum(first.cells() == last) == 1:
+            raise InputError(f"{self.where(-1)}: {last!r} is a summary of the rows. Remove it.")
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, list[int]]:
+        by_key = collections.defaultdict(list)
+        for index, name in enumerate(self.columns):
+            by_key[column_key(name)].append(index)
+        return dict(by_key)
+
+    def _named(self, name: str, *, exactly: bool = False) -> int | None:
+        """Returns the index of the column of that name. Several may have it, if they hold the same values."""
+        matches = self._by_key.get(column_key(name), [])
+        if exactly:
+            matches = [index for index in matches if self.columns[index] == name] or matches
+        if any(self._values[index] != self._values[matches[0]] for index in matches[1:]):
+            raise InputError(
+                f"{self.path} has {len(matches)} columns named {name!r}, which differ. Rename all but one."
+            )
+        return matches[0] if matches else None
+
+    def _index(self, name: str) -> int:
+        index = self._named(name, exactly=True)
+        if index is not None:
+            return index
+        if name.isdecimal() and int(name) in self.positions:
+            return self.positions.index(int(name))
+        raise InputError(f"{self.path} has no column {name!r}. {describe_choices(name, self.columns)}")
 
     def find(self, *aliases: str) -> str | None:
         """Returns the name, as written, of the column that goes by the first alias that the table has."""
-        for alias in aliases:
-            matches = [name for name in self.columns if column_key(name) == column_key(alias)]
-            if len(matches) > 1:
-                raise InputError(f"{self.path} has {len(matches)} columns named {alias!r}. Rename all but one.")
-            if matches:
-                return matches[0]
-        return None
+        return next((self.columns[index] for index in map(self._named, aliases) if index is not None), None)
 
     def cells(self, name: str) -> np.ndarray:
         """Returns a column's stripped text as an array of NumPy's variable-width strings."""
-        return self._cells[self.columns.index(self.column(name))]
+        return self._values[self._index(name)].cells()
+
+    def codes(self, name: str) -> tuple[list[str], np.ndarray]:
+        """Returns what `factorize` does for a column's cells, in a fraction of the time."""
+        text, rows = self._values[self._index(name)].encode()
+        names, codes = factorize(text)
+        return names, codes[rows]
+
+    def sample(self, name: str, n: int = 200) -> np.ndarray:
+        """Returns the text of at most `n` cells from all over a column, to tell what it holds."""
+        return self._values[self._index(name)].sample(n)
 
     def items(self) -> list[tuple[str, np.ndarray]]:
-        """Returns every column's name and cells. Looking each up by name takes quadratic time."""
-        return list(zip(self.columns, self._cells, strict=True))
+        """Returns every column's name and cells, which is slow for many columns of numbers."""
+        return [(name, column.cells()) for name, column in zip(self.columns, self._values, strict=True)]
 
     def text(self, name: str) -> list[str]:
         return self.cells(name).tolist()
 
+    def is_typed(self, name: str) -> bool:
+        """Whether a column came as numbers or booleans. In a text file, none does."""
+        return self._values[self._index(name)].is_typed
+
+    @functools.cached_property
+    def _decimal_marks(self) -> tuple[str, str]:
+        """The marks that the columns show to be decimal, and the usual one: semicolons go with decimal commas."""
+        columns = [column for column in (self._whole or self)._values if not column.is_typed]
+        fitting = [decimal_marks(column.sample(1000).tolist()) for column in columns]
+        return "".join({marks.pop() for marks in fitting if len(marks) == 1}), "," if self.delimiter == ";" else "."
+
     def numbers(self, name: str) -> np.ndarray:
-        """Returns a column as float64, with NaN where a value is missing."""
-        return parse_numbers(self.cells(name), self.place(name))
+        """Returns a column as float64, with NaN where a value is missing. The file's other columns settle 33.767."""
+        return self._values[self._index(name)].numbers(self.place(name), lambda: self._decimal_marks)
+
+    def matrix(self, names: Sequence[str]) -> np.ndarray:
+        """Returns several columns of numbers as float32, [rows, columns]."""
+        columns = np.empty((len(names), len(self)), np.float32)
+        with np.errstate(over="ignore"):
+            for column, name in zip(columns, names, strict=True):
+                column[:] = self.numbers(name)
+        return np.ascontiguousarray(columns.T)
+
+    def holds_lists(self, name: str) -> bool:
+        """Whether each cell of a column is a list of numbers."""
+        return self._values[self._index(name)].holds_lists()
+
+    def vectors(self, name: str) -> np.ndarray:
+        """Returns a column of lists, such as "[0.1, 0.2]", as float32. An empty cell gives a row of NaN."""
+        return self._values[self._index(name)].vectors(self.place(name))
 
     def flags(self, name: str) -> np.ndarray:
         """Returns a column of yes and no as booleans."""
-        return parse_flags(self.cells(name), self.place(name))
+        text, rows = self._values[self._index(name)].encode()
+        place = self.place(name)
+        return parse_flags(text, lambda code: place(int(np.argmax(rows == code))))[rows]
 
     def labels(self, name: str) -> np.ndarray:
         """Returns a column of group names as a string array. Spellings of one name are merged, with a warning."""
@@ -88,18 +197,15 @@ class Table:
 
     def column(self, name: str) -> str:
         """Returns the name, as written, of the column that a user gave by its name or by its position."""
-        by_position = dict(zip(map(str, self.positions), self.columns, strict=False))
-        found = self.find(name) or by_position.get(name)
-        if found is None:
-            raise InputError(f"{self.path} has no column {name!r}. {describe_choices(name, self.columns)}")
-        return found
+        return self.columns[self._index(name)]
 
     def take(self, rows: np.ndarray) -> "Table":
         """Returns the rows that a mask selects. They keep their line numbers."""
         if rows.all():
             return self
-        return dataclasses.replace(self, _cells=[cells[rows] for cells in self._cells], _lines=self._lines[rows])
+        values = [column.take(rows) for column in self._values]
+        return dataclasses.replace(self, _values=values, _lines=self._lines[rows], _whole=self._whole or self)
 
     def place(self, name: str) -> Place:
         """Returns the function that says where a row of the column is, for a message."""
-        return lambda row: f"{self.path}, line {self.line(row)}, column {name!r}"
+        return lambda row: f"{self.where(row)}, column {name!r}"

@@ -1,10 +1,12 @@
+import bz2
+import csv
 import gzip
 
 import numpy as np
 import pytest
 
 from fairjax.errors import InputError
-from fairjax.labels.tables import lines, read_lines, read_table
+from fairjax.labels.tables import delimited, lines, read_lines, read_table
 from fairjax.labels.tables.delimiters import sniff
 
 CLEAN = "score,same,group\n0.5,1,Māori\n-0.25,0,b\n"
@@ -34,6 +36,12 @@ def table_of(tmp_path, content, expect=("score", "same")):
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-16-be"),
         GZIPPED,
+        bz2.compress(CLEAN.encode()),
+        '"score" "same" "group"\n"1" 0.5 1 "Māori"\n"2" -0.25 0 "b"\n',
+        "score\tsame\tgroup\nx.jpg\t0.5\t1\tMāori\ny.jpg\t-0.25\t0\tb\n",
+        "score,same,group,score\n0.5,1,Māori,0.5\n-0.25,0,b,-0.25\n",
+        "w,score,same,group,w\n1,0.5,1,Māori,2\n1,-0.25,0,b,2\n",
+        "score,same,group\n0.5,1,Māori,,\n-0.25,0,b\n",
         "Score, by model\nsame\nScore,,\n\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         "# " + CLEAN.replace(",", " "),
@@ -65,7 +73,15 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
         ("score,same\n[%],(0/1)\n0.2,1\n", "line 2, column 'score': '\\[%\\]' is not a number. Correct or remove"),
         ("score;same\n0,1;1\n0.2;0\n", "line 3.*decimal commas"),
         ("score;same\n1,234;1\n999;0\n", "decimals or thousands"),
-        ("score,same,Score\n1,1,1\n", "2 columns named"),
+        ("score,same,score\n1,1,2\n", "2 columns named"),
+        ("score,same\n0,5,1\n1,5,0\n2,5,1\n", "line 2: 3 values under 2 columns"),
+        ('score,same,note\n1,1,"a\nb"\n\n2\n```\nhigh,0,c\n', "line 7, column 'score'"),
+        ("score  same\r\n\r\n 1\t1 \r\nhigh 0\r\n", "line 4, column 'score'"),
+        ("score;same\n76.705;1\n12.000;0\n", "line 2.*decimals or thousands"),
+        ("score,same\n980,1\n76.705,0\n", "line 3.*decimals or thousands"),
+        ("score;same;a;b\n76.705;1;0,5;0.5\n", "decimals or thousands"),
+        ("score;same\n0,5;1\n1.234;0\n0,25;0\n", "line 3.*decimal commas"),
+        (b"PAR1abc", "damaged Parquet"),
         ('score,same,name\n1,1,"a\n2,0,b\n3,0,c\n', "line 2: a quote"),
         (b"PK\x03\x04abc", "workbook"),
         (GZIPPED[:-9], "Cannot read"),
@@ -94,9 +110,73 @@ def test_spellings_of_a_group_are_merged_with_a_warning(tmp_path, caplog):
     assert "'east  asian' as 'East Asian'" in caplog.text
 
 
-def test_windows_1252_is_read_with_a_warning(tmp_path, caplog):
-    assert table_of(tmp_path, "score,name\n1,José\n".encode("cp1252")).text("name") == ["José"]
-    assert "Windows-1252" in caplog.text
+def test_windows_1252_is_read_with_a_doubt(tmp_path):
+    table = table_of(tmp_path, "score,name\n1,José\n".encode("cp1252"))
+    assert table.text("name") == ["José"]
+    assert "Windows-1252" in table.doubts[0].text
+    assert str(tmp_path) not in table.doubts[0].text
+
+
+def test_a_windows_byte_past_the_detected_part_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "_DETECTED_BYTES", 1000)
+    with pytest.raises(InputError, match="not text in one encoding"):
+        table_of(tmp_path, ("score,name\n" + "1,a\n" * 5000 + "1,José\n").encode("cp1252"))
+
+
+@pytest.mark.parametrize(("delimiter", "stops_pass"), [(",", False), (" ", True)])
+def test_a_short_row_stops_a_pass_where_its_cells_may_have_moved(tmp_path, delimiter, stops_pass):
+    table = table_of(tmp_path, "score,same,group\n1,1,a\n2,0\n3,0,b\n".replace(",", delimiter))
+    assert table.text("group") == ["a", "", "b"]
+    assert [doubt.stops_pass for doubt in table.doubts] == [stops_pass]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("score;ratio\n33.767;0,8\n980;1,36\n", [33767, 980]),
+        ("score;ratio\n33.767;0.8\n980;1.36\n", [33.767, 980]),
+        ('score,ratio\n"33,767",0.8\n"1,980",1.36\n', [33767, 1980]),
+        ("score,same\n76.705,1\n12.000,0\n", [76.705, 12]),
+        ("score;same\n76,705;1\n12,000;0\n", [76.705, 12]),
+        ("score;same\n76.705;1\n1.012.000;0\n", [76705, 1012000]),
+        ("score,same\nTrue,1\nFALSE,0\n", [1, 0]),
+    ],
+)
+def test_the_whole_file_says_what_a_mark_means(tmp_path, content, expected):
+    table = table_of(tmp_path, content)
+    assert table.numbers("score").tolist() == expected
+
+
+def test_a_table_with_no_header_may_have_a_title_and_spaces_after_commas(tmp_path):
+    (tmp_path / "t").write_text('|1x3 Title\n25, Private, "a, b", <=50K.\n38, ?, c, >50K.\n40, State, d, >50K.\n\n')
+    table = read_table(tmp_path / "t", header=None)
+    assert not table.has_header
+    assert table.numbers("1").tolist() == [25, 38, 40]
+    assert table.text("2") == ["Private", "?", "State"]
+    assert table.text("3") == ["a, b", "c", "d"]
+    assert table.lines.tolist() == [2, 3, 4]
+
+
+def test_a_repeated_name_is_read_by_position(tmp_path):
+    assert table_of(tmp_path, "score,w,w\n1,2,3\n").numbers("3").tolist() == [3]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rows_and_lines_agree_with_the_csv_module_across_blocks(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 128)
+    kinds = ["{},1,a\n", '{},0,"b\nc"\n', "\n", ",,\n", "{},1\n", '{},0,"d,""e",,\r\n']
+    rows = [kinds[kind].format(row) for row, kind in enumerate(np.random.default_rng(seed).integers(6, size=300))]
+    content = "score,same,group\n" + "0,1,a\n" * 5 + "".join(rows)
+    reader = csv.reader(content.splitlines(keepends=True))
+    expected = [(reader.line_num, row[0], "".join(row[2:])) for row in reader if any(row)][1:]
+    table = table_of(tmp_path, content)
+    assert list(zip(table.lines, table.text("score"), table.text("group"), strict=True)) == expected
+
+
+def test_an_open_quote_is_found_in_a_long_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 128)
+    with pytest.raises(InputError, match="line 3: a quote"):
+        table_of(tmp_path, 'score,same\n1,1\n"1,0\n' + "1,1\n" * 500)
 
 
 def test_lines_keep_their_numbers(tmp_path):
@@ -113,10 +193,11 @@ def test_limits_apply_to_the_unpacked_text(tmp_path, monkeypatch, limit):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
 @pytest.mark.parametrize("name", ["Ü60", "18–25", "Côte d’Ivoire", "±×÷"])
-def test_a_name_far_down_a_file_decides_its_encoding(tmp_path, caplog, encoding, name):
+def test_a_name_far_down_a_file_decides_its_encoding(tmp_path, encoding, name):
     content = "score,group\n" + f"0.5,{'x' * 500}\n" * 500 + f"0.5,{name}\n"
-    assert table_of(tmp_path, content.encode(encoding)).text("group")[-1] == name
-    assert ("Windows-1252" in caplog.text) == (encoding == "cp1252")
+    table = table_of(tmp_path, content.encode(encoding))
+    assert table.text("group")[-1] == name
+    assert bool(table.doubts) == (encoding == "cp1252")
 
 
 def test_a_stray_windows_byte_does_not_split_a_group(tmp_path, caplog):

@@ -1,0 +1,154 @@
+"""A column, held by Arrow with the type that it came with, and read as text, numbers or vectors on demand."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fairjax.errors import InputError
+from fairjax.labels.tables.cells import MISSING, TEXT, FileMarks, Place, decimal_marks, parse_written
+from fairjax.labels.tables.names import as_names
+
+_PRINTED_VALUES = 6  # What NumPy prints of a long array. A box has fewer.
+
+
+def _to_arrow(values: Any) -> pa.ChunkedArray:
+    try:
+        if hasattr(values, "__arrow_c_stream__"):
+            return pa.chunked_array(values)
+        if hasattr(values, "__array__") and not isinstance(values, pa.Array):
+            values = np.asarray(values)
+        if getattr(values, "ndim", 1) == 2:
+            return pa.chunked_array([pa.FixedSizeListArray.from_arrays(values.reshape(-1), values.shape[1])])
+        return pa.chunked_array([pa.array(values, from_pandas=True)])
+    except (pa.ArrowException, OverflowError):  # Values of several types.
+        return pa.chunked_array([as_names(np.asarray(values, object)).tolist()], pa.string())
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string())
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    return as_names(np.array([value])).item() if isinstance(value, bytes) else "" if value is None else str(value)
+
+
+def _as_floats(values: pa.ChunkedArray) -> np.ndarray:
+    return np.require(values.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
+
+
+def _blank_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    trimmed = pc.utf8_trim_whitespace(text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(trimmed), pa.array(MISSING, text.type)), None, trimmed)
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    values: pa.ChunkedArray
+
+    @classmethod
+    def of(cls, values: Any) -> "Column":
+        """Takes an Arrow array, a Series, an array or a list. Each row of a matrix becomes a list."""
+        array = values if isinstance(values, pa.ChunkedArray) else _to_arrow(values)
+        if pa.types.is_dictionary(array.type):
+            kind = array.type.value_type
+            plain = pa.large_string() if kind == pa.string_view() else kind
+            array = array.cast(pa.dictionary(array.type.index_type, plain)).cast(plain)
+        # Arrow's kernels take none of these types.
+        kinds = {pa.string_view(): pa.large_string(), pa.null(): pa.string(), pa.float16(): pa.float32()}
+        return cls(array.cast(kinds[array.type]) if array.type in kinds else array)
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether it came as numbers or booleans, and not as text."""
+        tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+        return any(test(self.values.type) for test in tests)
+
+    @property
+    def _is_list(self) -> bool:
+        return isinstance(self.values.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+    def take(self, rows: np.ndarray) -> "Column":
+        return Column(self.values.filter(rows) if rows.dtype == bool else self.values.take(rows))
+
+    def encode(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the text of the values, with few repeats and in no order, and each row's position in it."""
+        if pa.types.is_nested(self.values.type) or not len(self.values):
+            distinct, codes = self.values, np.arange(len(self.values))
+        else:
+            encoded = self.values.dictionary_encode(null_encoding="encode")
+            distinct = encoded.chunks[-1].dictionary
+            codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
+        if pa.types.is_floating(distinct.type):  # By way of text, so that a float32 keeps its shortest spelling.
+            return as_names(_as_floats(pa.chunked_array([distinct.cast(pa.string())]))).astype(TEXT), codes
+        return np.array(list(map(_as_text, distinct.to_pylist())), TEXT), codes
+
+    def cells(self) -> np.ndarray:
+        text, codes = self.encode()
+        return text[codes]
+
+    def sample(self, count: int) -> np.ndarray:
+        """Returns the text of about `count` rows from all over the column."""
+        rows = np.arange(0, len(self.values), len(self.values) // count + 1)
+        return self.take(rows).cells()
+
+    def numbers(self, place: Place, file_marks: FileMarks) -> np.ndarray:
+        if self.is_typed:
+            return _as_floats(self.values)
+        if _is_text(self.values.type) and (numbers := self._plain_numbers()) is not None:
+            return numbers
+        text, codes = self.encode()
+        return parse_written(text, lambda code: place(int(np.argmax(codes == code))), file_marks)[codes]
+
+    def _plain_numbers(self) -> np.ndarray | None:
+        """Returns the numbers if Arrow can read them, which is if they have no unit and no mark of thousands."""
+        text = self.values
+        marks = decimal_marks(map(_as_text, text[:20].to_pylist()))
+        if "," in marks and pc.any(pc.match_substring(text, ".")).as_py():
+            return None
+        if marks == {","}:
+            text = pc.replace_substring(text, ",", ".")
+        for prepare in (lambda text: text, _blank_missing):
+            try:
+                return _as_floats(prepare(text))
+            except pa.ArrowInvalid:
+                continue
+        return None
+
+    def holds_lists(self) -> bool:
+        """Whether the cells are lists of numbers, or text such as "[0.1, 0.2, …]"."""
+        if self._is_list:
+            return Column(pc.list_flatten(self.values[:1])).is_typed
+        if not _is_text(self.values.type):
+            return False
+        first = _blank_missing(self.values[:1000]).drop_null()[:1]
+        pattern = rf"(?s)^[[(](.*?\d\.\d){{{_PRINTED_VALUES}}}"
+        return bool(pc.any(pc.match_substring_regex(first, pattern)).as_py())
+
+    def _lists(self, place: Place) -> pa.ChunkedArray:
+        if self._is_list:
+            return self.values
+        text = _blank_missing(self.values if _is_text(self.values.type) else Column.of(self.cells()).values)
+        cut = pc.index(pc.match_substring(text, "..."), True).as_py()
+        if cut >= 0:
+            raise InputError(f"{place(cut)}: NumPy cut the list short at '...'. Save it again, from .tolist().")
+        bare = pc.replace_substring(pc.replace_substring_regex(text, r"np\.[a-z]+\d+\(|\)", ""), ",", " ")
+        return pc.utf8_split_whitespace(pc.utf8_trim(bare, "[]({} \t\r\n"))
+
+    def vectors(self, place: Place) -> np.ndarray:
+        lists = self._lists(place)
+        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+        filled = np.flatnonzero(lengths)
+        width = int(lengths[filled[0]]) if len(filled) else 1
+        if len(uneven := filled[lengths[filled] != width]):
+            raise InputError(f"{place(uneven[0])}: {lengths[uneven[0]]} values, where the first row has {width}.")
+        flat = Column.of(pc.list_flatten(lists))
+        numbers = flat.numbers(lambda index: place(filled[index // width]), lambda: (".", "."))
+        vectors = np.full((len(lengths), width), np.nan, np.float32)
+        with np.errstate(over="ignore"):
+            vectors[filled] = numbers.reshape(-1, width)
+        return vectors

@@ -1,0 +1,120 @@
+"""Parquet, workbooks, columns in memory, and cells that hold lists."""
+
+import zipfile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from fairjax.errors import InputError
+from fairjax.labels.tables import NoHeaderError, Table, read_table
+
+OFFICE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+COLUMNS = {
+    "id": [7, 12, None],
+    "score": [33.767, None, 76.705],
+    "same": [True, False, True],
+    "group": ["a", " b", None],
+}
+
+
+def write_workbook(path, sheets, hidden=()):
+    def cell(value, place):
+        if isinstance(value, str):
+            return f'<c r="{place}" t="inlineStr"><is><t>{value}</t></is></c>'
+        return (
+            "" if value is None else f'<c r="{place}" t="{"b" if isinstance(value, bool) else "n"}"><v>{+value}</v></c>'
+        )
+
+    listed = links = ""
+    with zipfile.ZipFile(path, "w") as book:
+        for number, (name, rows) in enumerate(sheets.items(), 1):
+            state = "hidden" if name in hidden else "visible"
+            listed += f'<sheet name="{name}" sheetId="{number}" state="{state}" r:id="r{number}"/>'
+            links += f'<Relationship Id="r{number}" Type="{OFFICE}/worksheet" Target="worksheets/{number}.xml"/>'
+            cells = [[cell(value, f"{'ABCDE'[x]}{y}") for x, value in enumerate(row)] for y, row in enumerate(rows, 1)]
+            data = "".join(f"<row>{''.join(row)}</row>" for row in cells)
+            book.writestr(f"xl/worksheets/{number}.xml", f"<worksheet><sheetData>{data}</sheetData></worksheet>")
+        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{OFFICE}"><sheets>{listed}</sheets></workbook>')
+        book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        main = f'<Relationship Id="r" Type="{OFFICE}/officeDocument" Target="xl/workbook.xml"/>'
+        book.writestr("_rels/.rels", f"<Relationships>{main}</Relationships>")
+    return path
+
+
+def from_parquet(folder, columns=COLUMNS, expect=("score",)):
+    pyarrow.parquet.write_table(pa.table(columns), folder / "t.parquet")
+    return read_table(folder / "t.parquet", expect)
+
+
+def from_workbook(folder):
+    rows = [["Scores"], [], [None, *COLUMNS], *([None, *row] for row in zip(*COLUMNS.values(), strict=True))]
+    sheets = {"empty": [], "data": rows, "lists": [["x"]]}
+    return read_table(write_workbook(folder / "t.xlsx", sheets, hidden=["lists"]), ["score"])
+
+
+def from_frame(_):
+    group = pa.array(COLUMNS["group"], pa.string_view()).dictionary_encode()
+    return Table.from_columns(pa.table(COLUMNS | {"group": group}).to_reader())
+
+
+@pytest.mark.parametrize("read", [from_parquet, from_workbook, from_frame, lambda _: Table.from_columns(COLUMNS)])
+def test_typed_columns_read_alike_from_every_source(tmp_path, read):
+    table = read(tmp_path)
+    assert table.columns == list(COLUMNS)
+    assert table.is_typed("score")
+    np.testing.assert_array_equal(table.numbers("score"), [33.767, np.nan, 76.705])
+    assert table.text("id") == ["7", "12", ""]
+    assert table.flags("same").tolist() == [True, False, True]
+    assert table.text("group") == ["a", "b", ""]
+    assert table.codes("group")[1].tolist() == [1, 2, 0]
+    assert table.take(np.array([False, True, False])).text("id") == ["12"]
+
+
+def test_a_workbook_s_messages_name_its_own_rows(tmp_path):
+    with pytest.raises(InputError, match=r"t\.xlsx, row 4, column 'group': 'a' is not a number"):
+        from_workbook(tmp_path).numbers("group")
+
+
+def test_several_sheets_with_data_are_a_question(tmp_path):
+    book = write_workbook(tmp_path / "t.xlsx", {"dev": [["score"], [1]], "test": [["score"], [2]]})
+    with pytest.raises(InputError, match="sheets 'dev', 'test'"):
+        read_table(book, ["score"])
+
+
+def test_parquet_must_have_an_expected_column(tmp_path):
+    with pytest.raises(NoHeaderError, match="only id, score"):
+        from_parquet(tmp_path, expect=["path"])
+
+
+def test_arrays_of_any_type_are_columns():
+    table = Table.from_columns(
+        {"mixed": np.array([7.0, "x"], object), "short": np.float32([0.1, np.nan]), "e": np.float16([[1, 2], [3, 4]])}
+    )
+    assert table.text("mixed") == ["7", "x"]
+    assert table.text("short") == ["0.1", ""]
+    assert table.vectors("e").tolist() == [[1, 2], [3, 4]]
+    with pytest.raises(InputError, match="'a' has 1, 'b' has 2"):
+        Table.from_columns({"a": [1], "b": [1, 2]})
+
+
+@pytest.mark.parametrize(
+    "cell", [[1.125, -2.0], "[1.125, -2]", "[ 1.125\n -2. ]", "(1.125,-2e0)", "[np.float32(1.125), np.float32(-2.0)]"]
+)
+def test_a_list_reads_alike_however_it_is_written(tmp_path, cell):
+    vectors = from_parquet(tmp_path, {"e": [None, cell]}, ["e"]).vectors("e")
+    np.testing.assert_array_equal(vectors, [[np.nan, np.nan], [1.125, -2]])
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("[1]", "1 values, where"), ("[1 ... 2]", "NumPy cut"), ("[1, x]", "'x' is not a number")]
+)
+def test_a_bad_list_is_named(cell, message):
+    with pytest.raises(InputError, match=f"row 3, column 'e': {message}"):
+        Table.from_columns({"e": ["[1, 2]", "", cell]}).vectors("e")
+
+
+def test_a_box_is_no_list_of_features():
+    table = Table.from_columns({"box": ["", "[1.5, 2.5, 3.5, 4.5]"], "e": ["", str([0.5] * 6)], "f": [None, [1.0]]})
+    assert [table.holds_lists(name) for name in table.columns] == [False, True, True]
