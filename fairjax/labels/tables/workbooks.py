@@ -24,7 +24,7 @@ def read_sheet(path: Path, content: bytes) -> list[list[Any]]:
         shown = [
             sheet.name for sheet in book.sheets_metadata if sheet.visible == python_calamine.SheetVisibleEnum.Visible
         ]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
+        sheets = [sheet for name in shown if (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).height]
     except python_calamine.CalamineError as error:
         raise InputError(
             f"{path} is an archive or a damaged workbook ({error}). Unpack it, or save it as CSV."
@@ -32,7 +32,15 @@ def read_sheet(path: Path, content: bytes) -> list[list[Any]]:
     if len(sheets) > 1:
         names = some([repr(sheet.name) for sheet in sheets])
         raise InputError(f"{path} has data in the sheets {names}. Which is meant? Hide the others, or save it as CSV.")
-    return sheets[0].to_python(skip_empty_area=False) if sheets else []
+    if not sheets:
+        return []
+    rows = sheets[0].to_python(skip_empty_area=False)
+    with contextlib.suppress(python_calamine.MergedCellsNotSupported):
+        # A group that is merged over its rows is stored in the first only.
+        for (top, left), (bottom, _) in sheets[0].merged_cell_ranges:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def as_text(cell: Any) -> str:

@@ -19,7 +19,7 @@ COLUMNS = {
 }
 
 
-def write_workbook(path, sheets, hidden=()):
+def write_workbook(path, sheets, hidden=(), merged="Z9:Z9"):
     def cell(value, place):
         if isinstance(value, str):
             return f'<c r="{place}" t="inlineStr"><is><t>{value}</t></is></c>'
@@ -35,7 +35,8 @@ def write_workbook(path, sheets, hidden=()):
             links += f'<Relationship Id="r{number}" Type="{OFFICE}/worksheet" Target="worksheets/{number}.xml"/>'
             cells = [[cell(value, f"{'ABCDE'[x]}{y}") for x, value in enumerate(row)] for y, row in enumerate(rows, 1)]
             data = "".join(f"<row>{''.join(row)}</row>" for row in cells)
-            book.writestr(f"xl/worksheets/{number}.xml", f"<worksheet><sheetData>{data}</sheetData></worksheet>")
+            sheet = f'<sheetData>{data}</sheetData><mergeCells><mergeCell ref="{merged}"/></mergeCells>'
+            book.writestr(f"xl/worksheets/{number}.xml", f"<worksheet>{sheet}</worksheet>")
         book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{OFFICE}"><sheets>{listed}</sheets></workbook>')
         book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
         main = f'<Relationship Id="r" Type="{OFFICE}/officeDocument" Target="xl/workbook.xml"/>'
@@ -75,6 +76,12 @@ def test_typed_columns_read_alike_from_every_source(tmp_path, read):
 def test_a_workbook_s_messages_name_its_own_rows(tmp_path):
     with pytest.raises(InputError, match=r"t\.xlsx, row 4, column 'group': 'a' is not a number"):
         from_workbook(tmp_path).numbers("group")
+
+
+def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
+    rows = [["group", "score"], ["a", 1], [None, 2], [None, 3]]
+    book = write_workbook(tmp_path / "t.xlsx", {"data": rows}, merged="A2:A3")
+    assert read_table(book, ["score"]).text("group") == ["a", "a", ""]
 
 
 def test_several_sheets_with_data_are_a_question(tmp_path):
