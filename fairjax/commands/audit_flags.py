@@ -20,7 +20,7 @@ from fairjax.report.output import as_terminal_text
 from fairjax.report.tables import one_line
 
 logger = logging.getLogger(__name__)
-_LIMIT_HELP = "a limit, such as fmr_ratio=2, 'fnmr/*=0.05' or fnmr_max_to_overall=1.25; repeatable"
+_LIMIT_HELP = "a limit for every attribute, such as fmr_ratio=2, 'fnmr/*=0.05' or fnmr_max_to_overall=1.25; repeatable"
 
 
 def _condition(text: str) -> tuple[str, str]:
@@ -44,6 +44,8 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
     add("--attributes", type=listed, default=[], metavar="A,B", help="yes/no columns, which may overlap, or `all`")
     add("--rule", choices=RULES, default="both", help="which images of a pair must have a yes/no attribute")
     add("--reference", metavar="GROUP", help="also give each group's rates over this group's")
+    declined_help = "the value of people who withheld an attribute: audited, but in no spread; repeatable"
+    add("--declined", action="append", default=[], metavar="VALUE", help=declined_help)
     add("--discover", action="store_true", help="audit by groups found in the embeddings, and write discovered.csv")
     add("--labelled-by", metavar="TEXT", help="who labelled the groups, for the report: self-reported, a model, …")
 
@@ -53,6 +55,8 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
     add("--people", type=folder_or_file, metavar="FILE", help="keep only these people, one a line")
     add("--max-images", type=int, metavar="N", help="keep only the first N images of each person")
     add("--set-name", metavar="NAME", help="lets `compare` pair audits of one set that has no identities")
+    add("--independent-pairs", action="store_true", help="state that pairs with no identities share no people")
+    add("--show-people", action="store_true", help="let the page name people")
     faces_help = "put the photographs of suspected label errors in the report; DIR holds the images' paths"
     add("--show-faces", type=folder_or_file, metavar="DIR", help=faces_help)
 
@@ -83,8 +87,8 @@ def audit_options(arguments: argparse.Namespace) -> AuditOptions:
 
 def print_outcome(outcome: AuditOutcome, out: OutputFolder) -> int:
     """Prints the warnings, the main tables and the gate, and returns the exit status."""
-    for warning in outcome.results.warnings:
-        logger.warning("%s", one_line(warning))
+    for doubt in dict.fromkeys(outcome.results.doubts):
+        logger.warning("%s", one_line(f"{doubt.text} {doubt.private}".strip()))
     gate = [gate_text(outcome.rulings)] if outcome.rulings else []
     print(as_terminal_text(outcome.results), *gate, f"Report: {out.report}", sep="\n\n")
     return int(overall_verdict(outcome.rulings))

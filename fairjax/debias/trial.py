@@ -70,7 +70,7 @@ def _found_families(fold: Fold) -> list[GroupFamily]:
 
 def _families(attributes: Mapping[str, np.ndarray], people: np.ndarray) -> list[GroupFamily]:
     """Returns the one family to judge on, which for several attributes is their intersection."""
-    families, warnings = make_families(attributes, people.shape, either=False, intersect=True)
+    families, doubts = make_families(attributes, people.shape, either=False, intersect=True)
     groups, named = families[0].groups if families else [], " and ".join(map(repr, attributes))
     if len(groups) > MAX_GROUPS:
         raise InputError(f"{named} would make {len(groups)} groups, past the limit of {MAX_GROUPS}. Merge some.")
@@ -79,8 +79,8 @@ def _families(attributes: Mapping[str, np.ndarray], people: np.ndarray) -> list[
             "Fewer than two groups have two held-out identities, so there is no gap to judge. "
             "Give more people, a higher --holdout, or other groups with --group-by."
         )
-    for warning in warnings:
-        _logger.warning("%s", warning)
+    for doubt in doubts:
+        _logger.warning("%s", doubt.text)
     ungrouped = np.sum(~np.any([group.members for group in groups], axis=0))
     if ungrouped:
         _logger.warning(

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from fairjax.audit import audit_embeddings, audit_identification, audit_scores
-from fairjax.audit.evidence.acquisition import add_failures, failure_causes
-from fairjax.audit.evidence.coverage import Coverage, Omission
-from fairjax.audit.evidence.groups import number_people
+from fairjax.audit.evidence.acquisition import failure_causes
+from fairjax.audit.evidence.coverage import Coverage, Omission, listing
 from fairjax.audit.gate.limits import Ruling, judge
 from fairjax.audit.input_records import EmbeddingInput, Excluded, InputRequest, ScoreInput
 from fairjax.audit.readers import read_input
-from fairjax.audit.search.identification import SearchFindings
+from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings, findings_of
 from fairjax.audit.verification.scores import REVERSED_AUC
 from fairjax.debias.discovery import Discovery, discover
@@ -79,7 +78,7 @@ def _measure_scores(found: ScoreInput, shared: dict[str, Any], *, gated: bool) -
 
 
 def _note_excluded(results: Results, excluded: Excluded) -> None:
-    coverage, by_group = _coverage_of(results), {}
+    coverage, by_group, absent = _coverage_of(results), {}, []
     for family in coverage.families:
         present = {group.label.casefold(): group.label for group in family.groups}
         for name, count in excluded.by_group.get(family.name, {}).items():
@@ -88,10 +87,13 @@ def _note_excluded(results: Results, excluded: Excluded) -> None:
             label = f"{family.name}={name}" if family.attribute else name
             by_group[present.get(label.casefold(), label)] = count
             if label.casefold() not in present:
-                coverage.absent_groups.append(label)
+                absent.append(label)
     flags = " and ".join(f"--{flag.replace('_', '-')}" for flag in excluded.flags)
     omission = Omission(what=f"rows removed by {flags}", count=excluded.rows, by_group=by_group)
     coverage.omissions["+".join(excluded.flags)] = omission
+    if absent:
+        text = f"The choice of rows removed all of {listing(absent)}, so nothing is shown of every group."
+        results.doubts.append(Doubt(text, stops_pass=True, across_groups=True))
 
 
 def _causes(found: EmbeddingInput) -> np.ndarray | None:
@@ -113,10 +115,9 @@ def _measure_embeddings(found: EmbeddingInput, shared: dict[str, Any]) -> Result
 def _measure_search(found: ScoreInput | EmbeddingInput, shared: dict[str, Any]) -> Results:
     if isinstance(found, ScoreInput) or found.identity is None:
         raise InputError("--identification needs embeddings, and the person in each.")
-    results = audit_identification(found.embeddings, found.identity, role=found.roles, **shared)
-    if (causes := _causes(found)) is not None:
-        add_failures(results, _coverage_of(results), causes, number_people(found.identity)[1])
-    return results
+    return audit_identification(
+        found.embeddings, found.identity, role=found.roles, paths=found.paths, causes=_causes(found), **shared
+    )
 
 
 def _origin(found: ScoreInput | EmbeddingInput) -> Mapping[str, Any]:
@@ -128,22 +129,30 @@ def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Result
     origin = _origin(found)
     shared = {
         "attributes": found.attributes,
-        "intersect": bool(options.choice.group_by) or "audit_by" not in origin,  # `eval` crosses groups on request.
+        "intersect": bool(options.choice.group_by),
+        "declined": options.declined,
         "threshold": options.threshold,
         "set_name": options.set_name or origin.get("set_name"),
     }
-    of_pairs = {name: getattr(options, name) for name in ("fmr", "report_fmrs", "rule", "reference")}
+    of_pairs = {
+        name: getattr(options, name) for name in ("fmr", "report_fmrs", "rule", "reference", "independent_pairs")
+    }
     if options.identification:
         results = _measure_search(found, shared | {"fpir": options.fpir})
     elif isinstance(found, EmbeddingInput):
         results = _measure_embeddings(found, shared | of_pairs)
     else:
         results = _measure_scores(found, shared | of_pairs, gated=bool(options.limits))
-    for text in found.doubts:
-        _coverage_of(results).doubt(text)
+    results.doubts += [Doubt(text, stops_pass=True) for text in found.doubts]
     if found.excluded.rows:
         _note_excluded(results, found.excluded)
     results.doubts += [Doubt(text, stops_pass=False) for text in origin.get("warnings", [])]
+    if isinstance(found, EmbeddingInput) and found.pairs is not None and not options.identification:
+        # The list found every image that it names.
+        results.doubts = [
+            dataclasses.replace(doubt, stops_pass=False) if doubt.of_absent_images else doubt
+            for doubt in results.doubts
+        ]
     return results
 
 
@@ -154,12 +163,9 @@ def _measure_discovered(found: ScoreInput | EmbeddingInput, options: AuditOption
     discovery = discover(found.embeddings, found.identity)
     attributes = {"discovered": discovery.column} if discovery.table else {}
     results = measure(dataclasses.replace(found, attributes=attributes), options)
-    coverage = _coverage_of(results)
     # The people on whom the groups were found are in none, on purpose.
-    for doubt in [doubt for doubt in coverage.doubts if doubt.families is not None]:
-        coverage.doubts.remove(doubt)
-    coverage.doubt(discovery.note)
-    coverage.caveats.append(discovery.note)
+    others = [doubt for doubt in results.doubts if doubt.families is None]
+    results.doubts = [Doubt(discovery.note, stops_pass=True), *others]
     return results, discovery
 
 

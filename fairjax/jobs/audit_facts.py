@@ -2,7 +2,7 @@
 
 import datetime
 
-from fairjax.audit.search.identification import SearchFindings
+from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings
 from fairjax.jobs.audit_options import AuditOptions
 from fairjax.outputs import provenance
@@ -35,6 +35,10 @@ def audit_facts(results: Results, options: AuditOptions) -> dict[str, str]:
     if families := findings.coverage.families:
         facts["Groups"] = "; ".join(f"{len(family.groups)} by {family.name}" for family in families)
         facts["Groups labelled by"] = options.labelled_by or unstated
+    if options.declined:
+        facts["Declined to answer"] = ", ".join(map(repr, options.declined))
+    if options.independent_pairs:
+        facts["Independence"] = "The user states that pairs with no identities share no people."
     facts["Threshold"] = _threshold(results.metrics["threshold"], findings)
     if options.command_line:
         facts["Command"] = options.command_line

@@ -22,9 +22,12 @@ class AuditOptions(OperatingPoints):
     identification: bool = False
     fpir: float | None = None
     discover: bool = False
+    declined: Sequence[str] = ()
+    independent_pairs: bool = False
     choice: RowChoice = dataclasses.field(default_factory=RowChoice)
     limits: Sequence[Limit] = ()
     labelled_by: str | None = None
+    show_people: bool = False
     show_faces: Path | None = None
     command_line: str = ""
 
@@ -59,6 +62,7 @@ class AuditOptions(OperatingPoints):
             "identification": self.identification or None,
             "discover": self.discover or None,
             "fpir": self.fpir,
+            "declined": list(self.declined) or None,
             "group_by": choice.group_by or None,
             "attributes": choice.attributes or None,
             "where": [f"{column}={value}" for column, value in choice.where] or None,

@@ -57,8 +57,6 @@ def _table_and_notes(rulings: Sequence[Ruling]) -> tuple[DisplayTable, list[str]
     notes = []
     if any(ruling.growth for ruling in rulings):
         notes.append("What is needed assumes more people like these, in the metric's groups, and the same estimate.")
-    if any(ruling.key.metric in ("fmr_to_overall", "fmr_max_to_overall") for ruling in rulings):
-        notes.append("Even equal groups exceed the overall FMR if it includes pairs across groups, which match less.")
     header = ["Metric", "Limit", "Estimate", "95% interval", "Verdict"]
     verdicts = frozenset((row, header.index("Verdict")) for row in range(len(rows)))
     table = DisplayTable("Limits", header, rows, " ".join(notes), verdicts)

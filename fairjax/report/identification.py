@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from fairjax.audit.intervals.spreads import proven_ratios
+from fairjax.audit.search.findings import SearchFindings, SearchGroup
 from fairjax.audit.search.gallery import SPLIT_SEED
-from fairjax.audit.search.identification import SearchFindings, SearchGroup
 from fairjax.audit.search.rates import SEARCH_METRICS
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.acquisition import omission_tables
@@ -58,7 +58,9 @@ def _gap_sentence(groups: list[SearchGroup], metric: str, risk: float) -> str:
 
 def _summary(results: Results, findings: SearchFindings) -> list[str]:
     everyone, families, sentences = findings.groups[""], _families(findings), []
-    for name, groups in families.items():
+    declined = {group.label for group in findings.coverage.groups if group.declined}
+    for name, audited in families.items():
+        groups = [group for group in audited if group.label not in declined]
         gaps = " ".join(_gap_sentence(groups, metric, 0.05 / len(_NAMES) / len(families)) for metric in _NAMES)
         sentences.append(f"By {name}: {gaps}" if len(families) > 1 else gaps)
     shown = {

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from fairjax.audit.classification.predictions import ClassificationFindings
 from fairjax.audit.gate.limits import Ruling
-from fairjax.audit.gate.worst_case import ACROSS_GROUPS, RATIOS
-from fairjax.audit.search.identification import SearchFindings
+from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings
 from fairjax.doubts import Doubt
 from fairjax.outputs.feature_map import write_feature_map
@@ -43,7 +42,8 @@ def _describe(results: Results, faces: Path | None) -> Chapter:
         part, shown = identification.describe(results), {*identification.SHOWN, *ACQUISITION_METRICS}
     if isinstance(details, VerificationFindings):
         part = verification.describe(results, faces)
-        shown = {*details.overall.rates, *ACROSS_GROUPS, *RATIOS, *TEN_FOLD_METRICS, *ACQUISITION_METRICS, "threshold"}
+        shown = {*details.overall.rates, *TEN_FOLD_METRICS, *ACQUISITION_METRICS, "threshold"}
+        shown |= {key.metric for key in results.estimates if key.about.rates}
     if isinstance(details, SearchFindings | VerificationFindings):
         labels = [group.label for family in details.coverage.families for group in family.groups]
     # A part's own tables show every metric but those that an evaluator added.

@@ -77,7 +77,7 @@ def _family_sentences(results: Results, family: FamilyFindings, *, named: bool) 
 
 def summarize(results: Results, findings: VerificationFindings) -> list[str]:
     """Returns a paragraph for each kind of gap in the main groups, one for each other family, and one overall."""
-    sentences = [*findings.coverage.caveats]
+    sentences = [doubt.text for doubt in results.doubts if doubt.stops_pass and doubt.families is None]
     for family in findings.families:
         own = _family_sentences(results, family, named=len(findings.families) > 1)
         sentences += [" ".join(own)] if family.attribute else own

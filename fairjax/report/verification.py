@@ -108,7 +108,7 @@ def _score_plots(
 
 
 def _family_section(results: Results, findings: VerificationFindings, family: FamilyFindings) -> Section:
-    groups, labels = [*family.groups, findings.overall], [group.label for group in family.groups]
+    groups, labels = [*family.audited, findings.overall], [group.label for group in family.groups]
     blocks: list[str | DisplayTable | Plot] = [_main_table(groups)]
     dots = rate_plots(f"rates {family.attribute}", results, labels, ["fmr", "fnmr"])
     blocks += [*dots, *_score_plots(family.attribute, family.groups, results, findings)]
@@ -171,7 +171,7 @@ def as_terminal_text(results: Results) -> str:
     """Returns the report's opening and its main tables."""
     findings = findings_of(results)
     main = findings.families[:1]
-    groups = [group for family in main for group in family.groups if len(family.groups) <= MOST_PRINTED]
+    groups = [group for family in main for group in family.audited if len(family.groups) <= MOST_PRINTED]
     tables = [
         _main_table([*groups, findings.overall]),
         *(_spread_table(results, family, _PRINTED_SPREADS) for family in main),

@@ -10,10 +10,12 @@ from fairjax.audit import audit_embeddings, audit_scores
 from fairjax.audit.gate.limits import Limit, Verdict, judge, overall_verdict
 from fairjax.audit.input_records import InputRequest
 from fairjax.audit.readers import read_input
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.jobs.audit import measure
 from fairjax.jobs.audit_options import AuditOptions
 from fairjax.main import main
+from fairjax.outputs.results import combine
 
 THRESHOLD = 0.3
 CEILINGS = {"fmr_ratio": 3, "fmr/*": 0.05, "fnmr/*": 0.04, "eer/*": 0.05, "fmr": 0.04, "eer_std": 0.02, "garbe": 0.45}
@@ -43,9 +45,10 @@ def write(table, path):
     return path
 
 
-def rule(table, folder, limits=LIMITS, **flags):
+def rule(table, folder, limits=LIMITS, *, independent_pairs=True, **flags):
     found = read_input(InputRequest(write(table, folder / "scores.csv"), **flags))
-    results = measure(found, AuditOptions(threshold=THRESHOLD, report_fmrs=(), limits=limits))
+    options = AuditOptions(threshold=THRESHOLD, report_fmrs=(), limits=limits, independent_pairs=independent_pairs)
+    results = measure(found, options)
     return {limit.pattern: overall_verdict(judge([limit], results)) for limit in limits}
 
 
@@ -145,10 +148,23 @@ def test_harmless_differences_do_not_stop_a_sound_table(tmp_path):
     assert set(rule(distances, tmp_path, scores="distances").values()) == {Verdict.PASSES}
 
 
-def test_a_blank_group_stops_only_the_limits_that_depend_on_groups(tmp_path):
+def test_pairs_with_no_identities_pass_only_if_they_are_said_to_be_independent(tmp_path):
     table = make_table(fair=True)
-    table["group"][:30] = ""
-    assert {name for name, verdict in rule(table, tmp_path).items() if verdict == Verdict.PASSES} == {"auc", "fmr"}
+    table["id1"][:3] = ""
+    assert set(rule(table, tmp_path, independent_pairs=False).values()) == {Verdict.PASSES}
+    table["id1"][20:] = table["id2"][20:] = ""
+    assert set(rule(table, tmp_path, independent_pairs=False).values()) == {Verdict.TOO_LITTLE_DATA}
+    del table["id1"], table["id2"]
+    assert set(rule(table, tmp_path, independent_pairs=False).values()) == {Verdict.TOO_LITTLE_DATA}
+
+
+def test_unlabelled_people_stop_claims_about_every_group_only_if_they_could_be_one(tmp_path):
+    table = make_table(fair=True)
+    table["group"][:3] = ""
+    assert set(rule(table, tmp_path).values()) == {Verdict.PASSES}
+    table["group"][:240] = ""
+    verdicts = rule(table, tmp_path, [*LIMITS, Limit("fnmr/A", 0.05, True)])
+    assert {name for name, verdict in verdicts.items() if verdict == Verdict.PASSES} == {"auc", "fmr", "fnmr/A"}
 
 
 @pytest.fixture
@@ -180,7 +196,10 @@ def test_the_report_opens_with_the_limits_and_counts_what_is_left_out(run):
     verdicts = {name: notes[0]["verdict"] for name, notes in results["limits"].items()}
     assert verdicts == {"fnmr/group=A": "passes", "fnmr/group=B": "passes", "fnmr/group=C": "too little data"}
     opening = page[: page.index('<section id="summary"')]
-    assert all(text in opening for text in ("fnmr/group=A", "at most 0.2", "Too little data", "640 in group=C"))
+    assert all(
+        text in opening
+        for text in ("fnmr/group=A", "at most 0.2", "Too little data", "640 genuine pairs are missing in group=C")
+    )
     assert ">2,400</td>" in page
 
 
@@ -208,19 +227,24 @@ def test_a_group_with_no_errors_does_not_hide_the_gap_between_the_others(run):
         (Limit("fnmr/*", 5, True), "write 5%"),
         (Limit("fmr_ratio", 0.8, False), "Use --at-most"),
         (Limit("auc", 0, False), "never negative"),
+        (Limit("fnmr", 0.001, False), "Use --at-most"),
+        (Limit("auc", 0.9999, True), "Use --at-least"),
     ],
 )
-def test_a_limit_that_cannot_fail_is_refused(tmp_path, limit, message):
+def test_a_senseless_limit_is_refused(tmp_path, limit, message):
     with pytest.raises(InputError, match=message):
         rule(make_table(fair=True), tmp_path, [limit])
 
 
-def test_a_limit_on_the_wrong_side_gets_a_warning(run):
-    _, results, _ = run(make_table(fair=True), "--at-most=auc=0.9999", "--at-least=auc=0.9", "--at-least=eer=0.001")
-    assert [text.split("'")[1] for text in results["warnings"] if "side of the limit" in text] == [
-        "auc at most 0.9999",
-        "eer at least 0.001",
-    ]
+def test_those_who_decline_are_audited_but_in_no_spread(run):
+    table = make_table(fair=False)
+    table["group"][table["group"] == "C"] = "unknown"
+    assert run(table, "--at-most=fmr_ratio=3")[0] == 4
+    status, results, _ = run(table, "--at-most=fmr_ratio=3", "--declined=Unknown")
+    rates = [results["metrics"][f"fmr/{group}"] for group in "AB"]
+    assert status == 0
+    assert results["metrics"]["fmr_ratio"] == pytest.approx(max(rates) / min(rates))
+    assert run(table, "--at-most=fmr/*=0.05", "--declined=Unknown")[0] == 3
 
 
 def arrays(*, fair):
@@ -236,10 +260,41 @@ def reasons(results, pattern, bound):
     return " ".join(reason for ruling in rulings for reason in ruling.reasons)
 
 
+@pytest.mark.parametrize("others", [{}, {"group": 5}])
+def test_a_limit_covers_every_attribute_in_any_order(others):
+    scores, same, people, race = arrays(fair=False)
+    attributes = {"gender": people[:, 0] % 2, "race": race} | {name: people[:, 0] % n for name, n in others.items()}
+    audits = [
+        audit_scores(scores, same, people, dict(order(attributes.items())), threshold=THRESHOLD, report_fmrs=())
+        for order in (list, reversed)
+    ]
+    assert audits[0].estimates == audits[1].estimates
+    verdicts = {str(ruling.key): ruling.verdict for ruling in judge([Limit("fmr_ratio", 3, True)], audits[0])}
+    assert verdicts.keys() == {"fmr_ratio", "fmr_ratio/gender", "fmr_ratio/race"}
+    assert verdicts["fmr_ratio/race"] == Verdict.FAILS
+    assert [str(ruling.key) for ruling in judge([Limit("fmr/C", 0.5, True)], audits[0])] == ["fmr/race=C"]
+
+
+def test_a_doubt_from_anywhere_stops_the_limits_in_its_scope():
+    scores, same, people, group = arrays(fair=True)
+    sound = audit_scores(scores, same, people, {"group": group}, threshold=THRESHOLD)
+
+    def stopped(**scope):
+        results = combine({"test": sound}, [Doubt("Noticed elsewhere.", **scope)])
+        limits = [Limit(f"test/{name}", 0.9, True) for name in ("eer", "fmr", "fmr/A", "eer_std")]
+        return [ruling.key.metric for ruling in judge(limits, results) if ruling.verdict != Verdict.PASSES]
+
+    assert stopped(stops_pass=False) == []
+    assert stopped(stops_pass=True) == ["eer", "fmr", "fmr", "eer_std"]
+    assert stopped(stops_pass=True, at_threshold=True) == ["fmr", "fmr"]
+    assert stopped(stops_pass=True, families=("group",)) == ["fmr", "eer_std"]
+    assert stopped(stops_pass=True, across_groups=True) == ["eer_std"]
+
+
 def test_the_diagonal_of_a_score_matrix_is_no_evidence():
     scores, same, _, _ = arrays(fair=False)
     results = audit_scores(np.append(scores, np.ones(4000)), np.append(same, np.ones(4000, bool)), threshold=THRESHOLD)
-    assert "repeated: 4,000" in reasons(results, "fnmr", 0.03)
+    assert "4,000 genuine pairs may repeat" in reasons(results, "fnmr", 0.03)
 
 
 def test_pairs_of_named_images_are_counted_once_whatever_their_scores():
@@ -247,7 +302,7 @@ def test_pairs_of_named_images_are_counted_once_whatever_their_scores():
     images = np.arange(14400).reshape(-1, 2)
     twice = np.append(scores, scores + 0.3 * same + 1e-6), np.tile(same, 2), np.tile(people, (2, 1))
     results = audit_scores(*twice, images=np.concatenate([images, images[:, ::-1]]), threshold=THRESHOLD)
-    assert "repeated: 2,400" in reasons(results, "fnmr", 0.04)
+    assert "2,400 genuine pairs may repeat" in reasons(results, "fnmr", 0.04)
 
 
 def test_labels_that_are_the_systems_decisions_are_no_evidence():
@@ -260,7 +315,7 @@ def test_genuine_pairs_that_straddle_two_groups_count_against_both():
     sides = np.stack([group, np.where(same & (scores < THRESHOLD) & (group == "C"), "A", group)], axis=1)
     results = audit_scores(scores, same, people, {"group": sides}, threshold=THRESHOLD)
     assert (
-        "left out" in reasons(results, "fnmr/C", 0.08)
+        "missing in C" in reasons(results, "fnmr/C", 0.08)
         and "C" in results.notes["omitted"]["split_pairs/group"]["by_group"]
     )
 
@@ -269,7 +324,7 @@ def test_a_fitted_threshold_needs_all_the_impostors_and_enough_of_them():
     scores, same, people, _ = arrays(fair=True)
     assert "too few to fit" in reasons(audit_scores(scores, same, people, fmr=1e-6), "fnmr", 0.9)
     lowered = audit_scores(np.where(~same & (scores > THRESHOLD), np.nan, scores), same, people, fmr=0.01)
-    assert "give --threshold" in reasons(lowered, "fnmr", 0.03)
+    assert "given as --threshold" in reasons(lowered, "fnmr", 0.03)
 
 
 def test_one_person_is_not_everyone():
@@ -290,6 +345,6 @@ def test_failed_and_repeated_embeddings_are_no_evidence(faces):
     failed = (group == "b") & (np.arange(480) % 4 == 0)
     holed = audit(np.where(failed[:, None], 0, embeddings))
     lost = sound.by_group["fnmr"]["b"].errors["pairs"] - holed.by_group["fnmr"]["b"].errors["pairs"]
-    assert f"genuine pairs left out: {lost} in b" in reasons(holed, "fnmr/b", bound)
+    assert f"{lost} genuine pairs are missing in b" in reasons(holed, "fnmr/b", bound)
     assert holed.notes["omitted"]["unusable_embeddings"]["by_group"] == {"b": failed.sum()}
-    assert "repeated" in reasons(audit(embeddings, np.tile(np.arange(480), 2)), "fnmr/b", bound)
+    assert "may repeat" in reasons(audit(embeddings, np.tile(np.arange(480), 2)), "fnmr/b", bound)

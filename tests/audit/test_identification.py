@@ -4,12 +4,12 @@ import json
 import numpy as np
 import pytest
 
+from fairjax.audit.gate.limits import Limit, judge
 from fairjax.audit.search import gallery
 from fairjax.audit.search.identification import audit_identification
 from fairjax.comparison.pooling import difference
 from fairjax.errors import InputError
 from fairjax.main import main
-from fairjax.outputs.results import MetricKey
 from fairjax.report import identification as report
 
 
@@ -54,8 +54,11 @@ def brute_force(data, fpir=None, threshold=None):
     return {name: np.mean(values) for name, values in outcomes.items()} | {"threshold": threshold}
 
 
-def obstacles(results, metric, group="", is_met_by=lambda _: True):
-    return " ".join(results.details.obstacles(MetricKey(metric, group), is_met_by, every_group=False))
+def obstacles(results, name, bound=None):
+    """Returns what keeps a limit from passing. By default the limit is one that nearly any rate meets."""
+    is_ceiling = not name.startswith("rank1")
+    (ruling,) = judge([Limit(name, bound or (0.999 if is_ceiling else 0.001), is_ceiling)], results)
+    return " ".join(ruling.reasons)
 
 
 @pytest.mark.parametrize("gallery_images", [1, 3])
@@ -68,7 +71,7 @@ def test_rates_equal_brute_force(gallery_images, point, monkeypatch):
     assert all(0 < results.metrics[name] < 1 for name in results.metrics)
     assert all(low < results.metrics[name] < high for name, (low, high) in results.intervals.items())
     assert results.notes["counts"]["gallery_people"] == 60 and results.notes["gallery"] == {"a": 30, "b": 30}
-    assert not obstacles(results, "fnir", "a")
+    assert not obstacles(results, "fnir/a")
 
 
 def test_growth_is_the_mean_over_every_smaller_gallery():
@@ -129,7 +132,7 @@ def test_what_is_left_out_is_counted_and_blocks_a_pass():
     omitted = {reason: omission["by_group"] for reason, omission in results.notes["omitted"].items()}
     assert omitted == {"unusable_embeddings": {"b": 2}, "no_identity": {"b": 3}}
     assert results.notes["counts"]["non_mated_probes"] == 265
-    assert all(text in obstacles(results, "rank1") for text in ("2 images that gave no embedding", "no identity"))
+    assert "no identity" in obstacles(results, "rank1")
 
 
 def test_a_failure_to_enrol_is_a_miss():
@@ -151,10 +154,11 @@ def test_nameless_gallery_images_are_searched():
 def test_only_probes_need_a_group():
     data = crowd()
     data["attributes"]["group"][data["role"] == "gallery"] = ""
-    assert not obstacles(audit_identification(**data, fpir=0.1), "fpir", "a")
+    assert not obstacles(audit_identification(**data, fpir=0.1), "fpir/a")
     data["attributes"]["group"][np.argmax(data["role"] == "probe")] = ""
     results = audit_identification(**data, fpir=0.1)
-    assert "1 of 450 probes have no 'group'" in obstacles(results, "fpir", "a") and not obstacles(results, "fpir")
+    assert results.notes["omitted"]["no_group/group"]["count"] == 1
+    assert not obstacles(results, "fpir/a")
 
 
 def test_copies_of_the_gallery_are_no_evidence():
@@ -164,8 +168,8 @@ def test_copies_of_the_gallery_are_no_evidence():
         data["embeddings"][rows] = data["embeddings"][rows[0]]
     results = audit_identification(**data, threshold=0.55)
     assert results.intervals["fnir"][1] < 0.2
-    assert "copy their gallery image" in obstacles(results, "fnir", is_met_by=lambda rate: rate <= 0.2)
-    assert "copy their gallery image" in obstacles(results, "rank1", is_met_by=lambda rate: rate >= 0.8)
+    assert "may repeat" in obstacles(results, "fnir", 0.2)
+    assert "may repeat" in obstacles(results, "rank1", 0.8)
 
 
 @pytest.mark.parametrize(("missing", "undefined"), [("strangers", {"fpir", "fnir"}), ("mates", {"fnir", "rank1"})])
@@ -195,16 +199,17 @@ def test_bad_input_is_refused(change, message):
 @pytest.mark.parametrize(
     ("limit", "broken", "status"),
     [
-        ("--at-most=fpir/*=0.3", False, 0),
-        ("--at-least=rank1=0.99", False, 3),
-        ("--at-most=fpir/*=0.3", True, 4),
-        ("--at-most=fta=0.1", True, 0),
+        ("--at-most=fpir/*=0.3", "", 0),
+        ("--at-least=rank1=0.99", "", 3),
+        ("--at-most=fpir/*=0.3", "gallery", 4),
+        ("--at-most=fpir/*=0.3", "probe", 0),
+        ("--at-most=fta=0.1", "gallery", 0),
     ],
 )
 def test_the_command_gates_a_search(limit, broken, status, tmp_path):
     data = crowd()
     if broken:
-        data["embeddings"][0] = np.nan
+        data["embeddings"][np.argmax(data["role"] == broken)] = np.nan
     np.savez(tmp_path / "faces.npz", **data.pop("attributes"), **data)
     out = tmp_path / "out"
     assert (

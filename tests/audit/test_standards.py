@@ -153,8 +153,11 @@ def test_wrong_labels_and_duplicates_are_suspected(listed):
     assert suspects.eer_without < results.metrics["eer"]
 
 
-def test_a_person_who_dominates_is_named():
+def test_a_person_who_dominates_is_named_only_in_private():
     embeddings, identity, _ = draw()
     assert not any("dominates" in text for text in audit_embeddings(embeddings, identity).warnings)
     identity[identity < 10] = 0
-    assert any("0 has 64% of all" in text for text in audit_embeddings(embeddings, identity).warnings)
+    names = np.strings.add("person", identity.astype(str))
+    (doubt,) = (doubt for doubt in audit_embeddings(embeddings, names).doubts if "dominates" in doubt.text)
+    assert "person0 has 64% of all" in doubt.private
+    assert "person0" not in doubt.text

@@ -71,7 +71,7 @@ def test_yes_no_attributes_of_a_table():
     columns = SCORES, SAME, FIRST < 90, SECOND < 90, FIRST % 3 // 2, FIRST
     results = audit(write("score,same,hat_1,hat_2,dark,age", columns), "--attributes=all", "--rule=either")
     rows = (FIRST < 90) | (SECOND < 90)
-    assert results["groups"] == {"eer_std": ["hat", "dark"]}
+    assert results["groups"] == {"eer_std": ["dark", "hat"]}
     assert results["metrics"]["eer/hat"] == equal_error_rate(SCORES[rows], SAME[rows])
 
 

@@ -6,10 +6,13 @@ import dataclasses
 import numpy as np
 
 from fairjax.audit.evidence.coverage import Coverage, among
+from fairjax.audit.evidence.slack import OpenTrials
+from fairjax.audit.evidence.worst_case import record_worst_cases
 from fairjax.audit.intervals.pairs import ScoredPairs
 from fairjax.audit.intervals.rates import Rate, effective_size, rate_over_people
 from fairjax.audit.intervals.resampling import draw_resamples, variance_of
 from fairjax.data.failures import REFUSALS
+from fairjax.doubts import Doubt
 from fairjax.outputs.results import Estimate, MetricKey, Results
 
 NOT_FINITE = "zero or not finite"
@@ -37,12 +40,12 @@ def add_failures(
         people: each image's person, or -1.
         pairs: [P, 2] the images compared, if the groups of `coverage` are those of a list. Other images do not count.
     """
-    counted, groups = np.ones(len(causes), bool), [group for family in coverage.families for group in family.groups]
-    members = {group.label: group.members for group in groups}
-    if pairs is not None:
-        every = np.arange(len(causes))
-        counted = np.isin(every, pairs)
-        members = {label: np.isin(every, pairs[sides]) for label, sides in members.items()}
+
+    def images_of(marked: np.ndarray) -> np.ndarray:
+        return marked if pairs is None else np.isin(np.arange(len(causes)), pairs[marked])
+
+    counted = images_of(np.ones(len(causes) if pairs is None else pairs.shape, bool))
+    members = {group.label: images_of(group.members) for group in coverage.groups}
     failed = counted & (causes != "")
     units = np.where(people < 0, people.max() + np.cumsum(people < 0), people)
     resamples = draw_resamples(units.max() + 1)
@@ -54,6 +57,14 @@ def add_failures(
         tallies = np.bincount(units, rows & failed), np.bincount(units, rows)
         estimate = rate_over_people(*tallies, resamples).estimate(counted=True) if rows.any() else Estimate(None)
         results.add(MetricKey("fta", label), estimate)
+    slacks = {}
+    for group in coverage.groups:
+        unlabelled = images_of(group.candidates) & ~members[group.label]
+        trials = OpenTrials(
+            "images", group.label, 0, int(unlabelled.sum()), unlabelled_errors=np.sum(unlabelled & failed)
+        )
+        slacks[MetricKey("fta", group.label)] = [trials.slack(int(members[group.label].sum()))]
+    record_worst_cases(results, coverage.families, slacks)
     counts = collections.Counter(causes[failed].tolist())
     for cause in sorted(counts.keys() - {NOT_FINITE}):
         rows = failed & (causes == cause)
@@ -61,10 +72,8 @@ def add_failures(
         coverage.omissions[f"failed/{cause}"] = {"what": what, "count": counts[cause], "by_group": by_group(rows)}
     if counts.keys() - {NOT_FINITE}:
         reasons = ", ".join(f"{cause}: {count:,}" for cause, count in counts.most_common())
-        coverage.warn(
-            f"{failed.sum():,} of {counted.sum():,} images gave no embedding{among(by_group(failed))}. "
-            f"By cause, {reasons}."
-        )
+        text = f"{failed.sum():,} of {counted.sum():,} images gave no embedding{among(by_group(failed))}."
+        results.doubts.append(Doubt(f"{text} By cause, {reasons}.", stops_pass=False))
 
 
 def false_rejections(

@@ -1,17 +1,21 @@
-"""What an audit's figures do not cover: the input that it left out, and the doubts that stop a gate from passing."""
+"""What an audit's figures do not cover: the input that it left out, and the pairs that are missing or repeated."""
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal, TypedDict
 
 import numpy as np
 
-from fairjax.audit.evidence.groups import GroupFamily
+from fairjax.audit.evidence.groups import Group, GroupFamily
+from fairjax.audit.evidence.slack import OpenTrials, no_bound
+from fairjax.audit.intervals.rates import MIN_IDENTITIES
 from fairjax.doubts import Doubt
 
 PairKind = Literal["genuine", "impostor"]
 PAIR_KINDS: tuple[PairKind, PairKind] = ("genuine", "impostor")
+# By kind of pair and group. "" is everyone.
+PairCounts = collections.Counter[tuple[PairKind, str]]
 
 
 class Omission(TypedDict):
@@ -24,36 +28,37 @@ class Omission(TypedDict):
 
 @dataclasses.dataclass
 class Coverage:
-    """Collects what is wrong with an evaluation set while it is prepared.
+    """Counts what an evaluation set lacks while it is prepared.
 
     Attributes:
         families: the groups by which it counts.
-        doubts: everything that a reader must know.
         omissions: by reason, what was left out.
-        missing: by kind of pair and group, the pairs that belong in a rate but are not in it. "" is everyone.
-        surplus: likewise, the pairs that are in a rate but are no new evidence, such as repeats.
-        absent_groups: groups that the input has, but that a filter removed altogether.
-        caveats: what must open the report.
+        missing: the pairs that may belong in a rate, but have no score in it.
+        unlabelled: the pairs that have a score but no group, and may belong in a group's rate.
+        surplus: the pairs that are in a rate but may be no new evidence, such as repeats.
+        most_matches: the most false matches that the missing pairs could make at a threshold.
     """
 
     families: list[GroupFamily]
-    doubts: list[Doubt] = dataclasses.field(default_factory=list)
     omissions: dict[str, Omission] = dataclasses.field(default_factory=dict)
-    missing: collections.Counter[tuple[PairKind, str]] = dataclasses.field(default_factory=collections.Counter)
-    surplus: collections.Counter[tuple[PairKind, str]] = dataclasses.field(default_factory=collections.Counter)
-    absent_groups: list[str] = dataclasses.field(default_factory=list)
-    caveats: list[str] = dataclasses.field(default_factory=list)
+    missing: PairCounts = dataclasses.field(default_factory=PairCounts)
+    unlabelled: PairCounts = dataclasses.field(default_factory=PairCounts)
+    surplus: PairCounts = dataclasses.field(default_factory=PairCounts)
+    most_matches: Callable[[float], float] = no_bound
 
-    def doubt(self, text: str, *, at_threshold: bool = False, families: tuple[str, ...] | None = None) -> None:
-        self.doubts.append(Doubt(text, stops_pass=True, families=families, at_threshold=at_threshold))
+    @property
+    def groups(self) -> list[Group]:
+        return [group for family in self.families for group in family.groups]
 
-    def warn(self, text: str) -> None:
-        self.doubts.append(Doubt(text, stops_pass=False))
+    def open_pairs(self, kind: PairKind, label: str) -> OpenTrials:
+        counts = (tally[kind, label] for tally in (self.missing, self.unlabelled, self.surplus))
+        trials = OpenTrials(f"{kind} pairs", label, *counts)  # type: ignore[arg-type]
+        return dataclasses.replace(trials, missing_errors=self.most_matches) if kind == "impostor" else trials
 
     def count_by_group(self, rows: np.ndarray) -> dict[str, int]:
         """Counts the images, or pairs, that the mask `rows` selects. Groups that have none are not listed."""
         counts, chosen = {}, np.flatnonzero(rows)
-        for group in (group for family in self.families for group in family.groups):
+        for group in self.groups:
             members = group.codes[chosen] == group.code
             counts[group.label] = int(np.sum(members.any(axis=1) if members.ndim == 2 else members))
         return {label: count for label, count in counts.items() if count}
@@ -63,51 +68,47 @@ class Coverage:
         if rows.any():
             self.omissions[reason] = Omission(what=what, count=int(rows.sum()), by_group=self.count_by_group(rows))
 
-    def tally_pairs(self, kind: PairKind, rows: np.ndarray) -> collections.Counter[tuple[PairKind, str]]:
-        """Counts the listed pairs that `rows` selects, overall and for each group whose rates they belong to."""
-        chosen = np.flatnonzero(rows)
-        counts = collections.Counter({(kind, ""): len(chosen)})
-        for group in (group for family in self.families for group in family.groups):
-            counts[kind, group.label] = int(np.sum(group.holds(*(group.codes[chosen] == group.code).T)))
-        return counts
-
-    def note_split_pairs(self, family: GroupFamily, count: int, by_group: list[int]) -> None:
+    def note_split_pairs(self, family: GroupFamily, count: int, by_group: list[int]) -> list[Doubt]:
         """Records `count` genuine pairs whose images are in two of the family's groups, and so count for neither."""
         if not count:
-            return
+            return []
         counts = {group.label: own for group, own in zip(family.groups, by_group, strict=True) if own}
         what = f"genuine pairs whose images differ in {family.name!r}"
         self.omissions[f"split_pairs/{family.name}"] = Omission(what=what, count=count, by_group=counts)
         self.missing.update({("genuine", label): own for label, own in counts.items()})
-        if len(family.columns) == 1:
-            self.warn(f"{count:,} {what} count overall, but for no group{among(counts)}.")
+        text = f"{count:,} {what} count overall, but for no group{among(counts)}."
+        return [Doubt(text, stops_pass=False)] if len(family.columns) == 1 else []
 
-    def note_unlabelled(self, columns: Iterable[str], unit: str, count: int) -> None:
-        """Records which of the `count` rows lack a value in each of the attributes `columns`.
+    def note_unlabelled(self, unit: str, people: np.ndarray, counted: np.ndarray | bool = True) -> list[Doubt]:
+        """Records the `counted` rows that lack an attribute. `people` has the shape of the groups' codes.
 
-        Those rows may hide a whole group, or any group's errors, so no figure by that attribute can pass a gate.
+        A limit must hold in whichever groups those rows are. If they are enough people to be judged as a group, they
+        may also be one that the labels never name, so nothing can be claimed of every group.
         """
-        partitions = {family.name: family for family in self.families if not family.overlapping}
-        for column in columns:
-            rows: np.ndarray = np.ones(count, bool)
-            concerned = tuple(family.name for family in self.families)
-            if column in partitions:
-                rows = partitions[column].groups[0].codes.reshape(count, -1).min(axis=1) < 0
-                concerned = tuple(name for name, family in partitions.items() if column in family.columns)
+        doubts, known = [], (people >= 0) & counted
+        for family in (family for family in self.families if len(family.columns) == 1):
+            blank = (family.groups[0].codes < 0) & counted
+            rows = blank.reshape(len(blank), -1).any(axis=1)
             if not rows.any():
                 continue
-            reason = f"no_group/{column}"
-            self.omit(reason, f"{unit} with no {column!r}", rows)
-            self.doubt(
-                f"{rows.sum():,} of {count:,} {unit} have no {column!r}{among(self.omissions[reason]['by_group'])}. "
-                "They count overall, but for none of its groups. Label them, if need be as a group of their own.",
-                families=concerned,
+            reason = f"no_group/{family.name}"
+            self.omit(reason, f"{unit} with no {family.name!r}", rows)
+            blanks, entries = np.bincount(people[known], blank[known]), np.bincount(people[known])
+            could_be_a_group = np.sum((blanks > 0) & (2 * blanks >= entries)) >= MIN_IDENTITIES
+            text = (
+                f"{rows.sum():,} {unit} have no {family.name!r}{among(self.omissions[reason]['by_group'])}. They count "
+                "overall but for none of its groups, and a limit must hold whichever they are in."
             )
+            if could_be_a_group:
+                text += " They may also be a group of their own. Label them, or see --declined."
+            concerned = tuple(other.name for other in self.families if family.name in other.columns)
+            doubts.append(Doubt(text, stops_pass=bool(could_be_a_group), families=concerned, across_groups=True))
+        return doubts
 
 
-def listing(labels: list[str]) -> str:
+def listing(labels: list[str], separator: str = ", ") -> str:
     more = f" and {len(labels) - 6} more" if len(labels) > 6 else ""
-    return ", ".join(labels[:6]) + more
+    return separator.join(labels[:6]) + more
 
 
 def among(by_group: Mapping[str, int]) -> str:

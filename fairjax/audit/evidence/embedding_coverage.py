@@ -1,13 +1,13 @@
 """Records which of all the pairs of some embeddings are missing from the rates, or are no new evidence."""
 
-import collections
-
 import numpy as np
 
-from fairjax.audit.evidence.acquisition import NOT_FINITE, refused
-from fairjax.audit.evidence.coverage import Coverage, PairKind, among
+from fairjax.audit.evidence.acquisition import refused
+from fairjax.audit.evidence.coverage import Coverage, PairCounts, among
 from fairjax.audit.evidence.groups import Group
 from fairjax.audit.evidence.redundancy import repeated_embeddings
+from fairjax.audit.evidence.slack import most_matches
+from fairjax.doubts import Doubt
 
 
 def _pairs_among(people: np.ndarray) -> np.ndarray:
@@ -17,12 +17,12 @@ def _pairs_among(people: np.ndarray) -> np.ndarray:
     return np.array([genuine, images.sum() * (images.sum() - 1) // 2 - genuine])
 
 
-def _count_pairs(people: np.ndarray, groups: list[Group]) -> collections.Counter[tuple[PairKind, str]]:
-    counts: collections.Counter[tuple[PairKind, str]] = collections.Counter()
-    everyone = _pairs_among(people)
+def _count_pairs(people: np.ndarray, groups: list[Group], *, with_unlabelled: bool = False) -> PairCounts:
+    counts, everyone = PairCounts(), _pairs_among(people)
     counts["genuine", ""], counts["impostor", ""] = everyone.tolist()
     for group in groups:
-        own = everyone - _pairs_among(people[~group.members]) if group.either else _pairs_among(people[group.members])
+        rows = group.candidates if with_unlabelled else group.members
+        own = everyone - _pairs_among(people[~rows]) if group.either else _pairs_among(people[rows])
         counts["genuine", group.label], counts["impostor", group.label] = own.tolist()
     return counts
 
@@ -41,41 +41,52 @@ def genuine_pairs_by_person(people: np.ndarray, group: Group | None, count: int)
     return among_rows(people[group.members])
 
 
-def usable_people(coverage: Coverage, unit: np.ndarray, people: np.ndarray, causes: np.ndarray) -> np.ndarray:
-    """Returns `people` with -1 for each row that cannot be scored, and records those rows and the repeated ones."""
-    groups = [group for family in coverage.families for group in family.groups]
-    broken, nameless = causes == NOT_FINITE, people < 0
-    usable = np.where(causes == "", people, -1)
-    repeated = repeated_embeddings(unit, usable) & (usable >= 0)
+def describe_rows(coverage: Coverage, rows: np.ndarray, fault: str, *, stops_pass: bool) -> list[Doubt]:
+    """Returns a doubt that counts the rows of a mask by group, if it selects any."""
+    if not rows.any():
+        return []
+    text = f"{rows.sum():,} {fault}{among(coverage.count_by_group(rows))}. The first is row {rows.argmax()}."
+    return [Doubt(text, stops_pass=stops_pass)]
 
-    def described(rows: np.ndarray, fault: str) -> str:
-        by_group = among(coverage.count_by_group(rows))
-        return f"{rows.sum():,} embeddings {fault}{by_group}. The first is row {rows.argmax()}."
 
+def note_broken(coverage: Coverage, broken: np.ndarray) -> list[Doubt]:
     coverage.omit("unusable_embeddings", "embeddings that are zero, NaN or infinite", broken)
-    coverage.omit("no_identity", "embeddings with no identity", nameless)
-    if broken.any():
-        coverage.warn(described(broken, "are zero, NaN or infinite, and are left out"))
-    if (causes != "").any():
-        scored = _count_pairs(usable, groups)
-        for kind, wanted in (("genuine", people), ("impostor", np.where(refused(causes), -1, people))):
-            lost = _count_pairs(wanted, groups) - scored
-            coverage.missing.update({key: count for key, count in lost.items() if key[0] == kind})
-    if nameless.any():
-        coverage.doubt(described(nameless, "have no identity, and are left out"))
-    if repeated.any():
-        coverage.warn(described(repeated, "repeat another of the same person, and are no evidence for a gate"))
-        coverage.surplus += _count_pairs(usable, groups) - _count_pairs(np.where(repeated, -1, usable), groups)
-    return usable
+    return describe_rows(coverage, broken, "embeddings are zero, NaN or infinite, and are left out", stops_pass=False)
 
 
-def note_split_pairs(coverage: Coverage, people: np.ndarray) -> None:
+def _note_split_pairs(coverage: Coverage, people: np.ndarray) -> list[Doubt]:
     """Records the genuine pairs whose two images are in different groups, and so in neither group's FNMR."""
+    doubts, counted, size = [], people >= 0, int(people.max()) + 1
     for family in coverage.families:
         if family.overlapping or not family.groups:
             continue
-        counted, size = people >= 0, int(people.max()) + 1
         labelled = np.bincount(people[counted & (family.groups[0].codes >= 0)], minlength=size)
         inside = (np.bincount(people[counted & group.members], minlength=size) for group in family.groups)
         counts = [int(own @ (labelled - own)) for own in inside]
-        coverage.note_split_pairs(family, sum(counts) // 2, counts)
+        doubts += coverage.note_split_pairs(family, sum(counts) // 2, counts)
+    return doubts
+
+
+def note_embeddings(coverage: Coverage, unit: np.ndarray, people: np.ndarray, causes: np.ndarray) -> list[Doubt]:
+    """Records the rows that failed, or have no identity or group, or repeat another."""
+    groups, usable = coverage.groups, np.where(causes == "", people, -1)
+    scored = _count_pairs(usable, groups)
+    candidates = _count_pairs(usable, groups, with_unlabelled=True)
+    coverage.unlabelled = candidates - scored
+    if (causes != "").any():
+        for kind, wanted in (("genuine", people), ("impostor", np.where(refused(causes), -1, people))):
+            lost = _count_pairs(wanted, groups, with_unlabelled=True) - candidates
+            coverage.missing.update({key: count for key, count in lost.items() if key[0] == kind})
+    if coverage.missing["impostor", ""]:
+        coverage.most_matches = most_matches(unit[usable >= 0], int(np.sum((causes != "") & ~refused(causes))))
+    repeated = repeated_embeddings(unit, usable) & (usable >= 0)
+    if repeated.any():
+        coverage.surplus = scored - _count_pairs(np.where(repeated, -1, usable), groups)
+    coverage.omit("no_identity", "embeddings with no identity", people < 0)
+    repeats = "embeddings repeat another of the same person, and are no evidence for a gate"
+    return [
+        *describe_rows(coverage, people < 0, "embeddings have no identity, and are left out", stops_pass=True),
+        *describe_rows(coverage, repeated, repeats, stops_pass=False),
+        *coverage.note_unlabelled("embeddings", people),
+        *_note_split_pairs(coverage, usable),
+    ]

@@ -1,27 +1,21 @@
 """Limits on metrics, for a release pipeline.
 
-A limit passes only if the metric's whole interval meets it, whatever the pairs that were left out would have scored,
-and if nothing casts doubt on the metric.
+A limit passes only if the metric's whole interval meets it, even in the worst case of what is missing, and if no doubt
+stops it. The gate reads only what results.json stores.
 """
 
 import dataclasses
 import enum
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from fairjax.audit.evidence.coverage import PAIR_KINDS, listing
+from fairjax.audit.evidence.coverage import listing
+from fairjax.audit.evidence.worst_case import ends_of
 from fairjax.audit.gate.sample_size import growth_to_settle
-from fairjax.audit.gate.worst_case import ACROSS_GROUPS, RATIOS, full_range, groups_of, is_at_threshold, kinds_of
-from fairjax.audit.intervals.rates import MIN_IDENTITIES
-from fairjax.audit.search.identification import SearchFindings
-from fairjax.audit.verification.findings import FamilyFindings, VerificationFindings
-from fairjax.audit.verification.populations import KINDS
-from fairjax.doubts import Doubt
 from fairjax.errors import InputError, describe_choices
-from fairjax.outputs.results import Estimate, MetricKey, Results
-
-_HIGHER_IS_BETTER = ("auc", "fdr", "rank1", "accuracy", "tar_at_far_0.001")
+from fairjax.outputs.metrics import Better, Unit
+from fairjax.outputs.results import Estimate, Interval, MetricKey, Results
 
 
 class Verdict(enum.IntEnum):
@@ -38,7 +32,7 @@ class Verdict(enum.IntEnum):
 
 @dataclasses.dataclass(frozen=True)
 class Limit:
-    """A bound on the metrics whose names match `pattern`, in which `*` stands for any text."""
+    """A bound on the metrics that `pattern` names, for every attribute unless it names one. `*` is any text."""
 
     pattern: str
     bound: float
@@ -50,6 +44,9 @@ class Limit:
 
     def is_met_by(self, value: float | None) -> bool:
         return value is not None and (value <= self.bound if self.is_ceiling else value >= self.bound)
+
+    def holds_over(self, interval: Interval | None) -> bool:
+        return all(map(self.is_met_by, ends_of(interval)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,141 +68,118 @@ class Ruling:
     more_people: int | None = None
 
 
-def _matching_keys(limit: Limit, results: Results) -> list[MetricKey]:
+@dataclasses.dataclass(frozen=True)
+class _Subject:
+    """A metric, with the name of the family of groups that it concerns, or "", and the people in it."""
+
+    key: MetricKey
+    family: str
+    people: int
+
+    @property
+    def names(self) -> set[str]:
+        """Its name with and without the attribute's, so that a limit means the same beside other attributes."""
+        key, spellings = self.key, [self.key]
+        if self.family and key.group:
+            group = key.group.removeprefix(f"{self.family}=")
+            spellings += [dataclasses.replace(key, group=name) for name in (group, f"{self.family}={group}")]
+        elif self.family:
+            spellings += [dataclasses.replace(key, attribute=name) for name in ("", self.family)]
+        return set(map(str, spellings))
+
+
+def _subject(key: MetricKey, results: Results) -> _Subject:
+    prefix = f"{key.evaluator}/" if key.evaluator else ""
+    everyone = results.sections.get("counts", {}).get(f"{prefix}people", 0)
+    for name, family in results.sections.get("families", {}).items():
+        people = family["people"]
+        concerns = key.group in people or (key.about.across_groups and key.attribute == family["attribute"])
+        if concerns and name.startswith(prefix):
+            is_alone = key.group and key.about.base != "geomean"
+            count = people[key.group] if is_alone else min(sum(people.values()), everyone)
+            return _Subject(key, name.removeprefix(prefix), count)
+    return _Subject(key, "", everyone)
+
+
+def _matching(limit: Limit, subjects: list[_Subject]) -> list[_Subject]:
     # Not fnmatch: group names such as "[18, 25)" hold brackets.
     pattern = re.compile(".*".join(map(re.escape, re.split(r"\*+", limit.pattern))), re.DOTALL)
-    keys = [results.key(name) for name in results.metrics if pattern.fullmatch(name)]
-    if not keys:
-        raise InputError(f"No metric matches {limit.pattern!r}. {describe_choices(limit.pattern, results.metrics)}")
-    return keys
+    matching = [subject for subject in subjects if any(map(pattern.fullmatch, subject.names))]
+    if not matching:
+        names = [str(subject.key) for subject in subjects]
+        raise InputError(f"No metric matches {limit.pattern!r}. {describe_choices(limit.pattern, names)}")
+    return matching
 
 
-def _check_can_fail(limit: Limit, key: MetricKey) -> None:
-    if key.metric != "threshold" and not limit.is_ceiling and limit.bound <= 0:
+def _check_sense(limit: Limit, key: MetricKey) -> None:
+    about, (least, most) = key.about, key.about.unit.value
+    if about.better is (Better.HIGHER if limit.is_ceiling else Better.LOWER):
+        flag = "--at-least" if limit.is_ceiling else "--at-most"
+        raise InputError(f"A worse model meets '{key} {limit.side} {limit.bound:g}' more easily. Use {flag}.")
+    if not limit.is_ceiling and limit.bound <= least:
         raise InputError(f"{key} is never negative, so it is always at least {limit.bound:g}. Raise the limit.")
-    if key.metric in KINDS.values():
-        if not limit.is_ceiling and limit.bound <= 1:
-            raise InputError(
-                f"{key} is the highest rate over the lowest, so it is always at least {limit.bound:g}. Use --at-most."
-            )
-    elif key.metric not in ("threshold", *RATIOS) and limit.is_ceiling and limit.bound >= 1:
+    if limit.is_ceiling and about.unit is Unit.FRACTION and limit.bound >= most:
         raise InputError(
             f"{key} is a fraction, so it is always at most {limit.bound:g}. For a percentage, write {limit.bound:g}%."
         )
 
 
-def _family_of(findings: VerificationFindings, key: MetricKey) -> FamilyFindings | None:
-    if key.metric in ACROSS_GROUPS:
-        return next(family for family in findings.families if family.attribute == key.attribute)
-    return next((family for family in findings.families if key.group in {g.label for g in family.groups}), None)
-
-
-def _resting_on_few(findings: VerificationFindings, family: FamilyFindings | None, key: MetricKey) -> list[str]:
-    """An interval cannot show how people differ if one person has nearly all the pairs."""
-    return [
-        group.label or "the whole set"
-        for group in groups_of(findings, family, key)
-        if any(rate.identities < MIN_IDENTITIES for rate in map(group.rates.get, kinds_of(key.metric)) if rate)
-    ]
-
-
-def _gap_reason(findings: VerificationFindings, family: FamilyFindings | None, key: MetricKey) -> str:
-    labels = [group.label for group in groups_of(findings, family, key)]
-    coverage, parts = findings.coverage, []
-    for counts, fault in ((coverage.missing, "left out"), (coverage.surplus, "repeated")):
-        for kind in PAIR_KINDS:
-            own = [f"{counts[kind, label]:,} in {label}" for label in labels if label and counts[kind, label]]
-            if own or counts[kind, ""]:
-                parts.append(f"{kind} pairs {fault}: {listing(own) or format(counts[kind, ''], ',')}")
-    remedy = "Complete the input"
-    if findings.target_fmr is not None and (coverage.missing["impostor", ""] or coverage.surplus["impostor", ""]):
-        remedy += ", or give --threshold"
-    elif "frr" in findings.overall.rates and key.metric == "fnmr":
-        remedy += ", or put the limit on frr, which counts a pair with no score as rejected"
-    return f"Pairs that are left out or repeated could break the limit ({'; '.join(parts)}). {remedy}."
-
-
-def _ends(estimate: Estimate) -> tuple[float, float]:
-    low, high = estimate.interval or (None, None)
-    return -math.inf if low is None else low, math.inf if high is None else high
-
-
-def _obstacles(limit: Limit, key: MetricKey, estimate: Estimate, findings: VerificationFindings) -> list[str]:
-    """Returns what, besides its interval, keeps a limit on a metric from passing."""
-    coverage, family = findings.coverage, _family_of(findings, key)
-    reasons = [
-        doubt.text
-        for doubt in coverage.doubts
-        if doubt.stops_pass
-        if is_at_threshold(key.metric) or not doubt.at_threshold
-        if doubt.families is None or (family is not None and family.name in doubt.families)
-    ]
+def _obstacles(limit: Limit, subject: _Subject, results: Results) -> Iterator[str]:
+    """Yields what, besides its interval, keeps a limit on a metric from passing."""
+    key, estimate = subject.key, results.estimate(subject.key)
+    takes_every_group = key.about.across_groups or key.about.base == "geomean" or "*" in limit.pattern
+    for doubt in results.doubts:
+        if (
+            doubt.stops_pass
+            and (doubt.families is None or subject.family in doubt.families)
+            and (key.about.at_threshold or not doubt.at_threshold)
+            and ((subject.family and takes_every_group) or not doubt.across_groups)
+        ):
+            yield doubt.text
     if estimate.left_out:
-        reasons.append(f"{key} leaves out {listing(estimate.left_out)}, for want of pairs.")
-    if narrow := _resting_on_few(findings, family, key):
-        reasons.append(
-            f"In effect, fewer than {MIN_IDENTITIES} people make up the pairs of {listing(narrow)}. "
-            "Add people, or use fewer images of those who have the most."
-        )
-    if coverage.absent_groups and family is not None and (key.metric in ACROSS_GROUPS or "*" in limit.pattern):
-        reasons.append(f"The choice of rows removed all of {listing(coverage.absent_groups)}.")
-    is_met = all(map(limit.is_met_by, _ends(estimate)))
-    if is_met and not all(map(limit.is_met_by, full_range(findings, family, key, *_ends(estimate)))):
-        reasons.append(_gap_reason(findings, family, key))
-    return reasons
+        yield f"{key} leaves out {listing(estimate.left_out)}, for want of pairs or people."
+    worst = results.sections.get("worst_case", {}).get(str(key))
+    if worst and limit.holds_over(estimate.interval) and not limit.holds_over(worst["interval"]):
+        remedy = "Complete the input"
+        if key.metric == "fnmr" and dataclasses.replace(key, metric="frr") in results:
+            remedy += ", or put the limit on frr, which counts a pair with no score as rejected"
+        yield f"In the worst case the limit does not hold: {worst['cause']}. {remedy}."
 
 
-def _people_behind(findings: VerificationFindings, key: MetricKey) -> int:
-    groups = groups_of(findings, _family_of(findings, key), key)
-    in_groups = sum(group.people for group in groups if group.label)
-    return min(in_groups, findings.overall.people) or findings.overall.people
-
-
-def _rule(limit: Limit, key: MetricKey, estimate: Estimate, findings: VerificationFindings | SearchFindings) -> Ruling:
-    if isinstance(findings, SearchFindings):
-        reasons = findings.obstacles(key, limit.is_met_by, every_group="*" in limit.pattern)
-    else:
-        reasons = _obstacles(limit, key, estimate, findings)
-    ends_met = [limit.is_met_by(end) for end in _ends(estimate)]
-    if not any(ends_met):
+def _rule(limit: Limit, subject: _Subject, results: Results) -> Ruling:
+    key, estimate = subject.key, results.estimate(subject.key)
+    reasons, ends = list(_obstacles(limit, subject, results)), ends_of(estimate.interval)
+    if not any(map(limit.is_met_by, ends)):
         return Ruling(limit, key, estimate, Verdict.FAILS, reasons)
-    if all(ends_met):
+    if limit.holds_over(estimate.interval):
         return Ruling(limit, key, estimate, Verdict.TOO_LITTLE_DATA if reasons else Verdict.PASSES, reasons)
-    growth = people = None
+    growth = None
     if estimate.value is not None:
-        growth = growth_to_settle(estimate.value, *_ends(estimate), limit.bound, is_ratio=key.metric in RATIOS)
-    if growth and isinstance(findings, VerificationFindings) and findings.identities:
-        people = math.ceil((growth - 1) * _people_behind(findings, key))
+        growth = growth_to_settle(estimate.value, *ends, limit.bound, is_ratio=key.about.is_ratio)
+    people = math.ceil((growth - 1) * subject.people) if growth and subject.people else None
     return Ruling(limit, key, estimate, Verdict.TOO_LITTLE_DATA, reasons, growth, people)
 
 
+def _record(ruling: Ruling, results: Results) -> None:
+    limit, name = ruling.limit, str(ruling.key)
+    note: dict[str, object] = {limit.side.replace(" ", "_"): limit.bound, "verdict": ruling.verdict.words}
+    if ruling.reasons:
+        note["reasons"] = ruling.reasons
+    results.sections.setdefault("limits", {}).setdefault(name, []).append(note)
+    if ruling.growth:
+        need = {"limit": limit.bound, "growth": ruling.growth, "more_people": ruling.more_people}
+        results.sections.setdefault("to_settle", {}).setdefault(name, []).append(need)
+
+
 def judge(limits: Sequence[Limit], results: Results) -> list[Ruling]:
-    """Returns a ruling on each metric that each limit matches, and records it in the notes of the results."""
-    findings, rulings = results.details, []
-    assert isinstance(findings, VerificationFindings | SearchFindings)
+    """Returns a ruling on each metric that each limit matches, and records it in the results."""
+    subjects, rulings = [_subject(key, results) for key in results.estimates], []
     for limit in limits:
-        for key in _matching_keys(limit, results):
-            _check_can_fail(limit, key)
-            if key.metric != "threshold" and limit.is_ceiling == (key.metric in _HIGHER_IS_BETTER):
-                results.doubts.append(
-                    Doubt(
-                        f"A worse model meets '{key} {limit.side} {limit.bound:g}' more easily. "
-                        "Check the side of the limit.",
-                        stops_pass=False,
-                    )
-                )
-            ruling = _rule(limit, key, results.estimate(key), findings)
-            note: dict[str, object] = {
-                "at_most" if limit.is_ceiling else "at_least": limit.bound,
-                "verdict": ruling.verdict.words,
-            }
-            if ruling.reasons:
-                note["reasons"] = ruling.reasons
-            if ruling.growth:
-                need = {"limit": limit.bound, "growth": ruling.growth, "more_people": ruling.more_people}
-                results.sections.setdefault("to_settle", {}).setdefault(str(key), []).append(need)
-            results.sections.setdefault("limits", {}).setdefault(str(key), []).append(note)
-            rulings.append(ruling)
+        for subject in _matching(limit, subjects):
+            _check_sense(limit, subject.key)
+            rulings.append(_rule(limit, subject, results))
+    for ruling in rulings:
+        _record(ruling, results)
     return rulings
 
 

@@ -27,13 +27,14 @@ def given_split(role: np.ndarray) -> np.ndarray:
     return names == "gallery"
 
 
-def seeded_split(people: np.ndarray) -> np.ndarray:
-    """Returns which images are in the gallery: the first one of half the people. -1 is nobody.
+def seeded_split(people: np.ndarray, paths: np.ndarray | None = None) -> np.ndarray:
+    """Returns which images are in the gallery: the first one, by path or by row, of half the people. -1 is nobody.
 
     People with several images are halved apart from those with one, so that some probes are mated.
     """
-    known, first_rows, images = np.unique(people, return_index=True, return_counts=True)
-    first_rows, images = first_rows[known >= 0], images[known >= 0]
+    rows = np.arange(len(people)) if paths is None else np.argsort(paths, kind="stable")
+    known, first, images = np.unique(people[rows], return_index=True, return_counts=True)
+    first_rows, images = rows[first[known >= 0]], images[known >= 0]
     # A bit generator's raw stream is the one thing that NumPy promises to keep between versions.
     order = np.lexsort([np.random.PCG64(SPLIT_SEED).random_raw(len(images)), images == 1])
     enrolled = np.zeros(len(people), bool)

@@ -1,26 +1,27 @@
 """Audits embeddings by the cosines of their pairs."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairjax.audit.evidence.acquisition import add_failures, failure_causes, refused
+from fairjax.audit.evidence.acquisition import NOT_FINITE, add_failures, failure_causes, refused
 from fairjax.audit.evidence.coverage import Coverage
-from fairjax.audit.evidence.embedding_coverage import genuine_pairs_by_person, note_split_pairs, usable_people
+from fairjax.audit.evidence.embedding_coverage import genuine_pairs_by_person, note_broken, note_embeddings
 from fairjax.audit.evidence.fingerprint import fingerprint
-from fairjax.audit.evidence.groups import Group, GroupFamily, make_families, named_columns, number_people
+from fairjax.audit.evidence.groups import Group, GroupFamily, make_families, number_people
 from fairjax.audit.verification.all_pairs import AllPairs
 from fairjax.audit.verification.findings import findings_of
 from fairjax.audit.verification.fmr_matrix import Tally, tally_all, tally_listed
 from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS, OperatingPoints, ScoredSet, audit_scored_set
 from fairjax.audit.verification.relative import find_reference
 from fairjax.audit.verification.scores import RULES, audit_scores
+from fairjax.audit.verification.slack import unlabelled_errors_by_person
 from fairjax.audit.verification.suspects import LISTED, Sides, Suspects, find_suspects
-from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice
 from fairjax.metrics.verification import ErrorCurve
-from fairjax.outputs.results import MetricKey, Results
+from fairjax.outputs.results import Results
 
 MAX_EMBEDDINGS = 500_000
 MAX_GENUINE_PAIRS = 50_000_000
@@ -88,20 +89,9 @@ def _all_pairs_set(scan: AllPairs, sides: Sides, usable: np.ndarray, *, with_frr
         scores, rows, _ = scan.impostors_from(curve.impostor[-LISTED:][0])
         return find_suspects(scan.extreme_genuine(), (scores, rows), sides, curve, threshold, cosines=True)
 
-    overall = scan.population()
-    return ScoredSet(
-        overall, scan.population, sides.families, count, sides.names, lost if with_frr else None, cross, suspect
-    )
-
-
-def _add_acquisition(results: Results, causes: np.ndarray, people: np.ndarray, pairs: np.ndarray | None) -> None:
-    """Adds `fta`, and also `frr` where it equals the FNMR because no genuine pair lacks a score."""
-    findings = findings_of(results)
-    add_failures(results, findings.coverage, causes, people, pairs)
-    for group in (findings.overall, *(group for family in findings.families for group in family.groups)):
-        if "frr" not in group.rates:
-            group.rates["frr"] = group.rates["fnmr"]
-            results.add(MetricKey("frr", group.label), results.estimate(MetricKey("fnmr", group.label)))
+    overall, frr = scan.population(), lost if with_frr else None
+    unlabelled = functools.partial(unlabelled_errors_by_person, overall, usable)
+    return ScoredSet(overall, scan.population, sides.families, count, sides.names, frr, cross, suspect, unlabelled)
 
 
 def audit_embeddings(
@@ -120,6 +110,8 @@ def audit_embeddings(
     reference: str | None = None,
     paths: ArrayLike | None = None,
     causes: ArrayLike | None = None,
+    declined: str | Sequence[str] = (),
+    independent_pairs: bool = False,
 ) -> Results:
     """Returns the accuracy and fairness of embeddings, scored by their cosines, with 95% intervals.
 
@@ -130,7 +122,8 @@ def audit_embeddings(
         attributes: by name, [N] text for groups or booleans for a yes/no attribute.
         pairs: [P, 2] rows of `embeddings` to compare. By default, all pairs.
         same: [P] which of `pairs` are genuine. By default, those of one identity.
-        fmr, threshold, report_fmrs, rule, intersect, set_name, reference: as for `audit_scores`.
+        fmr, threshold, report_fmrs, rule, intersect, set_name, reference, declined, independent_pairs: as for
+            `audit_scores`.
         paths: [N] the images' names, for the list of suspects. By default, their rows.
         causes: [N] why each such row has no embedding, as in "no face", or "". It adds `fta` and `frr`.
     """
@@ -144,7 +137,7 @@ def audit_embeddings(
     images = np.arange(len(unit)) if paths is None else per_image("paths", paths, len(unit))
     recorded = None if causes is None else per_image("causes", causes, len(unit))
     failures = failure_causes(np.isnan(unit).any(axis=1), recorded)
-    names, codes, warnings = ([], np.full(len(unit), -1), []) if people is None else number_people(people)
+    names, codes, doubts = ([], np.full(len(unit), -1), []) if people is None else number_people(people)
     if pairs is not None:
         listed = np.asarray(pairs)
         scores = pair_cosines(unit, listed)
@@ -166,29 +159,30 @@ def audit_embeddings(
             set_name=set_name,
             images=images[listed],
             reference=reference,
+            declined=declined,
+            independent_pairs=independent_pairs,
+            refused=None if causes is None else refused(failures)[listed].any(axis=1),
         )
         if causes is not None:
-            coverage, strangers = findings_of(results).coverage, np.asarray(same) <= 0
-            coverage.missing -= coverage.tally_pairs("impostor", strangers & refused(failures)[listed].any(axis=1))
-            _add_acquisition(results, failures, codes, listed)
+            add_failures(results, findings_of(results).coverage, failures, codes, listed)
         return results
     if people is None or same is not None:
         raise InputError("Give identities alone to audit all pairs, or `pairs` along with `same`.")
 
-    families, group_warnings = make_families(columns, (len(unit),), either=rule == "either", intersect=intersect)
-    coverage = Coverage(families, [Doubt(text, stops_pass=False) for text in warnings + group_warnings])
-    reference = find_reference(reference, families)
-    usable = usable_people(coverage, unit, codes, failures)
+    families, noticed = make_families(
+        columns, (len(unit),), either=rule == "either", intersect=intersect, declined=declined
+    )
+    coverage, reference = Coverage(families), find_reference(reference, families)
+    usable = np.where(failures == "", codes, -1)
     _check_pair_counts(np.bincount(usable[usable >= 0]))
-    coverage.note_unlabelled(named_columns(columns), "embeddings", len(unit))
-    note_split_pairs(coverage, usable)
+    doubts += noticed + note_broken(coverage, failures == NOT_FINITE) + note_embeddings(coverage, unit, codes, failures)
 
-    groups = [group for family in families for group in family.groups]
-    scan = AllPairs(unit, usable, groups, points.target, threshold)
+    scan = AllPairs(unit, usable, coverage.groups, points.target, threshold)
     scored = _all_pairs_set(scan, Sides(families, codes, names, images), usable, with_frr=causes is not None)
     results = audit_scored_set(scored, points, coverage, reference=reference)
+    results.doubts[:0] = doubts
     if causes is not None:
-        _add_acquisition(results, failures, codes, None)
+        add_failures(results, coverage, failures, codes)
     results.fingerprint = fingerprint([set_name, *names], codes, families, None)
     results.sections["counts"]["left_out_embeddings"] = int(np.sum(usable < 0))
     return results

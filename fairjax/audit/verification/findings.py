@@ -59,6 +59,7 @@ class FamilyFindings:
         name, attribute: as in `GroupFamily`.
         gaps: for each kind of rate, the widest gap. If only a narrower one is beyond noise, that one follows it.
         matrix: None if the groups overlap or are too many, or if no pair crosses two.
+        declined: the group of those who withheld the attribute, if there is one. It is not among `groups`.
     """
 
     name: str
@@ -66,6 +67,11 @@ class FamilyFindings:
     groups: list[GroupFindings]
     gaps: list[Gap]
     matrix: FmrMatrix | None = None
+    declined: list[GroupFindings] = dataclasses.field(default_factory=list)
+
+    @property
+    def audited(self) -> list[GroupFindings]:
+        return [*self.groups, *self.declined]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -73,7 +79,7 @@ class VerificationFindings:
     """The `details` of a verification audit.
 
     Attributes:
-        coverage: what the figures leave out, and the doubts about them.
+        coverage: what the figures leave out.
         target_fmr: what the shared threshold was fitted to. None if the user gave the threshold.
         identities: how many people there are. None if they are unknown.
         distances: whether the user's scores were distances. `bin_edges` are then for their negatives.

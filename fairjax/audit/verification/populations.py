@@ -1,6 +1,7 @@
 """The audit itself: populations of scored pairs become metrics, intervals and findings."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 from fairjax.audit.evidence.acquisition import false_rejections
 from fairjax.audit.evidence.coverage import Coverage
 from fairjax.audit.evidence.groups import Group, GroupFamily
+from fairjax.audit.evidence.slack import Reach, threshold_reach
+from fairjax.audit.evidence.worst_case import record_families, record_worst_cases
 from fairjax.audit.intervals.pairs import Population, ScoredPairs
 from fairjax.audit.intervals.rates import Rate, rate_over_people
 from fairjax.audit.intervals.resampling import draw_resamples
@@ -18,6 +21,7 @@ from fairjax.audit.verification.fmr_matrix import MOST_GROUPS, Tally, fmr_matrix
 from fairjax.audit.verification.measurement import Measurement, Threshold, fixed
 from fairjax.audit.verification.plausibility import check_findings
 from fairjax.audit.verification.relative import record_ratios
+from fairjax.audit.verification.slack import slack_of_rates
 from fairjax.audit.verification.suspects import Suspects
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
@@ -74,6 +78,11 @@ class OperatingPoints:
     def target(self) -> float:
         return DEFAULT_FMR if self.fmr is None else self.fmr
 
+    @property
+    def reported(self) -> dict[str, float]:
+        """`report_fmrs`, by the name of the metric."""
+        return {f"fnmr_at_fmr_{np.format_float_positional(fmr)}": fmr for fmr in self.report_fmrs}
+
 
 @dataclasses.dataclass(frozen=True)
 class ScoredSet:
@@ -88,6 +97,7 @@ class ScoredSet:
         lost: returns how many of each unit's genuine pairs in a group, or in all, have no score. It adds `frr`.
         cross: returns the false matches at a threshold, and the impostor pairs, between a family's groups.
         suspect: returns the suspects, given the overall curve and the threshold.
+        unlabelled: returns the most false non-matches and false matches that unlabelled images could bring to a group.
     """
 
     overall: Population
@@ -98,6 +108,7 @@ class ScoredSet:
     lost: Callable[[Group | None], np.ndarray] | None = None
     cross: Callable[[GroupFamily, float], tuple[Tally, Tally]] | None = None
     suspect: Callable[[ErrorCurve, float], Suspects] | None = None
+    unlabelled: Callable[[Group, Reach], tuple[float, float]] | None = None
 
 
 def _measure(
@@ -129,13 +140,13 @@ def _measure(
         comparable["fnmr"], rates["fnmr"] = fnmr
     if lost is not None:
         rates["frr"] = false_rejections(population.genuine, shared.value, lost, fnmr, resamples)
-    for fmr in points.report_fmrs:
+    for metric, fmr in points.reported.items():
         rate = None
         if fmr in own:
             rate = measurement.fnmr(measurement.fit(own[fmr]))[1]
             # The threshold rests on the false matches, so those can be too few as well.
             rate = dataclasses.replace(rate, errors=min(rate.errors, int(curve.false_matches(own[fmr]))))
-        rates[f"fnmr_at_fmr_{np.format_float_positional(fmr)}"] = rate
+        rates[metric] = rate
 
     matches, misses = curve.false_matches(measurement.grid), curve.false_non_matches(measurement.grid)
     det = np.array([matches / max(curve.impostor_count, 1), misses / max(curve.genuine_count, 1)])
@@ -263,25 +274,36 @@ def audit_scored_set(
 
     everyone, shared = _measure("", overall, resamples, points, edges, given, lost(None))
 
+    reach = shared.value, shared.value
+    if given is None:
+        reach = threshold_reach(overall.curve, points.target, coverage.open_pairs("impostor", ""))
+    slack_of = functools.partial(
+        slack_of_rates, coverage=coverage, threshold=shared.value, reach=reach, own_fmrs=points.reported
+    )
+    slacks = slack_of(everyone, overall.curve)
+
     results = Results()
     _record_rates(results, everyone)
     results.add("threshold", Estimate(sign * shared.value))
     families, tolerance = [], overall.eer_tolerance
     by_person = overall.genuine.below_by_person(shared.value, scored.units)
     for family in scored.families:
-        groups = []
+        groups: list[GroupFindings] = []
+        declined: list[GroupFindings] = []
         for group in family.groups:
             population = scored.select(group)
             tolerance = max(tolerance, population.eer_tolerance)
             measured, _ = _measure(group.label, population, resamples, points, edges, shared, lost(group))
             outside = by_person - population.genuine.below_by_person(shared.value, scored.units)
-            groups.append(_with_outside(measured, everyone, outside))
+            (declined if group.declined else groups).append(_with_outside(measured, everyone, outside))
+            brought = functools.partial(scored.unlabelled, group) if scored.unlabelled else None
+            slacks |= slack_of(measured, population.curve, count_unlabelled=brought)
             del population  # Two large populations need not be in memory at once.
-            _record_rates(results, groups[-1])
+            _record_rates(results, measured)
         # One 5% risk of a false alarm is shared by every comparison that the audit makes.
         gaps = [gap for kind in KINDS for gap in _gaps(groups, kind, 0.05 / len(KINDS) / len(scored.families))]
-        found = FamilyFindings(family.name, family.attribute, groups, gaps)
-        if scored.cross and not family.overlapping and len(groups) <= MOST_GROUPS:
+        found = FamilyFindings(family.name, family.attribute, groups, gaps, declined=declined)
+        if scored.cross and not family.overlapping and len(family.groups) <= MOST_GROUPS:
             found = dataclasses.replace(found, matrix=fmr_matrix(found, *scored.cross(family, shared.value)))
         families.append(found)
         _record_spreads(results, found)
@@ -289,6 +311,10 @@ def audit_scored_set(
         _record_matrix(results, found)
 
     results.sections["counts"] = {"genuine_pairs": everyone.genuine_count, "impostor_pairs": everyone.impostor_count}
+    results.sections["omitted"] = coverage.omissions
+    people = {group.label: group.people for found in families for group in found.audited}
+    record_families(results, scored.families, people | {"": everyone.people} if scored.identities else {})
+    record_worst_cases(results, scored.families, slacks, reference)
     results.add("eer", dataclasses.replace(results.estimate("eer"), tolerance=tolerance))
     names, genuine, impostor = scored.identities or [], overall.genuine, overall.impostor
     results.details = findings = VerificationFindings(
@@ -305,9 +331,7 @@ def audit_scored_set(
         most_false_non_matches=_most_errors(genuine, genuine.scores < shared.value, names),
         suspects=scored.suspect(overall.curve, shared.value) if scored.suspect else None,
     )
-    check_findings(findings, overall.curve, shared.value, names)
-    # Shared with the coverage, so that what a caller adds to it is reported too.
-    results.doubts, results.sections["omitted"] = coverage.doubts, coverage.omissions
+    results.doubts += check_findings(findings, overall.curve, sign * shared.value, names)
     errors = impostor.weights[impostor.scores >= shared.value], genuine.weights[genuine.scores < shared.value]
     if names and any((weights > 1).any() for weights in errors):
         results.doubts.append(

@@ -9,8 +9,14 @@ from scipy.sparse import csgraph
 
 from fairjax.audit.evidence.coverage import Coverage
 from fairjax.audit.evidence.fingerprint import fingerprint
-from fairjax.audit.evidence.groups import Group, GroupFamily, make_families, named_columns, number_people
-from fairjax.audit.evidence.pair_coverage import note_missing_scores, note_redundant_pairs, note_split_pairs
+from fairjax.audit.evidence.groups import Group, GroupFamily, make_families, number_people
+from fairjax.audit.evidence.pair_coverage import (
+    count_pairs,
+    find_repeated_pairs,
+    note_missing_scores,
+    note_ungrouped_pairs,
+)
+from fairjax.audit.evidence.slack import Reach
 from fairjax.audit.intervals.pairs import Population, ScoredPairs
 from fairjax.audit.verification.fmr_matrix import Tally, tally_listed
 from fairjax.audit.verification.histogram import histogram_population
@@ -27,6 +33,7 @@ REVERSED_AUC = 0.4
 MAX_COUNTED_PAIRS = 10**13
 # Pairs with no identities are independent, so distant rows may share a unit. This bounds the resamples' memory.
 _MAX_ANONYMOUS_UNITS = 2**18
+_NAME_THE_PEOPLE = "Name the people, or give --independent-pairs if no two pairs share one."
 
 
 def _as_flags(same: ArrayLike, count: int) -> np.ndarray:
@@ -38,33 +45,50 @@ def _as_flags(same: ArrayLike, count: int) -> np.ndarray:
     return labels > 0
 
 
-def _units_of_people(identities: np.ndarray, same: np.ndarray, coverage: Coverage) -> tuple[list[str], np.ndarray]:
+def _units_of_people(
+    identities: np.ndarray, same: np.ndarray, *, independent: bool
+) -> tuple[list[str], np.ndarray, list[Doubt]]:
     """Returns the people's names and [N, 2] numbers. A person with no name gets a number past the names."""
-    names, units, warnings = number_people(identities)
-    coverage.doubts += [Doubt(text, stops_pass=False) for text in warnings]
+    names, units, doubts = number_people(identities)
     known = (units >= 0).all(axis=1)
     linked = same & known & (units[:, 0] != units[:, 1])
     if linked.any():
-        text = f"{linked.sum():,} genuine pairs have two different identities, so those are taken for one person."
+        text = f"{linked.sum():,} genuine pairs have two different identities, so those are taken for one person. "
         if linked.sum() < np.sum(same & known):
-            coverage.doubt(f"{text} Other genuine pairs have one identity on both sides. Check the labels.")
+            text += "Other genuine pairs have one identity on both sides. Check the labels."
+            doubts.append(Doubt(text, stops_pass=True))
         else:
-            coverage.warn(
-                f"{text} If they name images rather than people, give the people instead: the intervals may be too "
-                "narrow."
-            )
+            text += f"If they name images rather than people, the intervals may be too narrow. {_NAME_THE_PEOPLE}"
+            doubts.append(Doubt(text, stops_pass=not independent))
         graph = sparse.coo_matrix((np.ones(linked.sum(), bool), units[linked].T), shape=(len(names), len(names)))
         person = csgraph.connected_components(graph, directed=False)[1]
         names = [names[index] for index in np.unique(person, return_index=True)[1]]
         units = np.where(units >= 0, person[units], -1)
     if contradicted := np.sum(~same & known & (units[:, 0] == units[:, 1])):
-        coverage.doubt(f"{contradicted:,} impostor pairs have one identity on both sides. Check their labels.")
+        text = f"{contradicted:,} impostor pairs have one identity on both sides. Check their labels."
+        doubts.append(Doubt(text, stops_pass=True))
     if not known.all():
-        if names:
-            coverage.warn(f"{np.sum(~known):,} pairs lack an identity. Each unnamed person counts as a new one.")
         fill = np.where(same & (units.max(axis=1) >= 0), units.max(axis=1), len(names) + _anonymous(len(same)))
         units = np.where(units >= 0, units, fill[:, None])
-    return names, units.astype(np.int32)
+    return names, units.astype(np.int32), doubts
+
+
+def _of_nameless(nameless: np.ndarray, *, independent: bool) -> list[Doubt]:
+    """Pairs of unknown people may all show the same few. A few such pairs are bounded, as repeats are."""
+    if not nameless.any():
+        return []
+    if independent:
+        text = (
+            f"{nameless.sum():,} pairs lack an identity. The intervals rest on the statement that they share no people."
+        )
+    elif nameless.all():
+        text = (
+            "The identities are unknown, so the intervals resample pairs. If people appear in several pairs, the "
+            f"intervals are too narrow. {_NAME_THE_PEOPLE}"
+        )
+    else:
+        text = f"{nameless.sum():,} pairs lack an identity, so they are no evidence for a gate. {_NAME_THE_PEOPLE}"
+    return [Doubt(text, stops_pass=bool(nameless.all()) and not independent)]
 
 
 def _anonymous(count: int) -> np.ndarray:
@@ -86,21 +110,12 @@ def _checked_repeats(repeats: ArrayLike, genuine: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _look_like_distances(curve: ErrorCurve, coverage: Coverage) -> bool:
-    auc = curve.area()
-    if auc < REVERSED_AUC:
-        coverage.doubt(
-            f"Genuine pairs score lower than impostors (AUC {auc:.3f}), so the scores are read as distances. "
-            "If they are similarities, the labels may be swapped."
-        )
-    return auc < REVERSED_AUC
-
-
-def _listed_set(scores: np.ndarray, genuine: np.ndarray, sides: Sides, *, cosines: bool, distances: bool) -> ScoredSet:
+def _listed_set(scores: np.ndarray, genuine: np.ndarray, sides: Sides, *, distances: bool, with_frr: bool) -> ScoredSet:
     units, count = sides.units, int(sides.units.max()) + 1
     order = np.flatnonzero(np.isfinite(scores))
     order = order[np.argsort(scores[order])]
     values, mated, first, second = scores[order], genuine[order], units[order, 0], units[order, 1]
+    cosines = bool(not distances and -1.001 < values[0] < 0 and values[-1] < 1.001)
 
     def population(chosen: np.ndarray) -> Population:
         sides = [np.flatnonzero(chosen & mated), np.flatnonzero(chosen & ~mated)]
@@ -124,6 +139,12 @@ def _listed_set(scores: np.ndarray, genuine: np.ndarray, sides: Sides, *, cosine
         mates, strangers = ((values[rows], order[rows]) for rows in (mated, ~mated))
         return find_suspects(mates, strangers, sides, curve, threshold, cosines=cosines, distances=distances)
 
+    def unlabelled(group: Group, reach: Reach) -> tuple[int, int]:
+        wrong = order[np.where(mated, values < reach[1], values >= reach[0])]
+        codes = group.codes[wrong]
+        joining = (codes < 0).any(axis=1) & ((codes < 0) | (codes == group.code)).all(axis=1)
+        return int(np.sum(joining & genuine[wrong])), int(np.sum(joining & ~genuine[wrong]))
+
     unscored = np.flatnonzero(genuine & ~np.isfinite(scores))
     return ScoredSet(
         population(np.ones(len(order), bool)),
@@ -131,9 +152,10 @@ def _listed_set(scores: np.ndarray, genuine: np.ndarray, sides: Sides, *, cosine
         sides.families,
         count,
         sides.names or None,
-        lost if len(unscored) else None,
+        lost if with_frr or len(unscored) else None,
         cross,
         suspect if sides.names or sides.images is not None else None,
+        unlabelled,
     )
 
 
@@ -153,13 +175,17 @@ def audit_scores(
     images: ArrayLike | None = None,
     repeats: ArrayLike | None = None,
     reference: str | None = None,
+    declined: str | Sequence[str] = (),
+    independent_pairs: bool = False,
+    refused: ArrayLike | None = None,
 ) -> Results:
     """Returns the accuracy and fairness of scored pairs, with 95% intervals.
 
     Args:
         scores: [N] similarities. Pairs whose score is NaN or infinite are counted and left out.
         same: [N] true, or 1, for a genuine pair.
-        identities: [N, 2] the two people in each pair. Without them the intervals treat pairs as independent.
+        identities: [N, 2] the two people in each pair. Without them the intervals treat pairs as independent, and
+            no gate passes but with `independent_pairs`.
             An empty name, `nan`, `unknown` or -1 is a new person each time.
         attributes: by name, [N, 2] a value for each image or [N] one for both. Text puts each image in one group,
             or in none if it is empty, `nan`, `NA` or `unknown`. Booleans make a yes/no attribute, which may overlap.
@@ -167,7 +193,8 @@ def audit_scores(
         threshold: a deployed threshold, to use instead.
         report_fmrs: the FMRs at which to report each group's FNMR, at its own threshold.
         rule: whether "both" images or "either" must have a yes/no attribute for a pair to count for it.
-        intersect: whether to add the intersections of the text attributes, as the main groups.
+        intersect: whether the main groups are the intersections of all the text attributes, named in their order.
+            Otherwise they are those of `group` if there is one, or else the intersections in alphabetical order.
         distances: whether lower scores mean more alike. By default, whether the AUC would be under 0.4.
         set_name: tells this evaluation set from others with the same identities and groups. Without identities,
             `compare` pairs two audits only if they share this name, and their rows must then be in one order.
@@ -175,6 +202,10 @@ def audit_scores(
         repeats: [N] how many pairs each row stands for, if the impostor scores are a histogram. A histogram has no
             identities or attributes.
         reference: a group, for `fmr_to_reference/<group>` and `fnmr_to_reference/<group>`.
+        declined: the value, or values, of people who withheld an attribute. They are audited, but in no spread.
+        independent_pairs: states that no two pairs without identities share a person.
+        refused: [N] the pairs that have no score because the system refused an image, and so are known not to match.
+            It adds `frr`.
     """
     points = OperatingPoints(fmr, threshold, report_fmrs)
     check_choice("The rule", rule, RULES)
@@ -188,32 +219,42 @@ def audit_scores(
             which = f"{kind} pair with a score" if rows.any() else f"{kind} pair"
             raise InputError(f"There is no {which}. An audit needs both kinds.")
     shape = (len(values), 2)
-    families, warnings = make_families(attributes or {}, shape, either=rule == "either", intersect=intersect)
-    coverage = Coverage(families, [Doubt(text, stops_pass=False) for text in warnings])
-    reference = find_reference(reference, families)
+    families, doubts = make_families(
+        attributes or {}, shape, either=rule == "either", intersect=intersect, declined=declined
+    )
+    coverage, reference = Coverage(families), find_reference(reference, families)
     names: list[str] = []
     units = np.broadcast_to(_anonymous(len(values))[:, None], shape)
     if identities is not None:
-        names, units = _units_of_people(_per_pair("identities", identities, shape), genuine, coverage)
-    note_missing_scores(coverage, usable, genuine)
+        people = _per_pair("identities", identities, shape)
+        names, units, noticed = _units_of_people(people, genuine, independent=independent_pairs)
+        doubts += noticed
+    nameless = units.max(axis=1) >= len(names)
+    rejected = False if refused is None else _per_pair("refusals", refused, genuine.shape).astype(bool)
+    doubts += _of_nameless(nameless, independent=independent_pairs)
+    doubts += note_missing_scores(coverage, usable, genuine, rejected)
+    doubts += note_ungrouped_pairs(coverage, usable, genuine, units)
     counts = None if repeats is None else _checked_repeats(repeats, genuine)[usable & ~genuine]
     if distances is None:
-        distances = _look_like_distances(
-            ErrorCurve(values[usable & genuine], values[usable & ~genuine], counts), coverage
-        )
+        auc = ErrorCurve(values[usable & genuine], values[usable & ~genuine], counts).area()
+        distances = auc < REVERSED_AUC
+        if distances:
+            text = f"Genuine pairs score lower than impostors (AUC {auc:.3f}), so the scores are read as distances."
+            doubts.append(Doubt(f"{text} If they are similarities, the labels may be swapped.", stops_pass=True))
     if distances:
         values = -values
-    coverage.note_unlabelled(named_columns(attributes or {}), "pairs", len(values))
-    note_split_pairs(coverage, genuine)
 
     if counts is None:
         named_images = None if images is None else _per_pair("images", images, shape)
-        note_redundant_pairs(
+        surplus, noticed = find_repeated_pairs(
             coverage, values, genuine, units, named_people=len(names), images=named_images, distances=distances
         )
-        cosines = not distances and np.abs(values[usable]).max() < 1.001 and values[usable].min() < 0
+        doubts += noticed
+        if names and not independent_pairs:
+            surplus |= nameless & usable
+        coverage.surplus = count_pairs(coverage, genuine, surplus)
         sides = Sides(families, units, names, named_images)
-        scored = _listed_set(values, genuine, sides, cosines=bool(cosines), distances=bool(distances))
+        scored = _listed_set(values, genuine, sides, distances=bool(distances), with_frr=refused is not None)
     elif identities is None and not attributes:
         overall = histogram_population(
             values[usable & genuine], values[usable & ~genuine], counts, _MAX_ANONYMOUS_UNITS
@@ -222,6 +263,7 @@ def audit_scores(
     else:
         raise InputError("A histogram of scores has no identities or attributes.")
     results = audit_scored_set(scored, points, coverage, distances=bool(distances), reference=reference)
+    results.doubts[:0] = doubts
     results.sections["counts"]["missing_scores"] = int(np.sum(~usable))
     # The pairs of a histogram have no order, so two models' resamples cannot be paired.
     if (names or set_name) and repeats is None:
