@@ -134,7 +134,7 @@ def _decimal_mark(digits: Sequence[str], describe: Place, file_marks: FileMarks)
     if len(shown) == 1:
         return shown
     mark, marked = (".", pointed) if pointed else (",", with_commas)
-    if not shown and mark in usual and len(marked) == sum(map(bool, digits)):
+    if not shown and mark in usual and not any(cell.lstrip("+-").isdigit() for cell in digits):
         return mark
     raise InputError(
         f"{describe(marked[0])} may have decimals or thousands. "

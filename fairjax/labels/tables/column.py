@@ -89,7 +89,7 @@ class Column:
 
     def cells(self) -> np.ndarray:
         text, codes = self.encode()
-        return text[codes]
+        return text.astype(object)[codes].astype(TEXT)  # Twice as fast as indexing NumPy's strings.
 
     def sample(self, count: int) -> np.ndarray:
         """Returns the text of about `count` rows from all over the column."""

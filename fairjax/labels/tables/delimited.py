@@ -55,7 +55,9 @@ def _parse(
     return rows, others
 
 
-def _parse_ragged(text: pa.Buffer, delimiter: str, width: int, quoted: bool) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+def _parse_ragged(
+    text: bytes | pa.Buffer, delimiter: str, width: int, quoted: bool
+) -> tuple[pa.Table, np.ndarray, np.ndarray]:
     """Returns the rows in order, with nulls after those that end early, and the place and the width of each.
 
     Values past `width` are joined in one further column.
@@ -89,7 +91,7 @@ def _rows_that_read(columns: Sequence[pa.ChunkedArray], cells: Sequence[str]) ->
     for column, cell in zip(columns, itertools.chain(cells, itertools.repeat("")), strict=False):
         values = column if rows is None else column.take(rows)
         # A chunk at a time, so that no copy of the whole column is made.
-        chunks = [pc.equal(pc.ascii_trim(chunk, " \t\x1a"), cell) for chunk in values.chunks]
+        chunks = [pc.equal(pc.utf8_trim(chunk, " \t\xa0\x1a\ufeff"), cell) for chunk in values.chunks]
         equal = np.flatnonzero(pa.chunked_array(chunks, pa.bool_()).fill_null(not cell).to_numpy())
         rows = equal if rows is None else rows[equal]
         if not len(rows):
@@ -130,7 +132,7 @@ def read_rows(
     widths_below = collections.Counter(len(split(line, delimiter)) for line in head[skipped:][:5])
     width = max([named, *(width for width, _ in widths_below.most_common(1))])
     try:
-        rows, places, widths = _parse_ragged(pa.py_buffer(text or b"\n")[start:], delimiter, width, quoted)
+        rows, places, widths = _parse_ragged(pa.py_buffer(text)[start:] or b"\n", delimiter, width, quoted)
     except pa.ArrowInvalid as error:
         if "UTF8" in str(error):
             raise not_text(path) from error

@@ -113,8 +113,11 @@ def guess_header(path: Path, head: Sequence[str]) -> Header:
             return Header(positions, delimiter, index + 1, in_file=False, doubts=(Doubt(finding, stops_pass=False),))
         if _names_the_numbers(cells, head[index + 1 :], delimiter):
             return _header_at(head, index, delimiter)
+        if not has_title:
+            return no_header(head, index)
         finding = f"{path.name}: the table begins on line {index + 1}, and what is above is read as a title."
-        return dataclasses.replace(
-            no_header(head, index), doubts=(Doubt(finding, stops_pass=False),) if has_title else ()
-        )
+        above = [split(line, delimiter) for line in head[:index] if not line.startswith("#")]
+        may_be_rows = any(is_number(cell) for row in above if len(row) > 1 for cell in row)
+        doubt = Doubt(f"{finding} Remove it, or correct it if it is data.", stops_pass=may_be_rows)
+        return dataclasses.replace(no_header(head, index), doubts=(doubt,))
     return no_header(head)

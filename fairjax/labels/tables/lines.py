@@ -29,7 +29,7 @@ def not_text(path: Path) -> InputError:
 
 def count_lines(text: bytes | memoryview) -> int:
     codes = np.frombuffer(text, np.uint8)
-    return sum(np.count_nonzero(codes[start : start + _CHUNK] == 10) for start in range(0, len(codes), _CHUNK))
+    return sum(int(np.count_nonzero(codes[start : start + _CHUNK] == 10)) for start in range(0, len(codes), _CHUNK))
 
 
 def _unpack(path: Path, packed: bytes, codec: str) -> bytes:
@@ -68,6 +68,8 @@ def as_utf8(path: Path, content: bytes) -> tuple[bytes, str]:
         text = content if encoding in ("ascii", "utf-8") else content.decode(encoding).encode()
     except UnicodeError as error:
         raise not_text(path) from error
+    if (zero := text.find(b"\0")) >= 0:
+        raise InputError(f"{path}, line {count_lines(text[:zero]) + 1}: a zero byte. The file is damaged, or not text.")
     if count_lines(text) > MAX_LINES:
         raise past_the_limit(path)
     return text, encoding
@@ -78,8 +80,8 @@ def split_lines(path: Path, text: bytes) -> Iterator[str]:
     stream = io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")
     try:
         while line := stream.readline(MAX_LINE_LENGTH):
-            if len(line) == MAX_LINE_LENGTH or "\0" in line:
-                raise InputError(f"{path} is not a text table: it has zero bytes or a line of over 1 MiB.")
+            if len(line) == MAX_LINE_LENGTH:
+                raise InputError(f"{path} is not a text table: it has a line of over 1 MiB.")
             yield line
     except UnicodeError as error:
         raise not_text(path) from error

@@ -25,7 +25,7 @@ def _name(value: object) -> str:
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    text = composed(unmangled(text)).strip()
+    text = composed(unmangled(text)).replace("\xa0", " ").strip()
     if _FLOAT.fullmatch(text):
         number = decimal.Decimal(text.replace(",", "."))
         if number == int(number):

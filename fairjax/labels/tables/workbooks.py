@@ -14,6 +14,11 @@ from fairjax.labels.tables import lines
 from fairjax.labels.tables.cells import MISSING, some
 
 
+def _is_prose(sheet: python_calamine.CalamineSheet) -> bool:
+    """Whether a sheet is one column of text, as a read-me is."""
+    return sheet.width == 1 and all(isinstance(cell, str) for (cell,) in sheet.to_python())
+
+
 def read_sheet(path: Path, content: bytes) -> list[list[Any]]:
     """Returns the rows from the first on, with "" in the empty cells. Hidden sheets do not count."""
     with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -26,9 +31,8 @@ def read_sheet(path: Path, content: bytes) -> list[list[Any]]:
         ]
         sheets = [sheet for name in shown if (sheet := book.get_sheet_by_name(name, load_merged_cells=True)).height]
     except python_calamine.CalamineError as error:
-        raise InputError(
-            f"{path} is an archive or a damaged workbook ({error}). Unpack it, or save it as CSV."
-        ) from error
+        raise InputError(f"{path} cannot be read as a workbook: {error}. Unpack it, or save it as CSV.") from error
+    sheets = [sheet for sheet in sheets if not _is_prose(sheet)] or sheets
     if len(sheets) > 1:
         names = some([repr(sheet.name) for sheet in sheets])
         raise InputError(f"{path} has data in the sheets {names}. Which is meant? Hide the others, or save it as CSV.")

@@ -26,6 +26,10 @@ def test_codes_that_only_look_like_numbers_stay_apart():
     assert as_names(["9007199254740993.0"]).tolist() == codes[-1:]
 
 
+def test_a_no_break_space_does_not_make_another_person():
+    assert as_names(["Ann\xa0Lee", "Ann Lee"]).tolist() == ["Ann Lee"] * 2
+
+
 def test_placeholders_are_nobody_but_nan_may_be_a_person():
     names, warnings = identity_names(np.array([["unknown", -1.0], [None, np.nan], ["NaN", "Nan"]], object))
     assert names.tolist() == [["", ""], ["", ""], ["", "Nan"]]

@@ -36,6 +36,7 @@ def table_of(tmp_path, content, expect=("score", "same")):
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-16-be"),
         GZIPPED,
+        CLEAN.replace("\n-", "\n\xa0,,\n\ufeffscore,same,group\n-"),
         bz2.compress(CLEAN.encode()),
         '"score" "same" "group"\n"1" 0.5 1 "Māori"\n"2" -0.25 0 "b"\n',
         "score\tsame\tgroup\nx.jpg\t0.5\t1\tMāori\ny.jpg\t-0.25\t0\tb\n",
@@ -64,6 +65,9 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
     [
         ("", "is empty"),
         ("score,same\n\n", "no rows"),
+        ("score,same\n", "no rows"),
+        ("score same", "no rows"),
+        ("score,same\n" + "1,1\n" * 200 + "1,1\0\n", "line 202: a zero byte"),
         ("a,b\n1,2\n", "no header"),
         ("score,same\n0.1,1\n\n0,5,1\n", "line 4: 3 values under 2 columns"),
         ("title\nscore,same\n0.1,1\nhigh,0\n", "line 4, column 'score': 'high' is not a number"),
@@ -155,6 +159,12 @@ def test_a_table_with_no_header_may_have_a_title_and_spaces_after_commas(tmp_pat
     assert table.text("2") == ["Private", "?", "State"]
     assert table.text("3") == ["a, b", "c", "d"]
     assert table.lines.tolist() == [2, 3, 4]
+    assert not table.doubts[0].stops_pass
+
+
+def test_a_title_that_may_be_a_row_stops_a_pass(tmp_path):
+    (tmp_path / "t").write_text("a 0.5\n" + "a b 0.25\n" * 9)
+    assert read_table(tmp_path / "t", header=None).doubts[0].stops_pass
 
 
 def test_a_repeated_name_is_read_by_position(tmp_path):

@@ -51,7 +51,7 @@ def from_parquet(folder, columns=COLUMNS, expect=("score",)):
 
 def from_workbook(folder):
     rows = [["Scores"], [], [None, *COLUMNS], *([None, *row] for row in zip(*COLUMNS.values(), strict=True))]
-    sheets = {"empty": [], "data": rows, "lists": [["x"]]}
+    sheets = {"empty": [], "notes": [["Read me"]], "data": rows, "lists": [["x", 1]]}
     return read_table(write_workbook(folder / "t.xlsx", sheets, hidden=["lists"]), ["score"])
 
 
