@@ -1,6 +1,8 @@
 """What a reader or a check notices about the evidence. It is returned as a value, and only a command prints it."""
 
 import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,3 +27,22 @@ class Doubt:
     across_groups: bool = False
     of_absent_images: bool = False
     private: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.private}".rstrip()
+
+
+def store_doubts(doubts: Iterable[Doubt]) -> list[dict[str, Any]]:
+    """Returns doubts as JSON's types, for a file that may name people."""
+    return [dataclasses.asdict(doubt) for doubt in doubts]
+
+
+def restore_doubts(stored: Iterable[Mapping[str, Any] | str], *, stops_pass: bool = True) -> tuple[Doubt, ...]:
+    """Reads what `store_doubts` wrote. Older files have sentences, which may name people. They get `stops_pass`."""
+    note = "An earlier fairjax noted a fault of these images. Its words may name people, so they need --show-people."
+    return tuple(
+        Doubt(note, stops_pass=stops_pass, private=each)
+        if isinstance(each, str)
+        else Doubt(**{**each, "families": each["families"] and tuple(each["families"])})
+        for each in stored
+    )

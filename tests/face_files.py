@@ -166,3 +166,8 @@ def write_rfw_download(root):
         write_bin(root / f"bin_for_mxnet/RFW_test/{race}_test.bin", rfw_names(race), 100 * (order + 1))
     write(root / "readme.txt", "RFW")
     return root
+
+
+def said(record, *, stops_pass=None):
+    """The words of a record's doubts, or of those that do or do not stop a pass."""
+    return "\n".join(str(doubt) for doubt in record.doubts if stops_pass in (None, doubt.stops_pass))

@@ -20,11 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with limited_threads(arguments.threads):
-        names, found = detect(arguments.path, open_detector(arguments), arguments.out)
+        images, found = detect(arguments.path, open_detector(arguments), arguments.out)
+    for doubt in images.doubts:
+        _logger.warning(doubt)
     chosen = found["cause"] == ""
     if not chosen.all():
-        _logger.warning(describe_failures(found["cause"].tolist(), names))
+        _logger.warning(describe_failures(found["cause"].tolist(), images.paths()))
     crowded = (chosen & (found["faces"] > 1)).sum()
     among = f", {crowded:,} of them with several faces," if crowded else ""
-    print(f"Wrote the landmarks of {chosen.sum():,} of {len(names):,} images{among} to {arguments.out}")
+    print(f"Wrote the landmarks of {chosen.sum():,} of {len(images):,} images{among} to {arguments.out}")
     return 0

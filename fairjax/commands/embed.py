@@ -4,6 +4,7 @@ A run of uowreg_features takes an .npz file or a table as --data.
 """
 
 import argparse
+import logging
 from pathlib import Path
 
 from fairjax.commands.arguments import folder_or_file, listed
@@ -17,6 +18,7 @@ from fairjax.errors import InputError
 from fairjax.jobs.embed import embed_images, embed_rows
 from fairjax.models.embedder import Embedder
 
+_logger = logging.getLogger(__name__)
 _IMAGE_FLAGS = ("groups", "crop", "landmarks", "detect", "detector", "face", "flip")
 
 
@@ -47,6 +49,8 @@ def _images(model: Embedder, arguments: argparse.Namespace) -> str:
         max_unreadable=arguments.max_unreadable,
     )
     acquired = embed_images(model, request, arguments.out)
+    for doubt in acquired.doubts:
+        _logger.warning(doubt)
     return f"{len(acquired.embeddings):,} of {len(acquired.causes):,} images"
 
 

@@ -31,7 +31,10 @@ def run(arguments: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         _logger.info("Stopped, with the finished shards kept. The same command goes on from there.")
         return 130
+    for doubt in packed.doubts:
+        _logger.warning(doubt)
     if packed.faceless:
-        _logger.warning(f"Left out {packed.faceless:,} images with no usable face. The pack's .json files name them.")
-    print(f"Packed {packed.images:,} of {sum(packed):,} images into {out}. Train on it with --config.data.path={out}")
+        _logger.warning(f"{packed.faceless:,} images have no usable face or no landmarks. The pack lists them as lost.")
+    total = packed.images + packed.unreadable + packed.faceless
+    print(f"Packed {packed.images:,} of {total:,} images into {out}. Train on it with --config.data.path={out}")
     return 0

@@ -46,6 +46,11 @@ class EncodedImages(Protocol):
         """Gives each image's encoded bytes. Empty bytes mean that the image must go through `read`."""
 
 
+def has_image(source: Source, rows: np.ndarray) -> np.ndarray:
+    """Marks the `rows` that are not known to fail, as those without landmarks and a pack's lost ones are."""
+    return source.has_image(rows) if hasattr(source, "has_image") else np.ones(len(rows), bool)
+
+
 @dataclasses.dataclass(frozen=True)
 class ArraySource:
     """Images held in memory, as uint8 [images, height, width, channels]."""
@@ -93,6 +98,14 @@ class Dataset:
     def image(self, index: int) -> np.ndarray:
         """Returns the framed image, or raises `UnreadableImage`."""
         return self.frame(self.source.read(int(self.rows[index])))
+
+    def fault(self, index: int) -> str:
+        """Returns why the image cannot be read, or ""."""
+        try:
+            self.image(index)
+        except UnreadableImage as error:
+            return str(error)
+        return ""
 
     def read_into(self, images: Sequence[np.ndarray], indices: np.ndarray) -> dict[int, str]:
         """Fills `images` with the framed examples. Returns the cause, by position, of each that cannot be read."""

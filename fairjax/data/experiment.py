@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.images import Preprocessing
+from fairjax.doubts import Doubt
 from fairjax.registry import resolve
 
 BUILDERS = {
@@ -85,7 +86,7 @@ class Task(Protocol):
     """The module of `fairjax.evaluators` whose `evaluate(task, embed)` answers it."""
 
     def readable(self, mask_of: Callable[[Dataset], np.ndarray]) -> Self:
-        """Returns the task without its unreadable images. `mask_of` reads a data set and says which are readable."""
+        """Returns the task, ready for its unreadable images. `mask_of` reads a data set and says which are readable."""
 
     def fingerprint(self) -> str: ...
 
@@ -103,6 +104,8 @@ class Data:
         fingerprint: a hash of the training data, so that a run resumes only on the data that it began with.
         splits: `train` and `validation` at the model's size, where they exist, for passes without augmentation.
         validation: a task evaluated after each epoch, for data whose validation is not a split of labelled images.
+        people: the names of those who are trained on, so that an evaluation can tell them from strangers.
+        doubts: those of reading the data. A task may have its own.
     """
 
     feed: Feed
@@ -113,6 +116,8 @@ class Data:
     fingerprint: str
     splits: Mapping[str, Dataset] = dataclasses.field(default_factory=dict)
     validation: Task | None = None
+    people: np.ndarray | None = None
+    doubts: tuple[Doubt, ...] = ()
 
 
 def build_data(config: ConfigDict) -> Data:

@@ -9,6 +9,13 @@ NO_FACE = "no face"
 SEVERAL_FACES = "several faces"
 # With these causes the system saw the image and refused it, so it is known to reject every pair of that image.
 REFUSALS = (NO_FACE, SEVERAL_FACES)
+# These are results, not damage, so no limit applies to them.
+FACELESS = (*REFUSALS, NO_LANDMARKS)
+
+
+def as_cause(fault: str) -> str:
+    """Returns the cause to store, given the message of an `UnreadableImage`, or "" if there was none."""
+    return fault if fault in ("", *FACELESS) else f"{UNREADABLE}: {fault}"
 
 
 def describe_failures(causes: Sequence[str], names: Sequence[str]) -> str:

@@ -16,7 +16,6 @@ IMAGE_SUFFIXES = frozenset(
 _FORMATS = ("JPEG", "PNG", "PPM", "BMP", "WEBP", "TIFF", "GIF")
 # How a decoder's arguments show 16 bits a channel. Pillow keeps only the upper byte of such a colour image.
 _WIDE_SAMPLES = re.compile(r";16[BLN]|65535")
-GUESSED_BITS = "fairjax.guessed_bits"
 MAX_PIXELS = 80_000_000
 
 
@@ -24,27 +23,17 @@ class UnreadableImage(Exception):
     """One image cannot be read. The message gives the cause."""
 
 
-def _from_sixteen_bits(values: np.ndarray) -> Image.Image:
-    """Scales 16-bit values to 8 bits.
-
-    Cameras store 8 to 14 bits in such files without scaling them, and the file does not say so. Unless the values were
-    evidently scaled up, the depth is the least that holds the brightest pixel, and `info[GUESSED_BITS]` records it.
-    """
-    if values.min() < 0 or values.max() >= 2**16:
-        raise ValueError("its values do not fit in 16 bits. Convert it to 8 or 16 bits")
-    was_scaled = not (values % 257).any() or not (values % 16).any()
-    bits = 16 if was_scaled else next(bits for bits in (8, 10, 12, 14, 16) if values.max() < 2**bits)
-    image = Image.fromarray(np.round(values / ((2**bits - 1) / 255)).astype(np.uint8))
-    if bits < 16:
-        image.info[GUESSED_BITS] = bits
-    return image
+def _from_wide(values: np.ndarray, bits: int) -> Image.Image:
+    if values.min() < 0 or values.max() >= 2**bits:
+        raise ValueError(f"its values do not fit in {bits} bits. Convert it to 8 bits")
+    return Image.fromarray(np.round(values / ((2**bits - 1) / 255)).astype(np.uint8))
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         raise ValueError("it holds floating-point values of unknown range. Convert it to 8 or 16 bits")
     if image.mode.startswith("I"):  # Pillow's own conversion clips values at 255 instead of scaling them.
-        return _from_sixteen_bits(np.asarray(image))
+        return _from_wide(np.asarray(image), 16)
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA")).convert("RGB")
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
@@ -56,30 +45,55 @@ def upright(image: Image.Image) -> Image.Image:
 
 
 def _open(encoded: bytes | Path) -> ImageFile.ImageFile:
-    return Image.open(encoded if isinstance(encoded, Path) else io.BytesIO(encoded), formats=_FORMATS)
+    image = Image.open(encoded if isinstance(encoded, Path) else io.BytesIO(encoded), formats=_FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
+    return image
 
 
-def _with_lower_bytes(upper: Image.Image, encoded: bytes | Path) -> np.ndarray:
-    """Returns the whole values of a 16-bit colour PNG, by decoding it again in the other byte order."""
-    with _open(encoded) as lower:
-        *place, layout = lower.tile[0]
-        if lower.format != "PNG" or layout not in ("RGB;16B", "RGBA;16B"):
+def _wide_values(image: ImageFile.ImageFile, encoded: bytes | Path) -> np.ndarray | None:
+    """Returns the upright values of a newly opened image of 16 bits a channel, or None for any other."""
+    if image.mode.startswith("I"):
+        return np.asarray(ImageOps.exif_transpose(image))
+    if image.mode not in ("RGB", "RGBA") or not any(_WIDE_SAMPLES.search(str(tile[3])) for tile in image.tile):
+        return None
+    *place, layout = image.tile[0]
+    upper = np.asarray(ImageOps.exif_transpose(image), np.int32)[..., :3]
+    if image.format != "PNG" or layout not in ("RGB;16B", "RGBA;16B"):
+        if upper.max() < 2**6:
             raise ValueError("it has 16 bits a channel but uses only the lower ones. Convert it to 8 bits")
-        lower.tile = [type(lower.tile[0])._make([*place, layout.replace("16B", "16L")])]
-        return (256 * np.asarray(upper, np.int32) + np.asarray(ImageOps.exif_transpose(lower)))[..., :3]
+        return 257 * upper
+    with _open(encoded) as lower:  # The other byte order gives the lower bytes.
+        lower.tile = [type(lower.tile[0])._make([*place, str(layout).replace("16B", "16L")])]
+        return 256 * upper + np.asarray(ImageOps.exif_transpose(lower))[..., :3]
 
 
-def decode(encoded: bytes | Path) -> Image.Image:
-    """Returns an upright 8-bit grey or RGB image. Transparent parts become black."""
+def used_bits(path: Path) -> int:
+    """Returns the least usual depth that holds a 16-bit image's values. It is 0 for a black image, and any other."""
+    try:
+        with _open(path) as image:
+            values = _wide_values(image, path)
+    except Exception:  # Whoever needs the image reports it.
+        return 0
+    if values is None or not values.any():
+        return 0
+    was_scaled_up = not (values % 257).any() or not (values % 16).any()
+    return 16 if was_scaled_up else next((bits for bits in (8, 10, 12, 14) if values.max() < 2**bits), 16)
+
+
+def decode(encoded: bytes | Path, bits: int = 16) -> Image.Image:
+    """Returns an upright 8-bit grey or RGB image. Transparent parts become black.
+
+    `bits` is how many of a 16-bit image's bits are in use. Cameras store 8 to 14 there, and the file does not say so.
+    """
     try:
         with _open(encoded) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
-            is_cut_to_bytes = image.mode in ("RGB", "RGBA") and any(_WIDE_SAMPLES.search(str(t[3])) for t in image.tile)
+            values = _wide_values(image, encoded)
+            if values is not None and bits < 16:
+                return _from_wide(values, bits)
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
-            if is_cut_to_bytes and np.asarray(image)[..., :3].max() < 2**6:
-                return _from_sixteen_bits(_with_lower_bytes(image, encoded))
             return _to_eight_bits(image)
     except Image.UnidentifiedImageError as error:
         raise UnreadableImage("it is not a JPEG, PNG, PGM, BMP, WebP, TIFF or GIF image") from error

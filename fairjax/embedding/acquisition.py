@@ -12,22 +12,21 @@ import numpy as np
 from fairjax.audit.readers.people import join_groups
 from fairjax.data.dataset import Dataset, digest
 from fairjax.data.experiments.face_sources import Landmarks
-from fairjax.data.failures import NO_LANDMARKS, REFUSALS, UNREADABLE, describe_failures
+from fairjax.data.failures import UNREADABLE, as_cause, describe_failures
 from fairjax.data.formats.groups import AttributeRules
 from fairjax.data.formats.landmarks import landmark_files
-from fairjax.data.pipeline.alignment import has_landmarks
 from fairjax.data.pipeline.content_hash import images_sha256
 from fairjax.data.pipeline.detection import DetectedSource
-from fairjax.data.pipeline.loader import ordered_batches, readable_mask
+from fairjax.data.pipeline.loader import ordered_batches, read_causes
 from fairjax.data.pipeline.unreadable import UnreadableTally
 from fairjax.data.verification import Pairs
+from fairjax.doubts import Doubt, store_doubts
 from fairjax.embedding.model_origin import describe_model
 from fairjax.errors import InputError, check_range
 from fairjax.evaluators.embedding import embed_batch
 from fairjax.evaluators.feeding import check_feeding
 from fairjax.files import file_digest
 from fairjax.labels.tables import group_names
-from fairjax.logged_warnings import collected_warnings
 from fairjax.models.embedder import Embedder
 from fairjax.outputs.archives import write_embeddings
 from fairjax.outputs.embedding_files import embedding_arrays
@@ -60,13 +59,12 @@ class Acquired:
 
     embeddings: np.ndarray
     causes: np.ndarray
-    warnings: list[str]
-    feeding_doubts: list[str]
+    doubts: tuple[Doubt, ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class Acquisition:
-    """One model's pass over the images that `request` opened. `doubts` are those that were logged on opening."""
+    """One model's pass over the images that `request` opened. `doubts` are those of opening them."""
 
     model: Embedder
     request: ImageRequest
@@ -74,7 +72,7 @@ class Acquisition:
     identity: np.ndarray | None
     attributes: Mapping[str, np.ndarray]
     pairs: Pairs | None = None
-    doubts: Sequence[str] = ()
+    doubts: Sequence[Doubt] = ()
 
     def __post_init__(self) -> None:
         taken = sorted(self.attributes.keys() & {"embeddings", "identity", "path"})
@@ -101,13 +99,13 @@ class Acquisition:
         """What a report says was tested."""
         model, request = self.model, self.request
         own, *weights = model.sha256.items()
-        facts = {"Model": f"{model.file}: {model.kind}", "SHA-256 of the model": own[1]}
+        facts = {"Model": f"{model.file.name}: {model.kind}", "SHA-256 of the model": own[1]}
         facts |= {f"SHA-256 of {path.name}": sha256 for path, sha256 in weights}
         facts |= {
             "Fed as": f"{model.feeding}, {model.feeding_source}",
             "Images": f"{model.framing}, with their mirror images" if request.flip else model.framing,
             "Computed on": model.device,
-            "Data": self.dataset.origin or request.data,
+            "Data": self.dataset.origin or Path(request.data).name,
             "SHA-256 of the images": self.images_sha256,
         }
         tables = [Path(name).expanduser() for name in (request.groups, request.pairs) if name]
@@ -126,14 +124,9 @@ class Acquisition:
 
         With a detector it reads none, since finding the faces is much of the work.
         """
-        causes = np.full(len(self.dataset), "", np.dtypes.StringDType())
         if isinstance(self.dataset.source, DetectedSource):
-            return causes
-        usable = has_landmarks(self.dataset.source, self.dataset.rows)
-        causes[~usable] = NO_LANDMARKS
-        readable = readable_mask(self.dataset.take(usable), self._tally)
-        for row in np.flatnonzero(usable)[~readable].tolist():
-            causes[row] = f"{UNREADABLE}: {self._tally.causes[self.dataset.name(row)]}"
+            return np.full(len(self.dataset), "", np.dtypes.StringDType())
+        causes = read_causes(self.dataset, self._tally)
         if (causes != "").all():
             raise InputError(f"No image of {self.request.data} can be read.")
         return causes
@@ -146,24 +139,20 @@ class Acquisition:
             faults = [batch.unreadable.get(dataset.name(index), "") for index in indices.tolist()]
             yield {
                 "embeddings": embed_batch(self.model.compute, batch, flip=self.request.flip),
-                "cause": np.array(
-                    [fault if fault in ("", *REFUSALS) else f"{UNREADABLE}: {fault}" for fault in faults]
-                ),
+                "cause": np.array([as_cause(fault) for fault in faults]),
                 "faces": source.faces[dataset.rows[indices]] if isinstance(source, DetectedSource) else 0 * indices,
             }
 
-    def _check_feeding(self, kept: np.ndarray, embeddings: np.ndarray | None = None) -> list[str]:
+    def _check_feeding(self, kept: np.ndarray, embeddings: np.ndarray | None = None) -> list[Doubt]:
         identity = None if self.identity is None else self.identity[kept]
         pairs = None if self.pairs is None else self.pairs.among(kept)
-        with collected_warnings() as warnings:
-            check_feeding(self.model, self.dataset.take(kept), identity, pairs, embeddings)
-        return warnings
+        return check_feeding(self.model, self.dataset.take(kept), identity, pairs, embeddings)
 
     def embed(self, screened: np.ndarray, journal: Journal) -> Acquired:
         """Embeds the images for which `screen` gave no cause."""
         rows = np.flatnonzero(screened == "")
         is_large = len(rows) > _CHECKED_BEFOREHAND
-        feeding_doubts = self._check_feeding(screened == "") if is_large else []
+        doubts = self._check_feeding(screened == "") if is_large else []
         found = journal.complete(
             "embedding", digest(self.key, rows), len(rows), lambda start: self._parts(rows[start:])
         )
@@ -171,16 +160,15 @@ class Acquisition:
         causes[rows] = found["cause"]
         self.check_failures(causes)
         if not is_large:
-            feeding_doubts = self._check_feeding(causes == "", found["embeddings"])
-        warnings = []
+            doubts = self._check_feeding(causes == "", found["embeddings"])
         crowded = rows[(found["faces"] > 1) & (found["cause"] == "")]
         if len(crowded):
-            example = self.dataset.name(crowded[0])
-            warnings.append(
-                f"{len(crowded):,} of {len(causes):,} images show several faces, such as {example}. "
-                "If --face chose a bystander in one, its genuine pairs count as errors of the model."
+            text = (
+                f"{len(crowded):,} of {len(causes):,} images show several faces. If --face chose a bystander in one, "
+                "its genuine pairs count as errors of the model."
             )
-        return Acquired(found["embeddings"], causes, warnings, feeding_doubts)
+            doubts.append(Doubt(text, stops_pass=False, private=f"One is {self.dataset.name(crowded[0])}."))
+        return Acquired(found["embeddings"], causes, tuple(doubts))
 
     def check_failures(self, causes: np.ndarray) -> None:
         """Holds stored work to the limit on unreadable images too, and logs what failed."""
@@ -192,22 +180,21 @@ class Acquisition:
         if failures:
             _logger.info(failures)
 
-    def _unknown_flags(self) -> list[str]:
+    def _unknown_flags(self) -> list[Doubt]:
         """A yes/no attribute is stored as False where it is unknown, so the audit must be told of that."""
         flags = [name for name, values in self.attributes.items() if values.dtype == bool]
         if not (flags and self.request.groups):
             return []
         columns = join_groups(Path(self.request.groups).expanduser(), self.identity, self.labels["path"])
         unknown = np.any([group_names(columns[name]())[0] == "" for name in flags if name in columns], axis=0)
-        text = f"{unknown.sum():,} images lack a yes or no in {self.request.groups}, and are read as no. Fill them in."
-        return [text] if unknown.any() else []
+        text = f"{unknown.sum():,} images lack a yes or no in --groups, and are read as no. Fill them in."
+        return [Doubt(text, stops_pass=True)] if unknown.any() else []
 
-    def all_doubts(self, acquired: Acquired) -> list[str]:
-        """Returns what keeps any gate on these embeddings from passing."""
-        return [*self.doubts, *acquired.feeding_doubts, *self._unknown_flags()]
+    def all_doubts(self, acquired: Acquired) -> list[Doubt]:
+        return [*self.doubts, *acquired.doubts, *self._unknown_flags()]
 
     def write(self, path: Path, acquired: Acquired, **origin: Any) -> None:
-        origin |= describe_model(self.model) | {"facts": self.facts, "warnings": acquired.warnings}
-        origin |= {"doubts": self.all_doubts(acquired), "feeding_doubts": acquired.feeding_doubts}
+        origin |= describe_model(self.model) | {"facts": self.facts}
+        origin |= {"doubts": store_doubts(self.all_doubts(acquired)), "embedding_doubts": store_doubts(acquired.doubts)}
         arrays = embedding_arrays(acquired.embeddings, self.labels, acquired.causes, self.pairs)
         write_embeddings(path, arrays, mapped=self.model.is_mapped, origin=origin)

@@ -7,8 +7,8 @@ import numpy as np
 from fairjax.data.dataset import Dataset
 from fairjax.data.experiment import Batch
 from fairjax.data.pipeline.loader import ordered_batches
-from fairjax.data.pipeline.progress import progress
 from fairjax.errors import RunError
+from fairjax.progress import progress
 
 Embed = Callable[[np.ndarray], np.ndarray]
 """Maps framed uint8 images [batch, height, width, channels] to features [batch, size], for any batch size."""

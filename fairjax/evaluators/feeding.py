@@ -6,6 +6,8 @@ import numpy as np
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.verification import Pairs
+from fairjax.doubts import Doubt
+from fairjax.errors import InputError
 from fairjax.metrics.verification import equal_error_rate
 from fairjax.models.embedder import Embedder
 from fairjax.models.weights.feeding import USUAL_FEEDINGS, Feeding
@@ -53,25 +55,25 @@ def check_feeding(
     identity: np.ndarray | None,
     pairs: Pairs | None = None,
     embeddings: np.ndarray | None = None,
-) -> None:
-    """Warns if another convention suits the model clearly better, or if it is near chance under all of them.
+) -> list[Doubt]:
+    """Refuses the model if another convention suits it clearly better, and doubts it if it is near chance under all.
 
     `embeddings` of the whole `dataset` spare the first trial. A model that records how it is fed is not tried.
     """
     sample = None if model.feeding_source == "recorded" else _sample(identity, pairs)
     if sample is None or not _is_enough(sample):
-        return
+        return []
     if embeddings is not None and _error_rate(embeddings, sample) < _CLEAR_GAIN:
-        return
+        return []
     rows, positions = np.unique(sample.rows, return_inverse=True)
     images, readable = np.zeros((len(rows), *dataset.frame.shape), np.uint8), np.ones(len(rows), bool)
     readable[list(dataset.read_into(list(images), rows))] = False
     images, sample = images[readable], Pairs(positions.reshape(-1, 2), sample.same).among(readable)
     if not _is_enough(sample):
-        return
+        return []
     present = _error_rate(model.compute(images), sample)
     if present < _CLEAR_GAIN:
-        return
+        return []
     _logger.info(f"The EER of {len(images)} sampled images is {present:.1%}. Trying other ways to feed the model.")
 
     def error_rate_with(feeding: Feeding) -> float:
@@ -84,12 +86,12 @@ def check_feeding(
     if better:
         # Several can work on a small sample, and only the training code tells which is right.
         options = "; ".join(f"{others[feeding]:.1%} with {feeding.flags}" for feeding in better[:3])
-        _logger.warning(
-            f"The model seems to be fed wrongly, so do not use these results. {found}, but {options}. "
+        raise InputError(
+            f"The model is fed wrongly. {found}, but {options}. "
             "Check the flags against the code that the model was trained with, and run again with them."
         )
-    elif present >= _NEAR_CHANCE:
-        _logger.warning(
-            f"The model is near chance. {found}, and no usual scaling or channel order does much better. Check that it "
-            "is a face recognition model, that the faces are aligned, and the --mean and --std it was trained with."
-        )
+    text = (
+        f"The model is near chance. {found}, and no usual scaling or channel order does much better. Check that it "
+        "is a face recognition model, that the faces are aligned, and the --mean and --std it was trained with."
+    )
+    return [Doubt(text, stops_pass=True)] if present >= _NEAR_CHANCE else []

@@ -26,6 +26,7 @@ from fairjax.jobs.audit_facts import audit_facts
 from fairjax.jobs.audit_options import AuditOptions
 from fairjax.labels.tables import factorize
 from fairjax.logged_warnings import collected_warnings
+from fairjax.outputs.archives import origin_doubts
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
 from fairjax.report.output import write_output
@@ -146,7 +147,7 @@ def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Result
     results.doubts += [Doubt(text, stops_pass=True) for text in found.doubts]
     if found.excluded.rows:
         _note_excluded(results, found.excluded)
-    results.doubts += [Doubt(text, stops_pass=False) for text in origin.get("warnings", [])]
+    results.doubts += origin_doubts(origin)
     if isinstance(found, EmbeddingInput) and found.pairs is not None and not options.identification:
         # The list found every image that it names.
         results.doubts = [

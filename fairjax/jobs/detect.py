@@ -9,6 +9,7 @@ import numpy as np
 from fairjax.data.dataset import digest
 from fairjax.data.experiments.evaluation_sets import open_images
 from fairjax.data.failures import UNREADABLE
+from fairjax.data.formats.people import Gallery
 from fairjax.data.images import Frame, UnreadableImage
 from fairjax.data.pipeline.content_hash import images_sha256
 from fairjax.data.pipeline.detection import DetectedSource, Detection, FaceFinder
@@ -35,10 +36,11 @@ def _parts(source: DetectedSource, rows: list[int]) -> Iterator[Part]:
             yield dict(zip(Detection._fields, map(np.array, columns), strict=True))
 
 
-def detect(path: str, finder: FaceFinder, out: Path) -> tuple[list[str], Part]:
-    """Writes a new .csv file with a row for every image. Returns their paths, and the fields of their `Detection`."""
+def detect(path: str, finder: FaceFinder, out: Path) -> tuple[Gallery, Part]:
+    """Writes a new .csv file with a row for every image. Returns the images, and the fields of their `Detection`."""
     check_new_file(out, ".csv")
-    dataset = open_images(path, Frame(112), landmarks=finder, field="PATH")[0]
+    images = open_images(path, Frame(112), landmarks=finder, field="PATH")
+    dataset = images.dataset(Frame(112))
     source = dataset.source
     assert isinstance(source, DetectedSource)
     key, rows = digest(images_sha256(dataset), dataset.fingerprint()), dataset.rows.tolist()
@@ -48,7 +50,7 @@ def detect(path: str, finder: FaceFinder, out: Path) -> tuple[list[str], Part]:
         # A spreadsheet would run a name that begins like a formula, and `write_csv` would change it.
         paths = [name if name[0].isalnum() else f"./{name}" for name in names]
         points = found["points"].reshape(-1, 10).T
-        with new_file(out) as temporary:
+        with new_file(out, private=True) as temporary:
             columns = (paths, *points, found["score"].round(3), found["faces"], found["cause"].tolist())
             write_csv(temporary, _HEADER, zip(*columns, strict=True))
-    return names, found
+    return images, found

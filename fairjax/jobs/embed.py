@@ -1,5 +1,6 @@
 """Embeds images or rows of features, and writes them with their labels."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,8 +10,8 @@ from fairjax.data.formats.features import Features, read_features
 from fairjax.data.images import RowFrame
 from fairjax.embedding.acquisition import Acquired, Acquisition, ImageRequest
 from fairjax.errors import InputError
+from fairjax.jobs.eval import training_doubts
 from fairjax.labels.tables.cells import column_key, some
-from fairjax.logged_warnings import collected_warnings
 from fairjax.models.embedder import Embedder
 from fairjax.outputs.archives import write_embeddings
 from fairjax.outputs.embedding_files import embedding_arrays
@@ -20,20 +21,23 @@ from fairjax.outputs.journal import open_journal
 _logger = logging.getLogger(__name__)
 
 
+def acquisition_of(model: Embedder, request: ImageRequest, groups: str) -> Acquisition:
+    """Opens every image of the request, with the attributes of the table `groups`."""
+    images = open_images(request.data, model.frame, groups=groups, landmarks=request.landmarks, rules=request.rules)
+    doubts = [*images.doubts, *training_doubts(model, request.data, images.identity)]
+    return Acquisition(model, request, images.dataset(model.frame), images.identity, images.attributes, doubts=doubts)
+
+
 def embed_images(model: Embedder, request: ImageRequest, out: Path) -> Acquired:
-    """Writes a new .npz file. Calling it again resumes it."""
+    """Writes a new .npz file, and returns what it holds, with all its doubts. Calling it again resumes it."""
     check_new_file(out, ".npz")
-    with collected_warnings(only_doubts=True) as doubts:
-        images = open_images(
-            request.data, model.frame, groups=request.groups, landmarks=request.landmarks, rules=request.rules
-        )
-    acquisition = Acquisition(model, request, *images, doubts=doubts)
+    acquisition = acquisition_of(model, request, request.groups)
     screened = acquisition.screen()
     with open_journal(out) as journal:
         acquired = acquisition.embed(screened, journal)
-        with new_file(out) as temporary:
+        with new_file(out, private=True) as temporary:
             acquisition.write(temporary, acquired)
-    return acquired
+    return dataclasses.replace(acquired, doubts=tuple(acquisition.all_doubts(acquired)))
 
 
 def read_for(frame: RowFrame, path: Path, columns: Sequence[str]) -> Features:
@@ -63,6 +67,6 @@ def embed_rows(model: Embedder, path: Path, out: Path, columns: Sequence[str] = 
         for name, values in features.labels.items()
     }
     arrays = embedding_arrays(model.embed(features.values), labels, features.causes)
-    with new_file(out) as temporary:
+    with new_file(out, private=True) as temporary:
         write_embeddings(temporary, arrays, mapped=False, origin={"model_sha256": model.sha256[model.file]})
     return features

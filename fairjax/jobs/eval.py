@@ -13,10 +13,12 @@ from fairjax.audit.input_records import InputRequest
 from fairjax.audit.readers.people import Columns
 from fairjax.audit.readers.selection import select
 from fairjax.data.experiments.evaluation_sets import open_test_set
+from fairjax.data.experiments.overlap import overlap_doubts
 from fairjax.data.failures import UNREADABLE
 from fairjax.data.formats.arrays import AllImages, open_arrays
 from fairjax.data.formats.groups import group_column
 from fairjax.data.verification import VerificationTask
+from fairjax.doubts import Doubt, restore_doubts
 from fairjax.embedding.acquisition import Acquired, Acquisition, ImageRequest
 from fairjax.errors import InputError
 from fairjax.evaluators.verification import check
@@ -27,6 +29,7 @@ from fairjax.labels.tables.cells import column_key
 from fairjax.logged_warnings import collected_warnings
 from fairjax.models.embedder import Embedder
 from fairjax.models.onnx.model import OnnxModel
+from fairjax.outputs.archives import origin_doubts
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.journal import open_journal
 
@@ -40,26 +43,39 @@ def stored_config(run: OutputFolder) -> dict[str, Any]:
 
 
 def trained_on(config: Mapping[str, Any], data: Path) -> bool:
-    """Compares paths, since a run does not keep its people's names."""
     path = config.get("data", {}).get("path")
     with contextlib.suppress(OSError):  # The run's data may be gone.
         return bool(path) and Path(path).expanduser().samefile(data)
     return False
 
 
-def _check_run(model: Embedder, data: str) -> None:
+def _own_run(model: Embedder) -> OutputFolder | None:
     run = OutputFolder(model.file.parent)
-    config = stored_config(run) if model.file == run.model else {}
-    if "evaluation" in config:  # Only UOWReg's configs and its baselines' have this section.
+    return run if model.file == run.model else None
+
+
+def training_doubts(model: Embedder, data: str, identity: np.ndarray | None) -> list[Doubt]:
+    """Says if the model is a run that was trained on these people. Of an older run, only the path is known."""
+    run = _own_run(model)
+    if run is None:
+        return []
+    same_data, people = trained_on(stored_config(run), Path(data).expanduser()), run.trained_people()
+    if people is not None and identity is not None:
+        return overlap_doubts(people, identity, same_data=same_data)
+    text = (
+        "This run was trained on part of this data, so its figures here can look better than they are on new data. "
+        "The run's own report scores only what it held out."
+    )
+    return [Doubt(text, stops_pass=True)] if same_data else []
+
+
+def _check_run(model: Embedder) -> None:
+    run = _own_run(model)
+    if run and "evaluation" in stored_config(run):  # Only UOWReg's configs and its baselines' have this section.
         raise InputError(
             f"{run} was not trained to tell people apart, and `eval` measures only face verification. Its own results "
             f"are in {run.report}. To get its features of other images, use `fairjax embed`; if they are faces, "
             "`fairjax audit` can then measure verification."
-        )
-    if trained_on(config, Path(data).expanduser()):
-        _logger.warning(
-            f"This run was trained on people in {data}, so error rates there can look better than they "
-            "are for people it never saw. The run's own report leaves its training people out."
         )
 
 
@@ -85,7 +101,7 @@ def _check_audit(task: VerificationTask, acquisition: Acquisition, options: Audi
     columns: Columns = {name: values.copy for name, values in labels.items()}
     if request.group_by or request.attributes or request.where or request.people or request.max_images:
         selection = select(request, len(task.dataset), columns, {}, ("identity", "path"), task.identity, labels["path"])
-        task = dataclasses.replace(task.readable(lambda _: selection.kept), attributes=selection.attributes)
+        task = dataclasses.replace(task.take(selection.kept), attributes=selection.attributes)
     check(task)
 
 
@@ -109,11 +125,13 @@ def _own_file(out: OutputFolder) -> Path:
 def kept_embeddings(file: Path, key: str) -> Acquired | None:
     """Returns what an earlier command embedded, if that was the same work and its file is whole."""
     with contextlib.suppress(InputError), open_arrays(file) as arrays:
-        if arrays.origin.get("key") == key:
+        origin = arrays.origin
+        # Format 1 kept its doubts as sentences, which do not say what they stop.
+        if origin.get("key") == key and not (origin.get("warnings") or origin.get("feeding_doubts")):
             embeddings = arrays.read("embeddings")
             causes = AllImages(arrays, len(embeddings)).causes()
             if causes is not None:
-                return Acquired(embeddings, causes, arrays.origin["warnings"], arrays.origin.get("feeding_doubts", []))
+                return Acquired(embeddings, causes, restore_doubts(origin.get("embedding_doubts", [])))
     return None
 
 
@@ -150,13 +168,13 @@ def _embed_once(
         acquisition.facts["Computed on"] = stored["facts"]["Computed on"]
     # Without a detector, all the causes are those that `screen` found.
     screened = acquired.causes if acquired and isinstance(acquisition.request.landmarks, str) else acquisition.screen()
-    description = _description(acquisition, task.readable(lambda _: screened == ""), out) | options.description()
+    description = _description(acquisition, task.take(screened == ""), out) | options.description()
     out.check("eval", description, overwrite=overwrite)
 
     origin = {"key": acquisition.key, "task": task.fingerprint(), "audit_by": list(task.attributes)}
     if task.identity is None:
         origin["set_name"] = description["data"]  # Lets `compare` pair models on a set with no names.
-    is_current = acquired and (stored["task"], stored["facts"], stored["doubts"]) == (
+    is_current = acquired and (stored["task"], stored["facts"], list(origin_doubts(stored))) == (
         origin["task"],
         acquisition.facts,
         acquisition.all_doubts(acquired),
@@ -164,7 +182,7 @@ def _embed_once(
     if not (acquired and is_current):
         with out.claim("eval", description, overwrite=overwrite), open_journal(file) as journal:
             acquired = acquired or acquisition.embed(screened, journal)
-            with atomic_path(file) as temporary:
+            with atomic_path(file, private=True) as temporary:
                 acquisition.write(temporary, acquired, **origin)
     return acquired, description
 
@@ -175,8 +193,8 @@ def evaluate_model(
     """Another evaluation in the folder is replaced only with `overwrite`. Its embeddings are reused if they fit."""
     out.check("eval")
     file = _own_file(out)
-    with collected_warnings() as warnings, collected_warnings(only_doubts=True) as doubts:
-        _check_run(model, request.data)
+    with collected_warnings() as warnings, collected_warnings(only_doubts=True) as logged:
+        _check_run(model)
         _, task = open_test_set(
             request.data,
             model.frame,
@@ -184,16 +202,15 @@ def evaluate_model(
             pairs=request.pairs,
             landmarks=request.landmarks,
             rules=request.rules,
-            keep_all=True,
         )
         options = _with_stored_names(options, request.groups)
-        acquisition = Acquisition(
-            model, request, task.dataset, task.identity, task.attributes, task.pairs, tuple(doubts)
-        )
-        _check_audit(task, acquisition, options)
-        acquired, description = _embed_once(acquisition, task, out, file, options, overwrite=overwrite)
-    run = OutputFolder(model.file.parent)
-    name = run.path.resolve().name if model.file == run.model else model.file.name
+    doubts = [*task.doubts, *training_doubts(model, request.data, task.identity)]
+    doubts += [Doubt(text, stops_pass=True) for text in logged]
+    acquisition = Acquisition(model, request, task.dataset, task.identity, task.attributes, task.pairs, doubts)
+    _check_audit(task, acquisition, options)
+    acquired, description = _embed_once(acquisition, task, out, file, options, overwrite=overwrite)
+    run = _own_run(model)
+    name = run.path.resolve().name if run else model.file.name
     return audit_embedded(
         file,
         out,

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from fairjax.data.dataset import has_image
 from fairjax.data.experiments.face_sources import Landmarks, open_people
+from fairjax.data.formats.packs import PackSource
 from fairjax.data.images import Frame
-from fairjax.data.pipeline.framing import check_framing
+from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.data.pipeline.packing import Packed, Packer
 from fairjax.errors import InputError, check_range
-from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.folder import OutputFolder
 
 
@@ -20,9 +23,13 @@ def pack(
     folder.check("pack")
     if folder.path.resolve().is_relative_to(path.expanduser().resolve()):
         raise InputError(f"{folder} is inside the data that it would pack. Choose an --out elsewhere.")
-    with collected_warnings(only_doubts=True) as doubts:
-        people = open_people("PATH", path, landmarks=landmarks, size=frame.size)
-    packer = Packer(people, frame, "PNG" if lossless else "JPEG", check_framing(path, people.dataset(frame)), doubts)
+    people = open_people("PATH", path, landmarks=landmarks, size=frame.size)
+    people = people.doubted(*framing_doubts(people.dataset(frame)))
+    # A pack's own lost images are read again, to be stored with their causes.
+    aligned = (
+        np.ones(len(people), bool) if isinstance(people.source, PackSource) else has_image(people.source, people.rows)
+    )
+    packer = Packer(people.take(aligned), frame, "PNG" if lossless else "JPEG", people.take(~aligned))
     with folder.claim("pack", packer.manifest()):
         packed = packer.write(folder.path, max_unreadable)
     if not packed.images:

@@ -20,6 +20,7 @@ from fairjax.evaluators.classifiers import MOST_SVM_ROWS
 from fairjax.files import file_digest
 from fairjax.jobs.probe_plan import ProbeOptions, plan_rows
 from fairjax.logged_warnings import collected_warnings
+from fairjax.outputs.archives import origin_doubts
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
 from fairjax.report.output import write_output
@@ -36,7 +37,7 @@ class Probed:
     title: str
     noun: str
     facts: Mapping[str, str]
-    warnings: Sequence[str]
+    doubts: Sequence[Doubt]
 
 
 def _measure(rows: ProbeRows, features: np.ndarray, options: ProbeOptions, noun: str) -> dict[str, Results]:
@@ -88,7 +89,7 @@ def write_probes(
             {name: dataclasses.replace(found, doubts=[]) for name, found in results.items()},
             title=probed.title,
             facts=facts,
-            doubts=[Doubt(text, stops_pass=False) for text in [*probed.warnings, *left_out]] + own,
+            doubts=[*probed.doubts, *(Doubt(text, stops_pass=False) for text in left_out), *own],
             counts={name: int(count) for name, count in counts.items()},
         )
     results["probe"].doubts = own
@@ -125,7 +126,14 @@ def probe_table(
     facts = {**origin.get("facts", {}), f"SHA-256 of {file.name}": description["input_sha256"], **source, **split_facts}
     if groups:
         facts[f"SHA-256 of {Path(groups).name}"] = description["groups_sha256"]
-    probed = Probed(features.values, features.causes, title, "rows", facts, [*origin.get("doubts", []), *warnings])
+    probed = Probed(
+        features.values,
+        features.causes,
+        title,
+        "rows",
+        facts,
+        [*origin_doubts(origin), *(Doubt(text, stops_pass=False) for text in warnings)],
+    )
     return write_probes(out, description, rows, probed, options, overwrite=overwrite)
 
 

@@ -5,13 +5,13 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from fairjax.data.experiments.evaluation_sets import open_images
 from fairjax.data.formats.features import Features
 from fairjax.data.images import RowFrame
-from fairjax.embedding.acquisition import Acquisition, ImageRequest
+from fairjax.doubts import Doubt
+from fairjax.embedding.acquisition import ImageRequest
 from fairjax.errors import InputError
 from fairjax.files import atomic_path
-from fairjax.jobs.embed import read_for
+from fairjax.jobs.embed import acquisition_of, read_for
 from fairjax.jobs.eval import kept_embeddings, stored_config, stored_origin, trained_on
 from fairjax.jobs.probe import Probed, describe_request, probe_table, write_probes
 from fairjax.jobs.probe_plan import FOLDER, ProbeOptions, plan_rows
@@ -63,14 +63,12 @@ def probe_model(
 ) -> dict[str, Results]:
     """Another probe in the folder is replaced only with `overwrite`. Its embeddings are reused if they fit."""
     out.check("probe")
-    file, data = out.embeddings, Path(request.data).expanduser()
+    file = out.embeddings
     if file.exists() and "for_probe" not in stored_origin(file):
         raise InputError(f"{file} is damaged, or `probe` did not write it. Move it, or choose another --out.")
     with collected_warnings() as warnings:
-        _warn_if_trained_on(model, data)
         # The table is joined here and not by `open_images`, which reads an unknown yes/no attribute as no.
-        dataset, identity, attributes = open_images(request.data, model.frame, landmarks=request.landmarks)
-        acquisition = Acquisition(model, request, dataset, identity, attributes)
+        acquisition = acquisition_of(model, request, groups="")
         labels = {FOLDER if name == "identity" else name: values for name, values in acquisition.labels.items()}
         rows, split_facts = plan_rows(labels, request.groups, request.data, options)
     description = describe_request(options, request.groups) | {"model_or_images": acquisition.key}
@@ -84,9 +82,9 @@ def probe_model(
         screened = acquisition.screen()
         with out.claim("probe", description, overwrite=overwrite), open_journal(file) as journal:
             acquired = acquisition.embed(screened, journal)
-            with atomic_path(file) as temporary:
+            with atomic_path(file, private=True) as temporary:
                 acquisition.write(temporary, acquired, key=acquisition.key, for_probe=True)
-    warnings += [*acquired.feeding_doubts, *acquired.warnings]
+    doubts = [*acquisition.all_doubts(acquired), *(Doubt(text, stops_pass=False) for text in warnings)]
     facts = acquisition.facts | split_facts
-    probed = Probed(acquired.embeddings, acquired.causes, title, "images", facts, warnings)
+    probed = Probed(acquired.embeddings, acquired.causes, title, "images", facts, doubts)
     return write_probes(out, description, rows, probed, options, overwrite=overwrite)

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -87,6 +88,8 @@ def _finish(config: Config, folder: OutputFolder) -> None:
             mesh = build_mesh(devices=devices, batch_size=batch_size, batch_norm_scope=scope)
         with hosts.together():
             prepared = run.prepare(config, folder)
+    for doubt in _doubts(prepared):
+        _logger.warning(doubt)
     description = _description(config, prepared)
     fingerprints = description["fingerprints"]
     # Hosts that left out different validation images would embed different numbers of batches, and hang.
@@ -108,7 +111,6 @@ def _finish(config: Config, folder: OutputFolder) -> None:
         if hosts.is_leader():
             trained.speed.write(folder.speed, config.train.batch_size)
             _logger.info(f"Speed: {trained.speed.describe(config.train.batch_size)}.")
-            replaced = [f"Cannot read {name}: {cause}." for name, cause in sorted(trained.unreadable.items())]
             unreadable = prepared.unreadable | trained.unreadable
             write_output(
                 folder,
@@ -116,12 +118,25 @@ def _finish(config: Config, folder: OutputFolder) -> None:
                 title=str(config.origin),
                 history=trained.history,
                 facts=_facts(config, prepared.data, mesh, trained),
-                doubts=[Doubt(text, stops_pass=False) for text in [*trained.warnings, *warnings, *replaced]],
+                doubts=[Doubt(text, stops_pass=False) for text in [*trained.warnings, *warnings]]
+                + [*prepared.data.doubts, *_unreadable_doubts(unreadable)],
                 counts={"classes": prepared.data.num_classes, "unreadable_images": len(unreadable)},
             )
             if verdict := verdict_text(results):
                 _logger.info(verdict)
         hosts.share(None)  # JAX gives up on a host that is left behind for long.
+
+
+def _doubts(prepared: run.Prepared) -> list[Doubt]:
+    """Returns what is known before training, when it can still be put right."""
+    of_tests = [doubt for task in prepared.data.tests.values() for doubt in getattr(task, "doubts", ())]
+    return list(dict.fromkeys([*prepared.data.doubts, *of_tests]))
+
+
+def _unreadable_doubts(causes: Mapping[str, str]) -> list[Doubt]:
+    text = f"{len(causes):,} images cannot be read. Training replaces such an image, and no test scores it."
+    named = " ".join(f"Cannot read {name}: {cause}." for name, cause in sorted(causes.items()))
+    return [Doubt(text, stops_pass=False, private=named)] if causes else []
 
 
 def _facts(config: Config, data: Data, mesh: Mesh, trained: Trained) -> dict[str, str]:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from fairjax import files
 from fairjax.data.formats.arrays import EMBEDDINGS_FORMAT, MAPPED_MARK, PLAIN_MARK, open_arrays
+from fairjax.doubts import Doubt, restore_doubts
 
 
 def read_archive(path: Path, *, version: int, remedy: str) -> dict[str, np.ndarray]:
@@ -35,6 +36,11 @@ def write_archive(
 
 def embeddings_comment(origin: Mapping[str, Any], *, mapped: bool) -> bytes:
     return (MAPPED_MARK if mapped else PLAIN_MARK) + json.dumps({**origin, "format": EMBEDDINGS_FORMAT}).encode()
+
+
+def origin_doubts(origin: Mapping[str, Any]) -> tuple[Doubt, ...]:
+    """Returns the doubts that a file of embeddings records. Format 1 has `warnings` too, which stop no pass."""
+    return restore_doubts(origin.get("doubts", [])) + restore_doubts(origin.get("warnings", []), stops_pass=False)
 
 
 def write_embeddings(

@@ -6,6 +6,7 @@ description of the same verb. Runs and packs resume what they find, so they are 
 """
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -44,6 +45,7 @@ class OutputFolder:
         self.metrics_log = path / "metrics.jsonl"
         self.model = path / "model.safetensors"
         self.classifier = path / "classifier.npz"
+        self._trained_people = path / "people.json"
         self.speed = path / "speed.json"
         self.checkpoints = path / "checkpoints"
         self.tensorboard = path / "tensorboard"
@@ -69,6 +71,15 @@ class OutputFolder:
     def is_finished(self) -> bool:
         """Every command writes its results last."""
         return self.results.exists()
+
+    def write_trained_people(self, names: list[str]) -> None:
+        files.write_text(self._trained_people, json.dumps({"format": _FORMAT, "people": names}), private=True)
+
+    def trained_people(self) -> list[str] | None:
+        """Returns the names of the people whom a run was trained on, or None if it did not record them."""
+        if not os.access(self._trained_people, os.R_OK):
+            return None
+        return files.read_json(self._trained_people, version=_FORMAT)["people"]
 
     def read_results(self) -> Results:
         return stored.read_results(self.results, self.replicates)
@@ -238,10 +249,10 @@ def check_new_file(path: Path, suffix: str) -> None:
 
 
 @contextlib.contextmanager
-def new_file(path: Path) -> Iterator[Path]:
+def new_file(path: Path, *, private: bool = False) -> Iterator[Path]:
     """Yields a temporary path that becomes `path` if the block succeeds, unless another process got there first."""
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_dead_partials(path.parent)
-    with files.atomic_path(path) as temporary:
+    with files.atomic_path(path, private=private) as temporary:
         yield temporary
         check_new_file(path, path.suffix.lower())

@@ -10,9 +10,9 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from fairjax.data.pipeline.progress import progress
 from fairjax.errors import InputError
 from fairjax.outputs.archives import read_archive, write_archive
+from fairjax.progress import progress
 
 _logger = logging.getLogger(__name__)
 _FORMAT = 1

@@ -23,13 +23,13 @@ from fairjax.data.dataset import digest
 from fairjax.data.experiment import Batch, Data
 from fairjax.data.images import Preprocessing, unit_range
 from fairjax.data.pipeline.feed import ShuffledFeed
-from fairjax.data.pipeline.progress import progress
 from fairjax.errors import InputError
 from fairjax.methods.method import Method
 from fairjax.models.nets.backbones import build_backbone, frozen_paths
 from fairjax.models.nets.freezing import WHOLE_STAGES
 from fairjax.models.nets.head import fit_whitening
 from fairjax.models.nets.layers import Backbone
+from fairjax.progress import progress
 from fairjax.settings import bounded, from_config
 from fairjax.training.devices import from_rows, replicated
 from fairjax.training.hosts import own_part

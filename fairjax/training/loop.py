@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -16,10 +16,10 @@ from fairjax.errors import InputError, Interrupted, RunError
 from fairjax.files import to_plain
 from fairjax.methods.method import Logs
 from fairjax.outputs.folder import OutputFolder
+from fairjax.progress import progress
 from fairjax.training.checkpoints import Checkpoints, saved_steps
 from fairjax.training.hosts import Poll, is_leader, share, together
 from fairjax.training.metrics_log import MetricsLog, NoLog
-from fairjax.training.progress_bar import ProgressBar
 from fairjax.training.signals import StopRequest
 from fairjax.training.speed import Speed, Stopwatch
 from fairjax.training.state import Progress
@@ -71,7 +71,8 @@ class Loop:
         self._poll = Poll(trainer.layout.mesh, 0, -1, 0)
         profile_steps = self._settings.train.profile_steps if is_leader() else 0
         self._stopwatch = Stopwatch(self._progress.speed, folder.profile, profile_steps)
-        self._bar = ProgressBar(self._step, trainer.total_steps, self._settings.train.batch_size)
+        self._bar = contextlib.ExitStack()
+        self._advance: Callable[..., None] | None = None
         self._stop, self._overdue = StopRequest(), False
         self._unread: tuple[int, Logs] | None = None
         self._warned: set[str] = set()
@@ -164,7 +165,11 @@ class Loop:
         loss, epoch = float(logs["loss"]), math.ceil(step / self._trainer.steps_per_epoch)
         if not math.isfinite(loss):
             raise self._divergence(f"The loss is {loss} at step {step}")
-        self._bar.update(step, epoch, loss, self._progress.speed.input_share)
+        if self._advance:
+            speed = self._progress.speed.describe(self._settings.train.batch_size)
+            self._advance(1, f"epoch {epoch}, loss {loss:.4g}, {speed}")
+        elif is_leader():  # The first step is mostly compilation, so the clock starts after it.
+            self._advance = self._bar.enter_context(progress("training", self._trainer.total_steps, step, unit="steps"))
         ends_epoch = step % self._trainer.steps_per_epoch == 0
         if step == 1 or step % self._settings.train.log_every == 0 or ends_epoch:
             record = {"step": step, "epoch": epoch, **to_plain(jax.device_get(logs))}

@@ -3,17 +3,15 @@
 import copy
 import dataclasses
 import functools
-import logging
 from typing import Any
 
 import numpy as np
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
-from tqdm.contrib.logging import logging_redirect_tqdm
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.experiment import Data, build_data
-from fairjax.data.pipeline.loader import readable_mask
+from fairjax.data.pipeline.loader import read_causes
 from fairjax.data.pipeline.unreadable import UnreadableTally
 from fairjax.errors import InputError
 from fairjax.evaluators.dispatch import check, evaluate
@@ -40,7 +38,7 @@ class Prepared:
         model: the config's `model` section, with the options that pretrained weights need.
         pretrained, inherited: the two results of `find_pretrained`. Both are empty for a run from scratch.
         float32_model: the method's model as it is evaluated, if it trains in another type.
-        unreadable: by name, why each test image that was left out could not be read.
+        unreadable: by name, why each unreadable test image could not be read.
     """
 
     settings: RunSettings
@@ -60,7 +58,7 @@ def _with_readable_tests(data: Data, max_unreadable: float) -> tuple[Data, dict[
 
     def mask_of(dataset: Dataset) -> np.ndarray:
         tally = UnreadableTally(len(dataset), max_unreadable)
-        mask = readable_mask(dataset, tally)
+        mask = read_causes(dataset, tally) == ""
         unreadable.update(tally.causes)
         return mask
 
@@ -103,14 +101,15 @@ def prepare(config: ConfigDict, folder: OutputFolder) -> Prepared:
 def train(run: Prepared, mesh: Mesh, folder: OutputFolder) -> tuple[Trained, dict[str, Results]]:
     """Trains from the newest checkpoint in a claimed folder, saves the model, and evaluates it on each test set."""
     trainer = Trainer(run.settings, run.method, run.data, mesh, run.pretrained, run.float32_model, run.freezing)
-    with logging_redirect_tqdm([logging.getLogger("fairjax")]):
-        trained = Loop(trainer, folder).run()
+    trained = Loop(trainer, folder).run()
     with collected_warnings() as warnings:
         embed = functools.partial(trainer.inference.embed, trained.variables)
         variables = finished(run.method, run.data, trained.variables, embed)
         if hosts.is_leader():
             save_backbone(folder.model, variables, run.model, run.data.preprocessing)
             save_classifier(folder, run.method, run.data, variables)
+            if run.data.people is not None:
+                folder.write_trained_people(run.data.people.tolist())
         embed = functools.partial(trainer.inference.embed, variables)
         results = {name: evaluate(task, embed) for name, task in run.data.tests.items()}
         results |= score_classifier(run.method, run.data, variables, embed)

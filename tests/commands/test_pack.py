@@ -8,7 +8,7 @@ from array_record.python.array_record_module import ArrayRecordReader
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.experiment import build_data
-from fairjax.data.experiments.face_sources import open_people
+from fairjax.data.experiments.face_sources import open_people, trainable
 from fairjax.data.images import Frame, UnreadableImage, decode
 from fairjax.data.pipeline import packing
 from fairjax.errors import InputError
@@ -84,7 +84,7 @@ def test_unreadable_images_are_named_and_limited(tmp_path, faces, capsys):
     assert "Cannot read person_3/1.png" in printed.err
     assert "Packed 39 of 40" in printed.out
     packed, readable = (
-        open_people("data.path", tmp_path / "pack"),
+        trainable(open_people("data.path", tmp_path / "pack")),
         open_people("data.path", faces).take(np.arange(40) != 16),
     )
     assert packed.paths() == readable.paths()

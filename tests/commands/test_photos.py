@@ -11,7 +11,8 @@ import onnx
 import pytest
 from PIL import Image
 
-from fairjax.data.pipeline import progress
+from fairjax import progress
+from fairjax.doubts import Doubt
 from fairjax.main import main
 from fairjax.models import embedder
 from fairjax.models.detection import yunet
@@ -150,17 +151,18 @@ def test_images_that_are_not_read_keep_a_gate_from_passing(root, crowd):
 
 
 @pytest.mark.parametrize(("alignment", "faceless"), [(DETECT, 0), (DETECT, 1), ("--landmarks=points.csv", 1)])
-def test_no_gate_passes_on_a_pack_that_left_images_out(root, crowd, alignment, faceless):
+def test_a_pack_s_lost_images_are_failures_to_acquire(root, crowd, alignment, faceless):
     if faceless:
         photograph((160, 100)).save("photos/p1/0.bmp")
     assert run("detect photos --detector=yunet.onnx --out=points.csv") == 0
     assert run(f"pack photos {alignment} --out=pack") == run("embed m.onnx --data=pack --out=e.npz") == 0
-    assert run(f"audit e.npz --out=audit {GATE}") == (4 if faceless else 0)
+    assert run(f"audit e.npz --out=out {GATE}") == 0
+    assert metrics(root)["fta"] == pytest.approx(faceless / 75)
 
 
-def test_no_gate_passes_on_a_wrongly_fed_model_even_at_a_second_look(root, crowd, monkeypatch):
+def test_no_gate_passes_on_a_model_near_chance_even_at_a_second_look(root, crowd, monkeypatch):
     monkeypatch.setattr(
-        "fairjax.embedding.acquisition.check_feeding", lambda *_: logging.getLogger("fairjax").warning("Fed")
+        "fairjax.embedding.acquisition.check_feeding", lambda *_: [Doubt("Near chance.", stops_pass=True)]
     )
     assert run(f"{EVAL} {GATE}") == 4
     (root / "groups.csv").write_text("identity,group,format\n" + "".join(f"p{i},A,raw\n" for i in range(25)))

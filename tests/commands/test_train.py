@@ -145,7 +145,7 @@ def test_the_launch_script_trains_on_four_devices(tmp_path):
     command = [ROOT / "launch" / "four_gpus.sh", "labellessface_demo:smoke", workdir, "--config.train.parallel", "pmap"]
     done = subprocess.run(command, env=os.environ | {"PYTHON": sys.executable}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "images/s" in done.stderr and "left" in done.stderr
+    assert "images/s" in done.stderr
     assert "4 × cpu, pmap" in (workdir / "report.html").read_text()
 
 

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fairjax.data.images import GUESSED_BITS, Frame, UnreadableImage, decode
+from fairjax.data.dataset import Dataset
+from fairjax.data.formats.image_tree import all_images
+from fairjax.data.images import Frame, UnreadableImage, decode
 
 # Dark at the top left and light at the bottom right, and not symmetric, so any turn or flip shows.
 GREY = (np.add.outer(np.arange(24) * 2, np.arange(32) * 6) + 10).astype(np.uint8)
@@ -65,8 +67,9 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_gives_the_same_pixels(form):
-    image = decode(FORMS[form]())
+def test_every_form_gives_the_same_pixels(tmp_path, form):
+    (tmp_path / "a.png").write_bytes(FORMS[form]())
+    image = all_images(tmp_path).read(0)
     np.testing.assert_allclose(np.asarray(image.convert("L"), int), GREY, atol=3)
     framed = Frame(16)(image)
     assert framed.shape == (16, 16, 3) and framed.dtype == np.uint8
@@ -75,7 +78,24 @@ def test_every_form_gives_the_same_pixels(form):
 def test_a_dark_image_that_was_scaled_to_sixteen_bits_stays_dark():
     image = decode(encoded(Image.fromarray((GREY // 20).astype(np.uint16) * 257), "PNG"))
     np.testing.assert_array_equal(image, GREY // 20)
-    assert GUESSED_BITS not in image.info
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+@pytest.mark.parametrize(
+    "save", [lambda values: encoded(Image.fromarray(values), "PNG"), lambda values: colour_png(np.dstack([values] * 3))]
+)
+def test_the_sixteen_bit_images_of_a_set_have_one_scale(tmp_path, bits, save):
+    """Only the last image is bright, and a sample of the set would miss it."""
+    for number in range(99):
+        (tmp_path / f"{number}.png").write_bytes(save(wide(bits) // (5 + number % 20)))
+    (tmp_path / "99.png").write_bytes(save(wide(bits) | 1))
+    source = all_images(tmp_path)
+    dataset = Dataset(source, Frame(8), np.arange(100))
+    images = np.zeros((100, 8, 8, 3), np.uint8)
+    assert not dataset.read_into(list(images), dataset.rows)
+    wanted = [GREY.mean() / (5 + number % 20) for number in range(99)] + [GREY.mean()]
+    np.testing.assert_allclose(images.mean(axis=(1, 2, 3)), wanted, atol=1.5)
+    assert len(source.doubts) == (bits < 16)
 
 
 def test_what_is_transparent_does_not_show():

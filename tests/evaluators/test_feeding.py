@@ -5,6 +5,7 @@ import fairjax
 from fairjax.data.dataset import ArraySource, Dataset
 from fairjax.data.images import Frame
 from fairjax.data.verification import Pairs
+from fairjax.errors import InputError
 from fairjax.evaluators.feeding import check_feeding
 from tests.models.test_onnx import foreign
 
@@ -23,22 +24,22 @@ def model_of(tmp_path, nodes, **feeding):
 
 
 @pytest.mark.parametrize("labels", [(IDENTITY, None), (None, LISTED)], ids=["identities", "pairs"])
-def test_the_convention_that_works_is_named(tmp_path, caplog, labels):
-    check_feeding(model_of(tmp_path, WANTS_BYTES), DATASET, *labels)
-    assert "fed wrongly" in caplog.text and "0.0% with --mean=0 --std=1 --channels=rgb" in caplog.text
+def test_the_convention_that_works_is_named(tmp_path, labels):
+    with pytest.raises(InputError, match=r"fed wrongly.*0\.0% with --mean=0 --std=1 --channels=rgb"):
+        check_feeding(model_of(tmp_path, WANTS_BYTES), DATASET, *labels)
 
 
-def test_a_model_that_is_fed_well_draws_no_warning(tmp_path, caplog):
-    check_feeding(model_of(tmp_path, WANTS_BYTES, mean=0, std=1), DATASET, IDENTITY)
-    assert not caplog.text
+def test_a_model_that_is_fed_well_draws_no_warning(tmp_path):
+    assert not check_feeding(model_of(tmp_path, WANTS_BYTES, mean=0, std=1), DATASET, IDENTITY)
 
 
-def test_no_convention_is_named_for_a_model_that_none_helps(tmp_path, caplog):
-    check_feeding(model_of(tmp_path, "a = Sub(data, data) out = Flatten(a)"), DATASET, IDENTITY)
-    assert "near chance" in caplog.text and "--channels" not in caplog.text
+def test_no_convention_is_named_for_a_model_that_none_helps(tmp_path):
+    (doubt,) = check_feeding(model_of(tmp_path, "a = Sub(data, data) out = Flatten(a)"), DATASET, IDENTITY)
+    assert doubt.stops_pass
+    assert "near chance" in doubt.text
+    assert "--channels" not in doubt.text
 
 
 @pytest.mark.parametrize("identity", [None, np.arange(80), np.zeros(80, int)], ids=["none", "all differ", "one person"])
-def test_labels_that_allow_no_trial_are_passed_over(tmp_path, caplog, identity):
-    check_feeding(model_of(tmp_path, WANTS_BYTES), DATASET, identity)
-    assert not caplog.text
+def test_labels_that_allow_no_trial_are_passed_over(tmp_path, identity):
+    assert not check_feeding(model_of(tmp_path, WANTS_BYTES), DATASET, identity)

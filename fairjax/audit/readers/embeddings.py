@@ -237,6 +237,4 @@ def read_embedding_arrays(path: Path, request: InputRequest) -> EmbeddingInput:
             groups = [name for name in recorded if name not in flags]
             request = dataclasses.replace(request, group_by=groups, attributes=flags)
         found = _labelled(request, embeddings, columns, named, causes, images.pairs())
-        return dataclasses.replace(
-            found, origin=arrays.origin, doubts=[*found.doubts, *arrays.origin.get("doubts", [])]
-        )
+        return dataclasses.replace(found, origin=arrays.origin)

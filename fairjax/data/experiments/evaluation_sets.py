@@ -1,19 +1,16 @@
 """Opens whatever lies at a path for evaluation or embedding."""
 
 import dataclasses
-import logging
 from pathlib import Path
 
 import numpy as np
 
-from fairjax.data.dataset import Dataset
 from fairjax.data.experiments.face_sources import (
     Landmarks,
     aligned,
     image_folder,
     people_in_set,
     record_file,
-    with_landmarks,
 )
 from fairjax.data.formats.bfw import bfw_table, read_bfw
 from fairjax.data.formats.bins import read_bin
@@ -22,16 +19,15 @@ from fairjax.data.formats.folders import FolderSource, existing_path, file_near
 from fairjax.data.formats.groups import DEFAULT_RULES, AttributeRules, read_groups
 from fairjax.data.formats.image_tree import all_images, image_depth
 from fairjax.data.formats.pair_lists import read_pair_list
-from fairjax.data.formats.people import Gallery, people_in_folders
+from fairjax.data.formats.people import Gallery, nobody_doubts, people_in_folders
 from fairjax.data.formats.recordio import RecordSource
 from fairjax.data.formats.rfw import is_rfw, read_rfw, read_rfw_download, rfw_bins
 from fairjax.data.images import IMAGE_SUFFIXES, Frame
-from fairjax.data.pipeline.framing import check_framing
+from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.data.verification import VerificationTask
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
-from fairjax.logged_warnings import DOUBT
 
-_logger = logging.getLogger(__name__)
 UNNAMED = "test"
 
 
@@ -46,8 +42,8 @@ def _every_image(location: Location) -> Gallery:
         if image_depth(folder) not in (1, None):
             return Gallery.of(all_images(folder))
         people = people_in_folders(folder)
-    if isinstance(people.source, RecordSource) and len(people.names) == 1:  # The reader has warned of it.
-        return Gallery.of(people.source)
+    if isinstance(people.source, RecordSource) and len(people.names) == 1:
+        return Gallery.of(people.source).doubted(*people.doubts)
     return people.gallery().identified(place)
 
 
@@ -79,8 +75,9 @@ def _recognise(location: Location, pair_list: Path | None) -> tuple[str, Gallery
     """Returns the set's name and its images, with their pairs if it has any."""
     place = location.path
     if is_rfw(place) and not (pair_list and pair_list.is_file()):
-        _logger.warning("RFW is drawn from MS-Celeb-1M, so it cannot judge a model trained on any MS1M set.")
-        return "rfw", read_rfw(place, pair_list) if pair_list else read_rfw_download(place, location.lists)
+        gallery = read_rfw(place, pair_list) if pair_list else read_rfw_download(place, location.lists)
+        text = "RFW is drawn from MS-Celeb-1M, so it cannot judge a model trained on any MS1M set."
+        return "rfw", gallery.doubted(Doubt(text, stops_pass=False))
     table = None if pair_list else bfw_table(place)
     if table:
         return "bfw", read_bfw(table)
@@ -110,31 +107,26 @@ def gallery_task(
     if gallery.identity is None and gallery.pairs is None:
         raise InputError(f"{where} does not say who is who. Give <person>/<image> folders, or a list of pairs.")
     if gallery.identity is not None and gallery.pairs is None and (gallery.identity == "").any():
-        _logger.warning(
-            f"Left out {np.sum(gallery.identity == ''):,} images of {where}, which show no known person.", extra=DOUBT
-        )
-        gallery = gallery.take(gallery.identity != "")
+        known = gallery.identity != ""
+        gallery = gallery.take(known).doubted(*nobody_doubts(known))
     attributes = _with_groups(gallery, groups, rules)
     try:
         return VerificationTask(
-            gallery.dataset(frame), gallery.identity, attributes, gallery.pairs, pair_rule=rules.pairs
+            gallery.dataset(frame),
+            gallery.identity,
+            attributes,
+            gallery.pairs,
+            pair_rule=rules.pairs,
+            doubts=gallery.doubts,
         )
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
 
 
-def aligned_gallery(
-    location: Location, gallery: Gallery, frame: Frame, landmarks: Landmarks, *, keep_all: bool = False
-) -> Gallery:
-    """Aligns where there are landmarks, and warns if the frame does not suit the images.
-
-    An image without landmarks stays if it is in a listed pair, or with `keep_all`, so that the caller can count it.
-    """
+def aligned_gallery(location: Location, gallery: Gallery, frame: Frame, landmarks: Landmarks) -> Gallery:
+    """Aligns where there are landmarks. An image without any stays, to be counted as a failure to acquire."""
     gallery = dataclasses.replace(gallery, source=aligned(gallery.source, landmarks, frame.size, location.landmarks))
-    if gallery.pairs is None and not keep_all:
-        gallery = gallery.take(with_landmarks(gallery.source, gallery.rows))
-    check_framing(location.path, gallery.dataset(frame))
-    return gallery
+    return gallery.doubted(*framing_doubts(gallery.dataset(frame)))
 
 
 def open_test_set(
@@ -146,7 +138,6 @@ def open_test_set(
     landmarks: Landmarks = "",
     rules: AttributeRules = DEFAULT_RULES,
     field: str = "--data",
-    keep_all: bool = False,
 ) -> tuple[str, VerificationTask]:
     """Returns the name that prefixes the set's metrics, and its task. Call the task's `readable` before evaluating."""
     place = existing_path(field, path)
@@ -154,7 +145,7 @@ def open_test_set(
     want_photographs = bool(landmarks or (pair_list and pair_list.is_file()))
     location = locate(place, for_test=True, want_photographs=want_photographs)
     name, gallery = _recognise(location, pair_list)
-    gallery = aligned_gallery(location, gallery, frame, landmarks, keep_all=keep_all)
+    gallery = aligned_gallery(location, gallery, frame, landmarks)
     return name, gallery_task(place, gallery, frame, groups=groups, rules=rules)
 
 
@@ -166,11 +157,11 @@ def open_images(
     landmarks: Landmarks = "",
     rules: AttributeRules = DEFAULT_RULES,
     field: str = "--data",
-) -> tuple[Dataset, np.ndarray | None, dict[str, np.ndarray]]:
+) -> Gallery:
     """Returns every image at `path`, each one's person where known, and its attributes."""
     location = locate(existing_path(field, path), for_test=True, want_photographs=bool(landmarks))
     place = location.path
     only_pairs = place.suffix.lower() == ".bin" or bfw_table(place) or rfw_bins(place)
     gallery = _recognise(location, None)[1] if only_pairs else _every_image(location)
-    gallery = aligned_gallery(location, dataclasses.replace(gallery, pairs=None), frame, landmarks, keep_all=True)
-    return gallery.dataset(frame), gallery.identity, _with_groups(gallery, groups, rules)
+    gallery = aligned_gallery(location, dataclasses.replace(gallery, pairs=None), frame, landmarks)
+    return dataclasses.replace(gallery, attributes=_with_groups(gallery, groups, rules))

@@ -1,13 +1,12 @@
 """Opens the people at a path, whatever its format."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from fairjax.data.dataset import Source
+from fairjax.data.dataset import Source, has_image
 from fairjax.data.formats.bins import EncodedSource
 from fairjax.data.formats.downloads import Location, locate
 from fairjax.data.formats.folders import FolderSource, existing_path
@@ -17,12 +16,11 @@ from fairjax.data.formats.people import People, people_in_folders
 from fairjax.data.formats.races import BUPT_LIST, landmarks_beside, people_by_race, people_in_bupt_records, race_folder
 from fairjax.data.formats.recordio import people_in_records
 from fairjax.data.formats.rfw import read_rfw_download, rfw_bins
-from fairjax.data.pipeline.alignment import align, has_landmarks
+from fairjax.data.pipeline.alignment import align
 from fairjax.data.pipeline.detection import DetectedSource, FaceFinder
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
-from fairjax.logged_warnings import DOUBT
 
-_logger = logging.getLogger(__name__)
 Landmarks = str | FaceFinder
 """The user's file or folder of landmarks, "" for none, or a detector."""
 # What LFW's archives unpack to, the best aligned first.
@@ -61,7 +59,9 @@ def people_in_set(location: Location) -> People | None:
         gallery = read_rfw_download(place, location.lists)
         if gallery.identity is None:
             raise InputError(f"The .bin files in {place} do not say who is who. Put RFW's pair lists beside them.")
-        return People.named(gallery.source, gallery.identity.tolist(), gallery.attributes["group"].tolist())
+        return People.named(gallery.source, gallery.identity.tolist(), gallery.attributes["group"].tolist()).doubted(
+            *gallery.doubts
+        )
     if not place.is_dir():
         raise InputError(f"{place} is not a folder of people, a pack or a .rec file. Unpack it, if it is an archive.")
     return people_by_race(by_race) if by_race else None
@@ -87,16 +87,14 @@ def aligned(source: Source, landmarks: Landmarks, size: int, found: Sequence[Pat
     return align(source, found, size) if found else source
 
 
-def with_landmarks(source: Source, rows: np.ndarray) -> np.ndarray:
-    """Returns `has_landmarks`, and warns that the other rows are left out."""
-    kept = has_landmarks(source, rows)
-    if not kept.all():
-        _logger.warning(
-            f"Left out {np.sum(~kept):,} of {len(rows):,} images, which have no landmarks, such as "
-            f"{source.name(int(rows[np.argmin(kept)]))}.",
-            extra=DOUBT,
-        )
-    return kept
+def trainable(people: People) -> People:
+    """Leaves out the images that have no landmarks, or that a pack lost."""
+    kept = has_image(people.source, people.rows)
+    if kept.all():
+        return people
+    text = f"Left out {np.sum(~kept):,} of {len(people):,} images, which have no landmarks or no usable face."
+    example = people.source.name(int(people.rows[np.argmin(kept)]))
+    return people.take(kept).doubted(Doubt(text, stops_pass=True, private=f"One is {example}."))
 
 
 def open_people(field: str, path: str | Path, *, landmarks: Landmarks = "", size: int = 112) -> People:
@@ -106,5 +104,4 @@ def open_people(field: str, path: str | Path, *, landmarks: Landmarks = "", size
     """
     location = locate(existing_path(field, path), for_test=False, want_photographs=bool(landmarks))
     people = stored_people(location)
-    people = dataclasses.replace(people, source=aligned(people.source, landmarks, size, location.landmarks))
-    return people.take(with_landmarks(people.source, people.rows))
+    return dataclasses.replace(people, source=aligned(people.source, landmarks, size, location.landmarks))

@@ -9,14 +9,15 @@ import numpy as np
 
 from fairjax.data.dataset import digest
 from fairjax.data.experiment import Data
-from fairjax.data.experiments.face_sources import open_people
+from fairjax.data.experiments.face_sources import open_people, trainable
+from fairjax.data.experiments.overlap import overlap_doubts
 from fairjax.data.experiments.training_groups import training_groups
 from fairjax.data.formats.groups import ATTRIBUTE_RULES, AttributeRules
 from fairjax.data.formats.people import People, validation_mask
 from fairjax.data.images import Frame, Preprocessing
 from fairjax.data.pipeline.face_augment import augment_face
 from fairjax.data.pipeline.feed import ShuffledFeed
-from fairjax.data.pipeline.framing import check_framing
+from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.data.verification import VerificationTask
 from fairjax.errors import InputError, check_range
 from fairjax.settings import bounded, one_of
@@ -62,21 +63,13 @@ class FaceSettings:
         return AttributeRules(self.attribute_rule, self.min_attribute_images, self.pair_rule)
 
     def open_people(self) -> People:
-        people = open_people("data.path", self.path, landmarks=self.landmarks_path, size=self.image_size)
-        check_framing(self.path, people.dataset(self.frame))
-        return people
+        people = trainable(open_people("data.path", self.path, landmarks=self.landmarks_path, size=self.image_size))
+        return people.doubted(*framing_doubts(people.dataset(self.frame)))
 
 
-def _warn_of_overlap(people: People, name: str, task: VerificationTask) -> None:
-    tested = set() if task.identity is None else set(task.identity.tolist())
-    shared = sorted(tested.intersection(people.names.tolist()))
-    if task.dataset.source is not people.source:  # Every RecordIO file numbers its people from 0.
-        shared = [person for person in shared if not person.isdecimal()]
-    if shared:
-        _logger.warning(
-            f"{len(shared):,} of the {len(tested):,} people in the test set {name!r} also occur in training, such "
-            f"as {shared[0]}. Its error rates will look better than they are for people the model never saw."
-        )
+def _with_overlap(task: VerificationTask, people: People) -> VerificationTask:
+    overlap = overlap_doubts(people.names.tolist(), task.identity, same_data=task.dataset.source is people.source)
+    return dataclasses.replace(task, doubts=(*task.doubts, *overlap))
 
 
 def face_data(
@@ -89,8 +82,8 @@ def face_data(
             f"Training needs two people with at least {settings.min_images} image(s) each (data.min_images), besides "
             f"those held out for testing. {settings.path} leaves {len(people.names)}."
         )
-    for name, task in tests.items():
-        _warn_of_overlap(people, name, task)
+    tests = {name: _with_overlap(task, people) for name, task in tests.items()}
+    of_tests = {doubt for task in tests.values() for doubt in task.doubts}
     held = validation_mask(people.labels, share=settings.validation, seed=settings.split_seed)
     _logger.info(f"Training on {np.sum(~held):,} images of {len(people.names):,} people; {held.sum():,} more validate.")
     centred = labelled = dataclasses.replace(people.dataset(settings.frame), fields={"label": people.labels})
@@ -108,4 +101,7 @@ def face_data(
         # A data set's own groups stay out, so that the runs of a release that did not offer them resume.
         fingerprint=digest((centred if settings.train_groups_path else labelled).fingerprint(), held),
         splits={"train": train, "validation": centred.take(held)} if held.any() else {"train": train},
+        people=people.names,
+        # What is wrong with the training images shows in the figures, and does not weaken them as evidence.
+        doubts=tuple(dataclasses.replace(doubt, stops_pass=False) for doubt in people.doubts if doubt not in of_tests),
     )

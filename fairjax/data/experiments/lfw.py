@@ -8,13 +8,13 @@ from ml_collections import ConfigDict
 
 from fairjax.data.experiment import Data
 from fairjax.data.experiments.evaluation_sets import gallery_task
-from fairjax.data.experiments.face_sources import aligned, stored_people, with_landmarks
+from fairjax.data.experiments.face_sources import aligned, stored_people, trainable
 from fairjax.data.experiments.face_training import FaceSettings, face_data
 from fairjax.data.formats.downloads import Location
 from fairjax.data.formats.folders import existing_path, file_near
 from fairjax.data.formats.pair_lists import read_pair_list, read_people
 from fairjax.data.formats.people import Gallery, People
-from fairjax.data.pipeline.framing import check_framing
+from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.errors import InputError
 from fairjax.settings import from_config
 
@@ -33,8 +33,7 @@ def _other_people(people: People, train: People) -> Gallery:
     """Returns the first images of everyone who is not listed for training."""
     labels = np.unique(people.labels[~np.isin(people.rows, train.rows)])
     rows = [row for label in labels for row in np.flatnonzero(people.labels == label)[:_MOST_IMAGES_EACH]]
-    others = people.take(np.array(rows, int))
-    return others.take(with_landmarks(others.source, others.rows)).gallery()
+    return people.take(np.array(rows, int)).gallery()
 
 
 def build(config: ConfigDict) -> Data:
@@ -44,10 +43,9 @@ def build(config: ConfigDict) -> Data:
     people_list = _find_list("data.people", config.data.people, root)
     people = stored_people(Location(root))
     people = dataclasses.replace(people, source=aligned(people.source, settings.landmarks_path, settings.image_size))
-    check_framing(root, people.dataset(settings.frame))
+    people = people.doubted(*framing_doubts(people.dataset(settings.frame)))
     train = read_people(people_list, people)
     test = read_pair_list(pair_list).select(people.gallery()) if pair_list else _other_people(people, train)
     where = pair_list or f"The people whom {people_list} does not list"
     task = gallery_task(where, test, settings.frame, groups=settings.groups, rules=settings.rules)
-    train = train.take(with_landmarks(train.source, train.rows))
-    return face_data(settings, train, {"lfw": task}, batch_size=config.train.batch_size, seed=config.seed)
+    return face_data(settings, trainable(train), {"lfw": task}, batch_size=config.train.batch_size, seed=config.seed)

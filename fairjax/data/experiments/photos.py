@@ -43,7 +43,8 @@ def photo_data(config: ConfigDict, read: Callable[[list[str]], Annotated]) -> Da
         feed = ShuffledFeed(fed, batch_size=config.train.batch_size, seed=config.seed, cache_mb=config.data.cache_mb)
         return Data(feed, views, Preprocessing(frame, *_IMAGENET), {}, num_classes=0, fingerprint=fed.fingerprint())
 
-    return attribute_data(data, probes, annotated, frame, without_tests)
+    built = attribute_data(data, probes, annotated, frame, without_tests)
+    return dataclasses.replace(built, doubts=(*getattr(annotated.source, "doubts", ()), *built.doubts))
 
 
 def build_folder(config: ConfigDict) -> Data:

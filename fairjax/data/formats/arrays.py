@@ -17,7 +17,7 @@ from fairjax.data.verification import Pairs
 from fairjax.errors import InputError, check_choice, describe_choices
 from fairjax.labels.tables.cells import column_key
 
-EMBEDDINGS_FORMAT = 1
+EMBEDDINGS_FORMAT = 2  # Format 1 has its doubts as sentences.
 MAX_ARRAY_BYTES = 8 * 2**30
 ARRAY_ROLES = ("embeddings", "identity", "group")
 PLAIN_MARK = b"fairjax embed "

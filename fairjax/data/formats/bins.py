@@ -64,7 +64,7 @@ def read_bin(path: Path, pair_list: Path | None = None) -> Gallery:
     kept, rows = distinct(zip(images, listed.paths, strict=True) if listed else images)
     places = [f"image {entry} of {path}" for entry in kept]
     names = [listed.paths[entry] if listed else f"image {entry}" for entry in kept]
-    origin = f"the pairs of {path}, with the names in {pair_list}" if pair_list else f"the pairs of {path}"
+    origin = f"the pairs of {path.name}" + (f", with the names in {pair_list.name}" if pair_list else "")
     source = EncodedSource([images[entry] for entry in kept], names, places, origin)
     if listed:
         return listed.describe(Gallery.of(source), rows.reshape(-1, 2))

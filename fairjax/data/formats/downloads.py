@@ -102,7 +102,7 @@ def _choose(download: _Download, place: Path, want_photographs: bool) -> Path:
         return place
     if photographs and place.is_relative_to(photographs):
         if aligned and not want_photographs:
-            _logger.warning(
+            _logger.info(
                 f"{place} holds {download.name}'s photographs, and published figures use its aligned copy. To read "
                 f"that instead, give {aligned}."
             )
@@ -114,7 +114,7 @@ def _choose(download: _Download, place: Path, want_photographs: bool) -> Path:
     if download.archive and not photographs:
         raise InputError(f"{place} holds {download.name} only as archives. Unpack {download.archive} where it lies.")
     if download.archive and not want_photographs:
-        _logger.warning(f"Reading {download.name}'s photographs. For its aligned copy, unpack {download.archive}.")
+        _logger.info(f"Reading {download.name}'s photographs. For its aligned copy, unpack {download.archive}.")
     return photographs or place
 
 

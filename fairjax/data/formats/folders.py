@@ -11,6 +11,7 @@ from PIL import Image
 
 from fairjax.data.dataset import digest
 from fairjax.data.images import decode
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.tables.cells import composed
 
@@ -43,14 +44,21 @@ def file_near(place: Path, name: str) -> Path | None:
 
 @dataclasses.dataclass(frozen=True)
 class FolderSource:
-    """Image files, by their paths relative to `root`. Only the paths are held in memory."""
+    """Image files, by their paths relative to `root`. Only the paths are held in memory.
+
+    Attributes:
+        bits: how many bits its 16-bit images use.
+        doubts: those of listing the folder.
+    """
 
     root: Path
     paths: list[str]
+    bits: int = 16
+    doubts: tuple[Doubt, ...] = ()
 
     @property
     def origin(self) -> str:
-        return f"the images in {self.root}"
+        return f"the images in {self.root.absolute().name}"
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -59,14 +67,14 @@ class FolderSource:
         return composed(self.paths[index])
 
     def read(self, index: int) -> Image.Image:
-        return decode(self.root / self.paths[index])
+        return decode(self.root / self.paths[index], self.bits)
 
     def encoded(self, indices: np.ndarray) -> Iterator[bytes]:
         for index in indices.tolist():
             try:
                 with open(os.path.join(self.root, self.paths[index]), "rb", buffering=0) as file:
                     size = os.fstat(file.fileno()).st_size
-                    content = file.read(size) if size <= _MAX_READ_AHEAD_BYTES else b""
+                    content = file.read(size) if size <= _MAX_READ_AHEAD_BYTES and self.bits == 16 else b""
             except OSError:
                 content = b""
             yield content

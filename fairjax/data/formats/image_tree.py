@@ -1,7 +1,6 @@
 """Lists the images in a tree of folders, and accounts for every file that it leaves out."""
 
 import collections
-import logging
 import os
 import re
 import statistics
@@ -9,14 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fairjax.data.formats.folders import FolderSource
-from fairjax.data.images import IMAGE_SUFFIXES
+from fairjax.data.images import IMAGE_SUFFIXES, used_bits
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.tables.cells import composed, some
-from fairjax.logged_warnings import DOUBT
 
-_logger = logging.getLogger(__name__)
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
 _UNREAD_IMAGE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng", ".cr2", ".nef", ".arw"})
+_MAYBE_WIDE = (".png", ".pgm", ".ppm", ".pnm", ".tif", ".tiff")
+_SAMPLED_IMAGES = 64
 _NOTES = re.compile(r"(^|/)(readme|licen[cs]e|copying)[^/]*$|\.(txt|md|csv|tsv|lst|json)(\.gz)?$", re.IGNORECASE)
 
 
@@ -62,7 +62,7 @@ def _walk(folder: str | Path, prefix: str = "", above: tuple[str, ...] = ()) -> 
             yield prefix + entry.name
 
 
-def _images_and_others(root: Path) -> tuple[list[str], list[str]]:
+def _images_and_others(root: Path) -> tuple[list[str], list[str], list[Doubt]]:
     """Returns the relative paths of the images, and of the files that may be images of another type."""
     images, others = [], []
     for path in _walk(root):
@@ -77,15 +77,33 @@ def _images_and_others(root: Path) -> tuple[list[str], list[str]]:
         raise InputError(
             f"Found no images to read in {root}." + (f" Its files are {counts}. {remedy}" if others else "")
         )
-    if others:
-        text = f"Left out {len(others):,} files in {root} ({counts}), such as {others[0]}. {remedy}"
-        _logger.warning(text, extra=DOUBT if kinds.keys() & _UNREAD_IMAGE_SUFFIXES else None)
-    return images, others
+    if not others:
+        return images, others, []
+    text = f"Left out {len(others):,} files that are of no type of image that is read ({counts}). {remedy}"
+    are_images = bool(kinds.keys() & _UNREAD_IMAGE_SUFFIXES)
+    return images, others, [Doubt(text, stops_pass=are_images, of_absent_images=True, private=f"One is {others[0]}.")]
+
+
+def _source(root: Path, paths: list[str], doubts: list[Doubt]) -> FolderSource:
+    """Gives all the 16-bit images one scale: the least depth that holds the brightest of them."""
+    files = [path for path in paths if path.lower().endswith(_MAYBE_WIDE)]
+    bits = max((used_bits(root / path) for path in files[:: 1 + len(files) // _SAMPLED_IMAGES]), default=0) or 16
+    for path in files:
+        if bits < 16:
+            bits = max(bits, used_bits(root / path))
+    if bits < 16:
+        text = (
+            f"No 16-bit image uses more than {bits} of its bits, so all of them are scaled from that range. "
+            "If they are merely dark, convert them to 8 bits yourself."
+        )
+        doubts.append(Doubt(text, stops_pass=False))
+    return FolderSource(root, paths, bits, tuple(doubts))
 
 
 def all_images(root: Path) -> FolderSource:
     """Returns the images at any depth below `root`, in natural order."""
-    return FolderSource(root, _images_and_others(root)[0])
+    images, _, doubts = _images_and_others(root)
+    return _source(root, images, doubts)
 
 
 def owner(path: str, depth: int) -> str:
@@ -100,29 +118,25 @@ def images_of_people(root: Path, *, depth: int) -> FolderSource:
     Images in a person's subfolders are theirs too. But a folder with only subfolders, and several, may hold several
     people, so it is left out.
     """
-    images, others = _images_and_others(root)
+    images, others, doubts = _images_and_others(root)
     owners = {folder: owner(f"{folder}/", depth) for folder in set(map(os.path.dirname, images))}
     counts = collections.Counter(owners.values())
     read = {folder for folder, person in owners.items() if person and (person in owners or counts[person] == 1)}
     kept = [path for path in images if os.path.dirname(path) in read]
     misplaced = [path for path in images if os.path.dirname(path) not in read]
 
-    remedy = f"Put each person's images at {root}/{'<group>/' * (depth - 1)}<person>/<image>."
+    remedy = f"Put each person's images at {'<group>/' * (depth - 1)}<person>/<image>."
     if not kept:
         raise InputError(f"Found no folders of people in {root}. It holds {misplaced[0]}. Check the path. {remedy}")
     if misplaced:
-        _logger.warning(
-            f"Left out {len(misplaced):,} images of no clear person, such as {misplaced[0]}. {remedy}", extra=DOUBT
-        )
+        text = f"Left out {len(misplaced):,} images of no clear person. {remedy}"
+        doubts.append(Doubt(text, stops_pass=True, of_absent_images=True, private=f"One is {misplaced[0]}."))
     nested = [path for path in kept if path.count("/") > depth]
     if nested:
-        _logger.warning(
-            f"{len(nested):,} images in {root} lie in subfolders, and count for the person whose folder holds them: "
-            f"{nested[0]} is taken to show {owner(nested[0], depth)}."
-        )
+        text = f"{len(nested):,} images lie in subfolders, and count for the person whose folder holds them."
+        doubts.append(Doubt(text, stops_pass=False, private=f"{nested[0]} is taken to show {owner(nested[0], depth)}."))
     lost = {owner(path, depth) for path in misplaced + others} - {owner(path, depth) for path in kept} - {""}
     if lost:
-        _logger.warning(
-            f"No image is read from {len(lost):,} of the people's folders in {root}: {some(sorted(lost))}.", extra=DOUBT
-        )
-    return FolderSource(root, kept)
+        text = f"No image is read from {len(lost):,} of the people's folders."
+        doubts.append(Doubt(text, stops_pass=True, of_absent_images=True, private=f"They are {some(sorted(lost))}."))
+    return _source(root, kept, doubts)

@@ -8,7 +8,6 @@ import contextlib
 import functools
 import hashlib
 import json
-import logging
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,17 +16,16 @@ from typing import Any
 import numpy as np
 from array_record.python.array_record_module import ArrayRecordReader
 from PIL import Image
-from tqdm import tqdm
 
 from fairjax.data.dataset import digest
 from fairjax.data.formats.people import People
 from fairjax.data.images import UnreadableImage, decode
+from fairjax.doubts import Doubt, restore_doubts
 from fairjax.errors import InputError
 from fairjax.files import file_digest, read_json, to_plain, write_json
-from fairjax.logged_warnings import DOUBT
+from fairjax.progress import progress
 
-_logger = logging.getLogger(__name__)
-FORMAT = 2  # Listings of format 1 lack `file_sha256` and `listing_sha256`.
+FORMAT = 3  # Listings of format 1 lack `file_sha256` and `listing_sha256`, and those of format 2 `lost`.
 MANIFEST = "pack.json"
 _RANDOM_ACCESS = "readahead_buffer_size:0,max_parallelism:0"
 
@@ -41,23 +39,30 @@ def listing_path(folder: Path, shard: int) -> Path:
 
 
 class PackSource:
-    """A pack's images. A shard is opened when it is first read, in each process."""
+    """A pack's images. A shard is opened when it is first read, in each process.
 
-    def __init__(self, folder: Path, names: list[str], counts: list[int], hashes: list[str]) -> None:
-        self.origin = f"the pack {folder}"
+    The images that packing lost come after the stored ones. `lost` has the cause of each, which reading it raises.
+    """
+
+    def __init__(self, folder: Path, names: list[str], counts: list[int], hashes: list[str], lost: list[str]) -> None:
+        self.origin = f"the pack {folder.absolute().name}"
+        self._lost = lost
         self._folder, self._names, self._counts, self._hashes = folder, names, counts, hashes
         self._starts = np.cumsum([0, *counts])
         self._readers: dict[int, ArrayRecordReader] = {}
         self._opening = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PackSource, (self._folder, self._names, self._counts, self._hashes)
+        return PackSource, (self._folder, self._names, self._counts, self._hashes, self._lost)
 
     def __len__(self) -> int:
         return len(self._names)
 
     def name(self, index: int) -> str:
         return self._names[index]
+
+    def has_image(self, rows: np.ndarray) -> np.ndarray:
+        return rows < self._starts[-1]
 
     def _stored(self, index: int) -> bytes:
         shard, record = self._place(index)
@@ -76,7 +81,7 @@ class PackSource:
     def encoded(self, indices: np.ndarray) -> Iterator[bytes]:
         for index in indices.tolist():
             try:
-                yield self._stored(index)
+                yield self._stored(index) if index < self._starts[-1] else b""
             except UnreadableImage:
                 yield b""
 
@@ -85,6 +90,8 @@ class PackSource:
         return shard, int(index - self._starts[shard])
 
     def read(self, index: int) -> Image.Image:
+        if index >= self._starts[-1]:
+            raise UnreadableImage(self._lost[index - self._starts[-1]])
         try:
             return decode(self._stored(index))
         except UnreadableImage as error:
@@ -135,8 +142,19 @@ def read_listing(folder: Path, shard: int) -> dict[str, Any]:
     return listing
 
 
+def _stored_doubts(listings: list[dict[str, Any]]) -> list[Doubt]:
+    """Listings before format 3 have a sentence on `framing`, and do not say whose images they lost."""
+    doubts = [*restore_doubts(listings[0].get("doubts", []))]
+    if framing := listings[0].get("framing"):
+        doubts += restore_doubts([framing], stops_pass="not the model's size" not in framing)
+    if untraced := [name for listing in listings if "lost" not in listing for name in listing["unreadable"]]:
+        text = f"{len(untraced):,} images were left out of this older pack, and no figure counts them. Pack it again."
+        doubts.append(Doubt(text, stops_pass=True, of_absent_images=True, private=f"One is {untraced[0]}."))
+    return doubts
+
+
 def people_in_pack(folder: Path) -> People:
-    """Reads the whole pack once, to verify it."""
+    """Reads the whole pack once, to verify it. The images that it lost are among those returned."""
     manifest = read_json(folder / MANIFEST, version=FORMAT)
     try:
         shards = manifest["shards"]
@@ -144,26 +162,23 @@ def people_in_pack(folder: Path) -> People:
             raise InputError(
                 f"{folder / MANIFEST} is damaged: the pack has more than its {shards} shards. Copy it again."
             )
-        with concurrent.futures.ThreadPoolExecutor(4) as threads:
-            verified = threads.map(functools.partial(read_listing, folder), range(shards))
-            listings = list(tqdm(verified, f"verifying {folder.name}", shards, leave=False, disable=None, delay=2))
+        listings = []
+        with (
+            concurrent.futures.ThreadPoolExecutor(4) as threads,
+            progress("verifying", shards, unit="shards") as advance,
+        ):
+            for listing in threads.map(functools.partial(read_listing, folder), range(shards)):
+                listings.append(listing)
+                advance(1)
+        lost = [listing["lost"] for listing in listings if "lost" in listing]
         paths, identity, groups = (
-            [value for listing in listings for value in listing[column]] for column in ("paths", "identity", "group")
+            [value for part in listings + lost for value in part[column]] for column in ("paths", "identity", "group")
         )
         counts, hashes = [len(listing["paths"]) for listing in listings], [listing["sha256"] for listing in listings]
-        left_out = [name for listing in listings for name in listing["unreadable"]]
+        causes = [cause for part in lost for cause in part["cause"]]
+        doubts = _stored_doubts(listings)
     except (KeyError, TypeError) as error:
         raise InputError(f"The lists of the pack {folder} are damaged ({error}). Pack it again.") from error
-    if not paths:
+    if not any(counts):
         raise InputError(f"The pack {folder} holds no images.")
-    for warning in sorted({listing["framing"] for listing in listings if listing.get("framing")}):
-        _logger.warning(f"When {folder} was packed: {warning}")
-    for doubt in listings[0].get("doubts", []):
-        _logger.warning(f"When {folder} was packed: {doubt}", extra=DOUBT)
-    if left_out:
-        _logger.warning(
-            f"When {folder} was packed, {len(left_out):,} images were left out, such as {left_out[0]}. They were "
-            "unreadable or had no usable face, and no figure counts them. For a gate, evaluate the photographs.",
-            extra=DOUBT,
-        )
-    return People.named(PackSource(folder, paths, counts, hashes), identity, groups)
+    return People.named(PackSource(folder, paths, counts, hashes, causes), identity, groups).doubted(*doubts)

@@ -97,7 +97,9 @@ class ListedPairs:
                 identity = None
         attributes = {name: self._per_image(name, values, rows) for name, values in self.attributes.items()}
         pairs = Pairs.in_folds(rows, self.same) if self.folds is None else Pairs(rows, self.same, self.folds)
-        return Gallery(gallery.source, gallery.rows, identity, {**gallery.attributes, **attributes}, pairs)
+        return dataclasses.replace(
+            gallery, identity=identity, attributes={**gallery.attributes, **attributes}, pairs=pairs
+        )
 
     def _per_image(self, what: str, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         _, first = np.unique(rows, return_index=True)

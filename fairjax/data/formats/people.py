@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from fairjax.data.dataset import Dataset, Source
 from fairjax.data.formats.image_tree import images_of_people, owner
 from fairjax.data.images import Frame
 from fairjax.data.verification import Pairs
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.tables import group_names, identity_names
 from fairjax.labels.tables.cells import composed
-from fairjax.logged_warnings import DOUBT
 
 _logger = logging.getLogger(__name__)
 
@@ -36,6 +37,12 @@ def known_groups(names: np.ndarray, what: str) -> np.ndarray:
     return np.array(groups.tolist(), str)
 
 
+def nobody_doubts(known: np.ndarray) -> list[Doubt]:
+    """Says that the images whose person is not `known` are left out, if there are any."""
+    text = f"Left out {np.sum(~known):,} images, which show no known person."
+    return [] if known.all() else [Doubt(text, stops_pass=True, of_absent_images=True)]
+
+
 def renumbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the distinct labels and each label's place among them, in a quarter of the memory of `np.unique`."""
     present = np.zeros(labels.max(initial=0) + 1, bool)
@@ -45,13 +52,17 @@ def renumbered(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    """Some images of a source. `rows` has each one's index in it."""
+    """Some images of a source. `rows` has each one's index in it, and `doubts` are those of reading them."""
 
     source: Source
     rows: np.ndarray
+    doubts: tuple[Doubt, ...] = dataclasses.field(default=(), kw_only=True)
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def doubted(self, *doubts: Doubt) -> Self:
+        return dataclasses.replace(self, doubts=(*self.doubts, *doubts))
 
     def paths(self) -> list[str]:
         return [self.source.name(row) for row in self.rows.tolist()]
@@ -70,7 +81,7 @@ class Gallery(Selection):
 
     @classmethod
     def of(cls, source: Source) -> "Gallery":
-        return cls(source, np.arange(len(source)))
+        return cls(source, np.arange(len(source)), doubts=getattr(source, "doubts", ()))
 
     def identified(self, where: object) -> "Gallery":
         """Applies `known_people` and `known_groups`. Images of nobody stay, with "" as their identity."""
@@ -82,7 +93,9 @@ class Gallery(Selection):
         """Returns the selected images, without pairs."""
         identity = None if self.identity is None else self.identity[selection]
         attributes = {name: values[selection] for name, values in self.attributes.items()}
-        return Gallery(self.source, self.rows[selection], identity, attributes)
+        return dataclasses.replace(
+            self, rows=self.rows[selection], identity=identity, attributes=attributes, pairs=None
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,7 +118,14 @@ class People(Selection):
         labels = np.fromiter((numbers.setdefault(name, len(numbers)) for name in identity), np.int32, len(identity))
         first_images = np.unique(labels, return_index=True)[1]
         by_person = np.array([groups[row] for row in first_images]) if any(groups) else None
-        return cls(source, np.arange(len(labels)), labels, np.array(list(numbers)), by_person)
+        return cls(
+            source,
+            np.arange(len(labels)),
+            labels,
+            np.array(list(numbers)),
+            by_person,
+            doubts=getattr(source, "doubts", ()),
+        )
 
     @property
     def identity(self) -> np.ndarray:
@@ -119,7 +139,7 @@ class People(Selection):
 
     def gallery(self) -> Gallery:
         attributes = {} if self.groups is None else {"group": self.groups[self.labels]}
-        return Gallery(self.source, self.rows, self.identity, attributes)
+        return Gallery(self.source, self.rows, self.identity, attributes, doubts=self.doubts)
 
     def identified(self, where: object) -> "People":
         """Merges the spellings of one name, and leaves out the images of nobody, as `known_people` defines both."""
@@ -127,17 +147,15 @@ class People(Selection):
         known = (names != "")[self.labels]
         if not known.any():
             raise InputError(f"No image of {where} shows a known person. Give each person a folder of their own.")
-        if not known.all():
-            _logger.warning(f"Left out {np.sum(~known):,} images of {where}, which show no known person.", extra=DOUBT)
         _, first, codes = np.unique(names, return_index=True, return_inverse=True)
         labels = first[codes].astype(np.int32)[self.labels]
-        return People(self.source, self.rows, labels, names, self.groups).take(known)
+        return dataclasses.replace(self, labels=labels, names=names).take(known).doubted(*nobody_doubts(known))
 
     def take(self, selection: np.ndarray) -> "People":
         """Returns the selected images, with the people who remain numbered from 0 without gaps."""
         present, labels = renumbered(self.labels[selection])
         groups = None if self.groups is None else self.groups[present]
-        return People(self.source, self.rows[selection], labels, self.names[present], groups)
+        return People(self.source, self.rows[selection], labels, self.names[present], groups, doubts=self.doubts)
 
 
 def people_in_folders(root: Path) -> People:

@@ -52,7 +52,7 @@ def people_by_race(folder: Path) -> People:
 
 def people_in_bupt_records(records: Path, path: Path) -> People:
     """Reads BUPT's RecordIO, and joins the ids and races in the list at `path` by label, not by row."""
-    people = people_in_records(records, f"the records of {records}, with the races in {path}")
+    people = people_in_records(records, f"the records of {records.name}, with the races in {path.name}")
     listed: dict[str, tuple[str, str]] = {}
     for number, fields in read_fields(path, (3,)):
         try:

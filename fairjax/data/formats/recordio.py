@@ -7,19 +7,20 @@ import logging
 import os
 import struct
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from fairjax.data.dataset import digest
 from fairjax.data.formats.people import People, renumbered
 from fairjax.data.images import UnreadableImage, decode
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.tables import read_lines, read_table
-from fairjax.logged_warnings import DOUBT
+from fairjax.progress import progress
 
 _logger = logging.getLogger(__name__)
 MAGIC = b"\x0a\x23\xd7\xce"
@@ -153,6 +154,7 @@ class _Records:
     labels: np.ndarray
     imageless: np.ndarray
     most_labels: int
+    unlisted_bytes: int
 
 
 def _scan(path: Path, index: Path | None) -> _Records:
@@ -168,22 +170,21 @@ def _scan(path: Path, index: Path | None) -> _Records:
             keys = np.arange(len(offsets))
         labels, imageless = np.empty(len(offsets), np.float32), np.empty(len(offsets), bool)
         covered = most_labels = 0
-        starts = range(0, len(offsets), _RECORDS_AT_ONCE)
-        for start in tqdm(starts, f"opening {path.name}", leave=False, disable=None, delay=2):
-            rows = slice(start, start + _RECORDS_AT_ONCE)
-            heads, span = _heads(path, file.fileno(), size, keys[rows], offsets[rows])
-            counts = heads["label_count"]
-            labels[rows] = np.where(counts > 0, heads["first_label"], heads["label"])
-            imageless[rows] = (counts > 0) & (heads["length"] == _image_start(counts))
-            covered += span
-            most_labels = max(most_labels, int(counts.max()))
-            if not index:
-                keys[rows] = heads["id"]
-    if covered < size:
-        _logger.warning(
-            f"{index} lists only {covered:,} of the {size:,} bytes of {path.name}. The rest is not read.", extra=DOUBT
-        )
-    return _Records(keys if index or _all_differ(keys) else None, offsets, labels, imageless, most_labels)
+        with progress(f"opening {path.name}", len(offsets)) as advance:
+            for start in range(0, len(offsets), _RECORDS_AT_ONCE):
+                rows = slice(start, start + _RECORDS_AT_ONCE)
+                heads, span = _heads(path, file.fileno(), size, keys[rows], offsets[rows])
+                counts = heads["label_count"]
+                labels[rows] = np.where(counts > 0, heads["first_label"], heads["label"])
+                imageless[rows] = (counts > 0) & (heads["length"] == _image_start(counts))
+                covered += span
+                most_labels = max(most_labels, int(counts.max()))
+                if not index:
+                    keys[rows] = heads["id"]
+                advance(len(heads))
+    return _Records(
+        keys if index or _all_differ(keys) else None, offsets, labels, imageless, most_labels, size - covered
+    )
 
 
 def _is_image(records: _Records) -> np.ndarray:
@@ -239,17 +240,18 @@ class RecordSource:
         return digest(keys, *map(self._encoded, sampled.tolist()))
 
 
-def _check_property(path: Path, people: People, highest_label: int) -> None:
+def _property_doubts(path: Path, people: People, highest_label: int) -> Iterator[Doubt]:
     """Compares the counts in the optional `property` file, which reveal a file that was cut between two records."""
     rows = [line.replace(",", " ").split() for _, line in read_lines(path)] if path.is_file() else []
     stated = [int(row[0]) for row in rows if row and row[0].isdecimal()]
     if stated and (stated[0] not in (len(people.names), highest_label + 1) or stated[1:2] not in ([], [len(people)])):
         claim = " and ".join(f"{count:,} {kind}" for count, kind in zip(stated, ("people", "images"), strict=False))
         found = f"{len(people):,} images of {len(people.names):,} people"
-        _logger.warning(f"{path} states {claim}, but the records hold {found}. Is the file whole?")
+        text = f"The file `property` states {claim}, but the records hold {found}. Copy them again, or correct it."
+        yield Doubt(text, stops_pass=True)
 
 
-def _images(path: Path, origin: str) -> tuple[RecordSource, np.ndarray]:
+def _images(path: Path, origin: str) -> tuple[RecordSource, np.ndarray, list[Doubt]]:
     """Returns the images in the order of their keys, and their labels as they are stored."""
     index = path.with_suffix(".idx")
     if not index.exists():
@@ -261,22 +263,29 @@ def _images(path: Path, origin: str) -> tuple[RecordSource, np.ndarray]:
     is_image = _is_image(records)
     if not is_image.any():
         raise InputError(f"{path} holds no images.")
+    doubts = []
+    if records.unlisted_bytes > 0:
+        text = (
+            f"{index.name} does not list {records.unlisted_bytes:,} bytes of {path.name}. Copy it again, or remove it."
+        )
+        doubts.append(Doubt(text, stops_pass=True))
     if records.most_labels > 2 and is_image.all():  # insightface's layout, which has other records too, is known.
-        _logger.warning(
-            f"The records of {path} have up to {records.most_labels} labels each, and the first is taken for the "
+        text = (
+            f"The records of {path.name} have up to {records.most_labels} labels each, and the first is taken for the "
             "identity. That is wrong if they are a detector's boxes, landmarks or attributes."
         )
+        doubts.append(Doubt(text, stops_pass=False))
     keys = np.flatnonzero(is_image) if records.keys is None else records.keys[is_image]
     by_key = _ascending(keys)
     keys = keys[by_key]
     if keys[-1] - keys[0] + 1 == len(keys):
         keys = range(keys[0], keys[-1] + 1)
-    return RecordSource(path, keys, records.offsets[is_image][by_key], origin), records.labels[is_image][by_key]
+    return RecordSource(path, keys, records.offsets[is_image][by_key], origin), records.labels[is_image][by_key], doubts
 
 
 def people_in_records(path: Path, origin: str = "") -> People:
     """Reads a `.rec` file in either layout. A person's name is their label, and labels may have gaps."""
-    source, values = _images(path, origin or f"the records of {path}")
+    source, values, doubts = _images(path, origin or f"the records of {path.name}")
     is_identity = (values >= 0) & (values <= MAX_LABEL) & (values == np.floor(values))
     if not is_identity.all():
         row = is_identity.argmin()
@@ -288,6 +297,6 @@ def people_in_records(path: Path, origin: str = "") -> People:
     names = distinct.astype(f"U{len(str(distinct[-1]))}")
     people = People(source, np.arange(len(source), dtype=np.int32), labels, names)
     if len(names) == 1:
-        _logger.warning(f"Every record of {path} has the label {names[0]}, so the labels are not read as identities.")
-    _check_property(path.with_name("property"), people, int(distinct[-1]))
-    return people
+        text = f"Every record of {path.name} has the same label, so the labels are not read as identities."
+        doubts.append(Doubt(text, stops_pass=False))
+    return people.doubted(*doubts, *_property_doubts(path.with_name("property"), people, int(distinct[-1])))

@@ -1,6 +1,5 @@
 """Racial Faces in the Wild, as folders with their lists or as one `.bin` for each race."""
 
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
@@ -14,10 +13,9 @@ from fairjax.data.formats.pair_lists import read_pair_list
 from fairjax.data.formats.people import Gallery
 from fairjax.data.formats.races import RACES, RFW_NESTINGS, race_folder
 from fairjax.data.verification import Pairs
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
-from fairjax.logged_warnings import DOUBT
 
-_logger = logging.getLogger(__name__)
 _LIST_FOLDERS = ("", "{race}", "txts", "txts/{race}", "test/txts/{race}", "../txts/{race}")
 
 
@@ -51,7 +49,9 @@ def _joined(source: EncodedSource | FolderSource, galleries: Mapping[str, Galler
         np.repeat(list(galleries), [len(pairs.same) for pairs in listed]),
     )
     identity = np.concatenate(identities) if len(identities) == len(listed) else None
-    return Gallery(source, np.arange(len(source)), identity, {"group": np.repeat(list(galleries), sizes)}, pairs)
+    doubts = tuple(doubt for gallery in galleries.values() for doubt in gallery.doubts)
+    races = {"group": np.repeat(list(galleries), sizes)}
+    return Gallery(source, np.arange(len(source)), identity, races, pairs, doubts=doubts)
 
 
 def _from_bins(bins: Mapping[str, Path], lists: Mapping[str, Path]) -> Gallery:
@@ -62,7 +62,7 @@ def _from_bins(bins: Mapping[str, Path], lists: Mapping[str, Path]) -> Gallery:
         [image for part in parts.values() for image in part.images],
         [f"{race}/{name}" for race, part in parts.items() for name in part.names],
         [place for part in parts.values() for place in part.places],
-        f"{', '.join(bins[race].name for race in parts)} in {min(bins.values()).parent}, {named}",
+        f"{', '.join(bins[race].name for race in parts)}, {named}",
     )
     return _joined(source, galleries)
 
@@ -92,9 +92,8 @@ def read_rfw(root: Path, lists_folder: Path | None = None) -> Gallery:
         )
     missing = [race for race in RACES if race not in (bins or lists)]
     if missing:
-        _logger.warning(
-            f"{root} lacks RFW's {' and '.join(missing)} pairs, so its spreads are not comparable.", extra=DOUBT
-        )
+        text = f"The set lacks RFW's {' and '.join(missing)} pairs, so its spreads are not comparable."
+        return gallery.doubted(Doubt(text, stops_pass=True))
     return gallery
 
 
@@ -105,6 +104,5 @@ def read_rfw_download(root: Path, lists_folder: Path | None) -> Gallery:
     except InputError as error:
         if not (lists_folder and rfw_bins(root)):
             raise
-        gallery = read_rfw(root)
-        _logger.warning(f"RFW is read without identities, so its intervals resample pairs and not people. {error}")
-        return gallery
+        text = "RFW's lists do not fit, so it is read without identities, and its intervals resample pairs."
+        return read_rfw(root).doubted(Doubt(text, stops_pass=False, private=str(error)))

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from fairjax.data.dataset import Source, digest
+from fairjax.data.failures import NO_LANDMARKS
 from fairjax.data.formats.landmarks import read_landmarks
 from fairjax.data.images import UnreadableImage
 from fairjax.errors import InputError
@@ -70,10 +71,13 @@ class AlignedSource:
     def name(self, index: int) -> str:
         return self.photographs.name(index)
 
+    def has_image(self, rows: np.ndarray) -> np.ndarray:
+        return ~np.isnan(self.points[rows, 0, 0])
+
     def read(self, index: int) -> Image.Image:
         points = self.points[index]
         if np.isnan(points).any():
-            raise UnreadableImage("it has no landmarks")
+            raise UnreadableImage(NO_LANDMARKS)
         image = self.photographs.read(index)
         image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
         if not ((points >= 0) & (points < image.size)).all(axis=1).any():
@@ -82,11 +86,6 @@ class AlignedSource:
 
     def fingerprint(self) -> str:
         return digest(self.photographs.fingerprint(), self.points, self.size)
-
-
-def has_landmarks(source: Source, rows: np.ndarray) -> np.ndarray:
-    """Returns a mask of the `rows` that have landmarks or need none."""
-    return ~np.isnan(source.points[rows, 0, 0]) if isinstance(source, AlignedSource) else np.ones(len(rows), bool)
 
 
 def _misfit(points: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from fairjax.data.dataset import Dataset, EncodedImages
 from fairjax.data.formats.folders import FolderSource
-from fairjax.data.pipeline.progress import progress
 from fairjax.files import file_digest
+from fairjax.progress import progress
 
 
 def _file_hashes(source: FolderSource, rows: list[int]) -> Iterator[str]:

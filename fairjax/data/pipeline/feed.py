@@ -49,7 +49,7 @@ class ShuffledFeed:
 
     def __init__(self, dataset: Dataset, *, batch_size: int, seed: int, cache_mb: int = 0) -> None:
         if len(dataset) < batch_size:
-            _logger.warning(f"Batches of {batch_size} repeat images, as there are only {len(dataset)} to train on.")
+            _logger.info(f"Batches of {batch_size} repeat images, as there are only {len(dataset)} to train on.")
         self.dataset, self.batch_size, self.seed = dataset, batch_size, seed
         self.steps_per_epoch = max(1, len(dataset) // batch_size)
         self._cached_below = cache_mb * 2**20 // math.prod(dataset.frame.shape)

@@ -9,10 +9,11 @@ import numpy as np
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.experiment import WHOLE, Batch, Feed, Part
-from fairjax.data.pipeline.progress import progress
+from fairjax.data.failures import as_cause
 from fairjax.data.pipeline.threads import reading_threads
 from fairjax.data.pipeline.unreadable import UnreadableTally
 from fairjax.data.pipeline.workers import in_workers
+from fairjax.progress import progress
 
 
 def _read_ahead(read: Callable[[int], Batch], numbers: range, *, threads: int, batches: int) -> Iterator[Batch]:
@@ -55,12 +56,14 @@ def ordered_batches(dataset: Dataset, batch_size: int, *, part: Part = WHOLE) ->
     yield from map(read, starts) if threads == 1 else _read_ahead(read, starts, threads=threads, batches=threads)
 
 
-def readable_mask(dataset: Dataset, tally: UnreadableTally) -> np.ndarray:
-    """Reads every image once and returns which ones could be read. The others go to `tally`."""
-    valid = [np.zeros(0, bool)]
+def read_causes(dataset: Dataset, tally: UnreadableTally) -> np.ndarray:
+    """Reads every image once, and returns why each cannot be embedded, or "". The unreadable ones go to `tally`."""
+    causes = np.full(len(dataset), "", np.dtypes.StringDType())
     with progress("checking", len(dataset)) as advance:
         for batch in ordered_batches(dataset, 64):
             tally.add(batch.unreadable)
-            valid.append(batch.arrays["valid"])
-            advance(int(valid[-1].sum()) + len(batch.unreadable))
-    return np.concatenate(valid)[: len(dataset)]
+            rows = np.unique(batch.arrays["index"])
+            if batch.unreadable:
+                causes[rows] = [as_cause(batch.unreadable.get(dataset.name(row), "")) for row in rows.tolist()]
+            advance(len(rows))
+    return causes

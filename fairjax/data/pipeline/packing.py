@@ -13,15 +13,16 @@ from array_record.python.array_record_module import ArrayRecordWriter
 from PIL import Image
 
 from fairjax.data.dataset import digest
-from fairjax.data.failures import REFUSALS
+from fairjax.data.failures import FACELESS, NO_LANDMARKS
 from fairjax.data.formats.packs import read_listing, shard_path, write_listing
 from fairjax.data.formats.people import People
 from fairjax.data.images import Frame
 from fairjax.data.pipeline.loader import ordered_batches
-from fairjax.data.pipeline.progress import progress
 from fairjax.data.pipeline.unreadable import UnreadableTally
+from fairjax.doubts import Doubt, store_doubts
 from fairjax.errors import InputError, RunError
 from fairjax.files import atomic_path
+from fairjax.progress import progress
 
 SHARD_IMAGES = 4096
 MAX_SHARDS = 256  # Training keeps every shard open, and a process is often limited to 1,024 open files.
@@ -32,17 +33,26 @@ class Packed(NamedTuple):
     images: int
     unreadable: int
     faceless: int
+    doubts: Sequence[Doubt]
+
+
+def _columns(people: People) -> dict[str, list[str]]:
+    groups = [""] * len(people) if people.groups is None else people.groups[people.labels].tolist()
+    return {"paths": people.paths(), "identity": people.identity.tolist(), "group": groups}
 
 
 @dataclasses.dataclass(frozen=True)
 class Packer:
-    """The pack of `people`. It hides the causes of their `framing` warning and their `doubts`, so it stores those."""
+    """The pack of `people`. It hides what became of the rest of the set, so it stores that too.
+
+    Attributes:
+        unaligned: the images that have no landmarks.
+    """
 
     people: People
     frame: Frame
     encoding: str
-    framing: str = ""
-    doubts: Sequence[str] = ()
+    unaligned: People
 
     @property
     def shards(self) -> int:
@@ -66,20 +76,25 @@ class Packer:
                 causes |= read_listing(folder, shard)["unreadable"]
             except InputError:
                 missing[shard] = rows
-        tally.causes |= {name: cause for name, cause in causes.items() if cause not in REFUSALS}
+        tally.causes |= {name: cause for name, cause in causes.items() if cause not in FACELESS}
         with progress("packing", total, total - sum(map(len, missing.values()))) as advance:
             for shard, rows in missing.items():
-                listing = self._write_shard(shard_path(folder, shard), self.people.take(rows), tally, advance)
+                listing = self._write_shard(folder, shard, self.people.take(rows), tally, advance)
                 write_listing(folder, shard, listing)
                 causes |= listing["unreadable"]
-        return Packed(total - len(causes), len(tally.causes), len(causes) - len(tally.causes))
+        return Packed(
+            total - len(causes),
+            len(tally.causes),
+            len(causes) - len(tally.causes) + len(self.unaligned),
+            self.people.doubts,
+        )
 
     def _write_shard(
-        self, path: Path, people: People, tally: UnreadableTally, advance: Callable[[int], object]
+        self, folder: Path, shard: int, people: People, tally: UnreadableTally, advance: Callable[[int], object]
     ) -> dict[str, Any]:
         """Returns the shard's listing."""
         unreadable: dict[str, str] = {}
-        kept, state = [], hashlib.sha256()
+        path, kept, state = shard_path(folder, shard), [], hashlib.sha256()
         try:
             with (
                 atomic_path(path) as temporary,
@@ -98,14 +113,17 @@ class Packer:
                     advance(int(valid.sum()) + len(batch.unreadable))
         except RuntimeError as error:  # This is how ArrayRecord reports a full disk.
             raise RunError(f"Cannot write {path}: {error}. The same command goes on from here.") from error
-        written = people.take(np.array(kept, int))
+        is_kept = np.isin(np.arange(len(people)), kept)
+        lost = _columns(people.take(~is_kept))
+        lost["cause"] = [unreadable[name] for name in lost["paths"]]
+        if shard == 0:
+            unaligned = _columns(self.unaligned) | {"cause": [NO_LANDMARKS] * len(self.unaligned)}
+            lost = {column: values + unaligned[column] for column, values in lost.items()}
         return {
             "bytes": path.stat().st_size,
             "sha256": state.hexdigest(),
-            "paths": written.paths(),
-            "identity": written.identity,
-            "group": [""] * len(written) if written.groups is None else written.groups[written.labels],
+            **_columns(people.take(is_kept)),
             "unreadable": unreadable,
-            "framing": self.framing,
-            "doubts": self.doubts,
+            "lost": lost,
+            "doubts": store_doubts(self.people.doubts),
         }

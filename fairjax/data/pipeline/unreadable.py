@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 
-from fairjax.data.failures import REFUSALS
+from fairjax.data.failures import FACELESS
 from fairjax.errors import InputError
 
 _logger = logging.getLogger(__name__)
@@ -13,7 +13,7 @@ ALWAYS_TOLERATED = 3
 class UnreadableTally:
     """Names each unreadable image once, and stops the work when they exceed a fraction of `total`.
 
-    An image in which a detector finds no usable face is a result, and is not counted.
+    An image with no usable face or no landmarks is a result, and is not counted.
     """
 
     def __init__(
@@ -25,10 +25,10 @@ class UnreadableTally:
 
     def add(self, causes: Mapping[str, str]) -> None:
         for name, cause in causes.items():
-            if name in self.causes or cause in REFUSALS:
+            if name in self.causes or cause in FACELESS:
                 continue
             self.causes[name] = cause
-            _logger.warning(f"Cannot read {name}: {cause}.")
+            _logger.info(f"Cannot read {name}: {cause}.")
             if len(self.causes) > self.limit:
                 raise InputError(
                     f"{len(self.causes):,} images cannot be read so far, the last being {name}, and the limit is "

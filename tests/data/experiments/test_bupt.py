@@ -10,7 +10,17 @@ from fairjax.data.experiment import build_data
 from fairjax.data.experiments.face_sources import open_people
 from fairjax.errors import InputError
 from fairjax.main import main
-from tests.face_files import RACES, encoded, face, write, write_bupt_folders, write_bupt_records, write_lfw, write_rfw
+from tests.face_files import (
+    RACES,
+    encoded,
+    face,
+    said,
+    write,
+    write_bupt_folders,
+    write_bupt_records,
+    write_lfw,
+    write_rfw,
+)
 from tests.tiny import config_of, flags, train
 
 TABLE_2 = [*(f"rfw/eer/{race}" for race in RACES), "rfw/eer_std", "rfw/eer_gini", "rfw/eer_ser"]
@@ -80,14 +90,15 @@ def test_all_three_sets_may_share_one_folder(tmp_path):
         build_data(config_of("labellessface_bupt:smoke", data__path=root, data__lfw_path=root))
 
 
-def test_what_unaligned_folders_are_warned_of(tmp_path, paths, caplog):
+def test_what_unaligned_folders_are_warned_of(tmp_path, paths):
     bupt, lfw = write_bupt_folders(tmp_path / "bupt"), write_lfw(tmp_path / "lfw")
     write(bupt / "race_per_7000/Asian/m.0as_3/0.jpg", encoded(face(0, 0)))
     data = build_data(config_of("labellessface_bupt:smoke", **paths | {"data__path": bupt, "data__lfw_path": lfw}))
     assert (data.tests["lfw"].dataset.frame.crop, data.tests["rfw"].dataset.frame.crop) == (134 / 250, 1)
     assert set(data.feed(0).arrays) == {"image", "index", "label", "group"}  # A method is handed only what it lists.
-    for warning in ("bupt look unaligned", "only approximates alignment", "also occur in training, such as m.0as_3"):
-        assert warning in caplog.text
+    assert "look unaligned" in said(data, stops_pass=False)
+    assert "only approximates alignment" in said(data.tests["lfw"], stops_pass=True)
+    assert "One is m.0as_3" in said(data.tests["rfw"], stops_pass=True)
 
 
 @pytest.mark.parametrize(

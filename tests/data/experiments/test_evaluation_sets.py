@@ -7,7 +7,7 @@ from fairjax.data.experiment import build_data
 from fairjax.data.experiments.evaluation_sets import open_images, open_test_set
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
-from tests.face_files import RACES, encoded, face, rfw_names, write, write_bupt_records, write_lfw, write_rfw
+from tests.face_files import RACES, encoded, face, rfw_names, said, write, write_bupt_records, write_lfw, write_rfw
 from tests.tiny import config_of, write_faces
 
 FRAME = Frame(16)
@@ -32,10 +32,10 @@ def pixels(task):
 
 
 @pytest.mark.parametrize("place", ["folders", "folders/test", "folders/test/data"])
-def test_rfw_folders_are_aligned_into_what_its_bins_hold(sets, caplog, place):
+def test_rfw_folders_are_aligned_into_what_its_bins_hold(sets, place):
     (name, folders), (_, bins) = (open_test_set(sets / path, FRAME) for path in (place, "bins"))
     assert name == "rfw"
-    assert "MS-Celeb-1M" in caplog.text
+    assert "MS-Celeb-1M" in said(folders)
     assert np.abs(pixels(folders) - pixels(bins)).mean(axis=(2, 3, 4)).max() < 12
     for task in (folders, bins):
         assert by_pair(task, task.identity)[63].tolist() == rfw_names("Asian")[:2]
@@ -44,12 +44,12 @@ def test_rfw_folders_are_aligned_into_what_its_bins_hold(sets, caplog, place):
         assert task.pairs.folds.tolist() == np.repeat(range(10), 6).tolist() * 4
 
 
-def test_rfw_bins_alone_have_races_but_no_identities(sets, tmp_path, caplog):
+def test_rfw_bins_alone_have_races_but_no_identities(sets, tmp_path):
     for race in RACES[:3]:
         shutil.copy(sets / f"bins/{race}_test.bin", tmp_path)
     _, task = open_test_set(tmp_path, FRAME)
     assert (task.identity, set(task.attributes["group"])) == (None, set(RACES[:3]))
-    assert "lacks RFW's Indian pairs" in caplog.text
+    assert "lacks RFW's Indian pairs" in said(task, stops_pass=True)
     assert len(set(open_test_set(tmp_path, FRAME, pairs=str(sets / "bins"))[1].identity)) == 60
 
 
@@ -100,13 +100,13 @@ def test_images_to_embed(sets, tmp_path):
     folders = write_faces(tmp_path / "people", people=3, images=2)
     write(folders / "preview.jpg", encoded(face(0, 0)))
     groups = write(tmp_path / "groups.csv", "path,group\n1.png,x\n")
-    dataset, identity, attributes = open_images(folders / "person_0", FRAME, groups=str(groups))
-    assert (len(dataset), identity, attributes["group"].tolist()) == (2, None, ["", "x"])
-    assert open_images(folders, FRAME)[1].tolist() == [f"person_{row // 2}" for row in range(6)]
-    assert len(open_images(folders / "preview.jpg", FRAME)[0]) == 1
+    images = open_images(folders / "person_0", FRAME, groups=str(groups))
+    assert (len(images), images.identity, images.attributes["group"].tolist()) == (2, None, ["", "x"])
+    assert open_images(folders, FRAME).identity.tolist() == [f"person_{row // 2}" for row in range(6)]
+    assert len(open_images(folders / "preview.jpg", FRAME)) == 1
     for place in ("folders", "bins"):
-        dataset, identity, attributes = open_images(sets / place, FRAME)
-        assert (len(dataset), identity[-1], attributes["group"][-1]) == (240, "m.0in_19", "Indian")
+        images = open_images(sets / place, FRAME)
+        assert (len(images), images.identity[-1], images.attributes["group"][-1]) == (240, "m.0in_19", "Indian")
     with pytest.raises(InputError, match="does not say who is who"):
         open_test_set(folders / "person_0", FRAME)
 
@@ -118,7 +118,7 @@ def test_what_is_no_data_set(tmp_path, name, message):
         open_test_set(tmp_path / name, FRAME)
 
 
-def test_further_test_sets(sets, tmp_path, caplog):
+def test_further_test_sets(sets, tmp_path):
     records, own = write_bupt_records(tmp_path / "bupt"), write_faces(tmp_path / "staff")
     paths = f"{sets / 'packed/lfw.bin'},{own}"
     data = build_data(config_of("labellessface_folder:smoke", data__path=records, data__test_path=paths))

@@ -12,6 +12,7 @@ from fairjax.main import main
 from tests.face_files import (
     FIVE_POINTS,
     RACES,
+    said,
     tabbed,
     write,
     write_bupt_download,
@@ -35,24 +36,24 @@ def rfw(tmp_path_factory):
 
 
 @pytest.mark.parametrize("place", IN_BUPT)
-def test_any_folder_of_bupt_leads_to_the_records_and_their_races(bupt, place, caplog):
+def test_any_folder_of_bupt_leads_to_the_records_and_their_races(bupt, place):
     people = open_people("data.path", bupt / place, size=16)
     assert people.names.tolist() == [f"m.0b{person}" for person in range(8)]
     assert people.groups.tolist() == ["Caucasian", "Indian", "Asian", "African"] * 2
     _, task = open_test_set(bupt / place, FRAME)
-    dataset, identity, attributes = open_images(bupt / place, FRAME)
-    assert (len(task.dataset), len(set(identity)), set(attributes["group"])) == (40, 8, set(RACES))
-    assert "Equalizedface/train.rec, with the races in" in dataset.origin
-    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+    images = open_images(bupt / place, FRAME)
+    assert (len(task.dataset), len(set(images.identity)), set(images.attributes["group"])) == (40, 8, set(RACES))
+    assert "train.rec, with the races in" in images.source.origin
+    assert not said(images)
 
 
 @pytest.mark.parametrize("place", IN_RFW)
 def test_any_folder_of_rfw_leads_to_the_bins_and_their_identities(rfw, place):
     name, task = open_test_set(rfw / place, FRAME)
     assert (name, len(task.pairs.same), len(set(task.identity))) == ("rfw", 240, 80)
-    assert task.dataset.origin.startswith("African_test.bin, Asian_test.bin, Caucasian_test.bin, Indian_test.bin in")
-    dataset, identity, _ = open_images(rfw / place, FRAME)
-    assert (dataset.origin, identity.tolist()) == (task.dataset.origin, task.identity.tolist())
+    assert task.dataset.origin.startswith("African_test.bin, Asian_test.bin, Caucasian_test.bin, Indian_test.bin, ")
+    images = open_images(rfw / place, FRAME)
+    assert (images.source.origin, images.identity.tolist()) == (task.dataset.origin, task.identity.tolist())
 
 
 def test_the_choice_is_logged_with_the_other_path(bupt, caplog):
@@ -70,8 +71,9 @@ def test_one_race_has_its_identities_and_its_landmarks(rfw):
 
 
 @pytest.mark.parametrize("place", ["images/race_per_7000", "images/race_per_7000/Asian"])
-def test_photographs_that_are_named_outright_are_read_with_a_warning(bupt, place, caplog):
-    assert "images in" in open_images(bupt / place, FRAME)[0].origin
+def test_photographs_that_are_named_outright_are_read_and_the_aligned_copy_is_named(bupt, place, caplog):
+    caplog.set_level("INFO", "fairjax")
+    assert "images in" in open_images(bupt / place, FRAME).source.origin
     assert f"give {bupt}/rec_for_mxnet/Equalizedface/train.rec" in caplog.text
 
 
@@ -83,6 +85,7 @@ def test_landmarks_choose_the_photographs(bupt, tmp_path):
 
 
 def test_rfw_without_its_bins_is_aligned_by_its_landmarks(rfw, tmp_path, caplog):
+    caplog.set_level("INFO", "fairjax")
     write(tmp_path / "bin_for_mxnet/RFW_test.tar.gz", "")
     with pytest.raises(InputError, match=r"Unpack .*RFW_test\.tar\.gz"):
         open_test_set(tmp_path, FRAME)
@@ -92,12 +95,13 @@ def test_rfw_without_its_bins_is_aligned_by_its_landmarks(rfw, tmp_path, caplog)
     assert "For its aligned copy, unpack" in caplog.text
 
 
-def test_lists_that_do_not_fit_the_bins_are_set_aside(rfw, tmp_path, caplog):
+def test_lists_that_do_not_fit_the_bins_are_set_aside(rfw, tmp_path):
     root = shutil.copytree(rfw, tmp_path / "RFW", ignore=shutil.ignore_patterns("data"))
     pair_list = root / "images/test/txts/Asian/Asian_pairs.txt"
     write(pair_list, "".join(pair_list.read_text().splitlines(keepends=True)[1:]))
-    assert open_test_set(root, FRAME)[1].identity is None
-    assert "RFW is read without identities" in caplog.text
+    _, task = open_test_set(root, FRAME)
+    assert task.identity is None
+    assert "is read without identities" in said(task)
 
 
 def test_both_downloads_in_one_root_and_one_folder_deeper(bupt, rfw, tmp_path):
@@ -119,7 +123,7 @@ def test_training_and_packing_from_the_roots(bupt, rfw, tmp_path):
     assert (data.num_classes, len(set(data.tests["rfw"].identity))) == (8, 80)
     data = build_data(config_of("labellessface_folder:smoke", data__path=bupt, data__test_path=rfw))
     assert set(data.tests["heldout"].attributes["group"]) <= set(RACES)
-    assert "RFW_test" in data.tests["rfw"].dataset.origin
+    assert "African_test.bin" in data.tests["rfw"].dataset.origin
     for root, count in ((bupt, 8), (rfw, 80)):
         assert main(["pack", str(root), f"--out={tmp_path / root.name}", "--size=16"]) == 0
         people = open_people("data.path", tmp_path / root.name)

@@ -12,6 +12,7 @@ from fairjax.data.verification import VerificationTask
 from fairjax.errors import InputError
 from fairjax.settings import from_config
 from tests import tiny
+from tests.face_files import said
 
 
 def people_with(counts):
@@ -19,7 +20,7 @@ def people_with(counts):
     return People.named(ArraySource(np.zeros((len(identity), 16, 16, 3), np.uint8)), identity)
 
 
-def test_a_folder_as_people_keep_it(tmp_path, caplog):
+def test_a_folder_as_people_keep_it(tmp_path):
     images = [unicodedata.normalize("NFD", "Zoë Ñ/a b.JPG"), "s10/1.webp", "s2/10.bmp", "s2/9.PNG"]
     others = [".git/x.png", "s2/._9.PNG", "__MACOSX/x.png", "s2/Thumbs.db", "README", "s2/notes.txt"]
     left_out = ["cover.png", "s2/clip.heic"]
@@ -31,8 +32,8 @@ def test_a_folder_as_people_keep_it(tmp_path, caplog):
     assert people.paths() == ["Zoë Ñ/a b.JPG", "s2/9.PNG", "s2/10.bmp", "s10/1.webp"]
     assert people.identity.tolist() == ["Zoë Ñ", "s2", "s2", "s10"]
     assert [people.source.read(row).width for row in range(4)] == [8, 11, 10, 9]
-    assert "(1 .heic), such as s2/clip.heic" in caplog.text
-    assert "Left out 1 images of no clear person, such as cover.png" in caplog.text
+    assert "One is s2/clip.heic" in said(people)
+    assert "One is cover.png" in said(people)
 
 
 def test_a_folder_one_level_too_high_is_not_read_as_one_person(tmp_path):
@@ -59,15 +60,15 @@ def test_validation_takes_a_tenth_of_each_person_but_never_the_last_image():
     assert held[55:].max() == 1 and 160 < held[55:].sum() < 240
 
 
-def test_people_on_both_sides_are_warned_of(caplog):
+def test_people_on_both_sides_stop_a_pass():
     settings = from_config(FaceSettings, tiny.config_of("labellessface_folder:smoke"), "data")
     people = people_with([9] * 4)
     tested = people.take(people.labels >= 2)
     tests = {"mine": VerificationTask(tested.dataset(settings.frame), tested.identity)}
-    face_data(settings, people.take(people.labels < 2), tests, batch_size=8, seed=0)
-    assert "also occur" not in caplog.text
-    face_data(settings, people.take(people.labels < 3), tests, batch_size=8, seed=0)
-    assert "1 of the 2 people in the test set 'mine' also occur in training, such as p2" in caplog.text
+    data = face_data(settings, people.take(people.labels < 2), tests, batch_size=8, seed=0)
+    assert not said(data.tests["mine"])
+    data = face_data(settings, people.take(people.labels < 3), tests, batch_size=8, seed=0)
+    assert "1 of the 2 people tested also occur in training" in said(data.tests["mine"], stops_pass=True)
 
 
 def test_seeds_share_one_test_set():

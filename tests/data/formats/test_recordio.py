@@ -9,7 +9,7 @@ from fairjax.data.experiments.face_sources import open_people
 from fairjax.data.formats.recordio import read_record
 from fairjax.data.images import Frame, UnreadableImage
 from fairjax.errors import InputError
-from tests.face_files import MAGIC, chunks, encoded, face, insightface_records, record, write, write_records
+from tests.face_files import MAGIC, chunks, encoded, face, insightface_records, record, said, write, write_records
 from tests.tiny import config_of
 
 LABELS = [3, 3, 7, 7, 7, 40]
@@ -55,12 +55,13 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_each_layout_reads_alike_with_and_without_its_index(tmp_path, caplog, layout):
+def test_each_layout_reads_alike_with_and_without_its_index(tmp_path, layout):
     write_records(tmp_path, LAYOUTS[layout])
     indexed = assert_all_read(tmp_path).source.fingerprint()
     (tmp_path / "train.idx").unlink()
-    assert assert_all_read(tmp_path / "train.rec").source.fingerprint() == indexed
-    assert not [entry for entry in caplog.records if entry.levelname == "WARNING"]
+    people = assert_all_read(tmp_path / "train.rec")
+    assert people.source.fingerprint() == indexed
+    assert not people.doubts
 
 
 def test_a_record_split_into_empty_parts(tmp_path):
@@ -132,25 +133,26 @@ def test_a_bad_index(tmp_path, index, message):
     ("label", "warning", "people"),
     [
         (lambda key: [4, 5, 16, 16, key, 0.1, 0.1, 0.9, 0.9], "up to 9 labels each", None),
-        (lambda key: 0, "has the label 0", None),
+        (lambda key: 0, "has the same label", None),
         (lambda key: [key % 2, 30 + key, 1], "up to 3 labels each", {"0", "1"}),
     ],
     ids=["boxes", "no labels", "attributes"],
 )
-def test_labels_that_may_be_no_identities(tmp_path, caplog, label, warning, people):
+def test_labels_that_may_be_no_identities(tmp_path, label, warning, people):
     write_records(tmp_path, {key: record(label(key), key, IMAGES[key]) for key in range(6)})
-    dataset, identity, _ = open_images(tmp_path, Frame(16))
-    assert (len(dataset), None if identity is None else set(identity)) == (6, people)
-    assert warning in caplog.text
+    images = open_images(tmp_path, Frame(16))
+    assert (len(images), None if images.identity is None else set(images.identity)) == (6, people)
+    assert warning in said(images)
 
 
-def test_a_short_index_is_noticed(tmp_path, caplog):
+def test_a_short_index_is_noticed(tmp_path):
     offsets = write_records(tmp_path, LAYOUTS["plain"])
     write(tmp_path / "train.idx", "".join(f"{key}\t{offsets[key]}\r\n" for key in range(5)))
     write(tmp_path / "property", "3,112,112\n6\n")
-    assert len(open_people("data.path", tmp_path)) == 5
-    assert "lists only" in caplog.text
-    assert "states 3 people and 6 images, but the records hold 5 images of 2 people" in caplog.text
+    people = open_people("data.path", tmp_path)
+    assert len(people) == 5
+    assert "does not list" in said(people, stops_pass=True)
+    assert "states 3 people and 6 images, but the records hold 5 images of 2 people" in said(people, stops_pass=True)
 
 
 def test_orl_as_mxnet_wrote_it_is_the_same_experiment_as_its_folders(shared_data):

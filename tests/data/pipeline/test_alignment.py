@@ -3,12 +3,12 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from fairjax.data.experiments.face_sources import open_people
+from fairjax.data.experiments.face_sources import open_people, trainable
 from fairjax.data.formats.landmarks import read_landmarks
 from fairjax.data.images import UnreadableImage
 from fairjax.data.pipeline.alignment import aligned_size, similarity, template, warp
 from fairjax.errors import InputError
-from tests.face_files import FIVE_POINTS, encoded, face, write
+from tests.face_files import FIVE_POINTS, encoded, face, said, write
 
 POINTS = np.array([[30.5, 40], [60, 34.25], [49, 55], [39, 72], [63, 67]])
 NAMES = ["ann lee/1.jpg", "bob/1.jpg"]
@@ -110,10 +110,10 @@ def test_bad_landmarks(tmp_path, photographs, content, message):
         open_people("data.path", photographs, landmarks=str(write(tmp_path / "points.csv", content)))
 
 
-def test_people_are_aligned_and_those_without_landmarks_counted(tmp_path, photographs, caplog):
+def test_people_are_aligned_and_those_without_landmarks_counted(tmp_path, photographs):
     write(tmp_path / "txts/bob_lmk.txt", line("bob/1.jpg", POINTS))
-    people = open_people("data.path", photographs, landmarks=str(tmp_path / "txts"))
-    assert "Left out 1 of 2 images, which have no landmarks, such as ann lee/1.jpg" in caplog.text
+    people = trainable(open_people("data.path", photographs, landmarks=str(tmp_path / "txts")))
+    assert "Left out 1 of 2 images, which have no landmarks or no usable face. One is ann lee/1.jpg" in said(people)
     assert people.paths() == ["bob/1.jpg"]
     with Image.open(photographs / "bob/1.jpg") as image:
         np.testing.assert_array_equal(people.source.read(people.rows[0]), warp(image, POINTS, 112))
@@ -124,4 +124,4 @@ def test_landmarks_of_a_larger_copy_are_noticed(tmp_path, photographs):
         "data.path", photographs, landmarks=str(write(tmp_path / "a.csv", line("bob/1.jpg", POINTS * 8)))
     )
     with pytest.raises(UnreadableImage, match="outside its 200 × 200 pixels"):
-        people.source.read(people.rows[0])
+        people.source.read(trainable(people).rows[0])

@@ -6,14 +6,14 @@ from fairjax.data.dataset import ArraySource, Dataset
 from fairjax.data.experiments.evaluation_sets import open_images
 from fairjax.data.images import Frame
 from fairjax.data.pipeline.alignment import template
-from fairjax.data.pipeline.framing import check_framing
+from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.main import main
-from tests.face_files import FIVE_POINTS, encoded, face, write
+from tests.face_files import FIVE_POINTS, encoded, face, said, write
 
 
 def warning_for(images, frame):
     pixels = np.stack([np.asarray(image.convert("RGB")) for image in images])
-    return check_framing("here", Dataset(ArraySource(pixels), frame, np.arange(len(pixels))))
+    return " ".join(map(str, framing_doubts(Dataset(ArraySource(pixels), frame, np.arange(len(pixels))))))
 
 
 def drawn_faces(points, side=112):
@@ -44,11 +44,12 @@ def drawn_faces(points, side=112):
         ([(112, 112)] * 2, Frame(112, crop=0.5), "look aligned already"),
     ],
 )
-def test_what_sizes_tell(tmp_path, caplog, sizes, frame, warning):
+def test_what_sizes_tell(tmp_path, sizes, frame, warning):
     for number, size in enumerate(sizes):
         write(tmp_path / f"{number}/1.jpg", encoded(Image.new("L", size)))
-    open_images(tmp_path, frame)
-    assert warning in caplog.text if warning else "WARNING" not in caplog.text
+    doubts = open_images(tmp_path, frame).doubts
+    assert [warning in doubt.text for doubt in doubts] == ([True] if warning else [])
+    assert all(doubt.stops_pass != ("not the model's size" in warning) for doubt in doubts)
 
 
 def test_photographs_shrunk_to_the_model_s_size_are_told_by_their_mean_face():
@@ -61,23 +62,12 @@ def test_images_without_a_mean_face_raise_no_alarm():
     assert not warning_for([face(number // 4, number, 112) for number in range(32)], Frame(112))
 
 
-def test_a_pack_remembers_that_its_photographs_were_unaligned(tmp_path, caplog):
+def test_a_pack_remembers_that_its_photographs_were_unaligned(tmp_path):
     for number in range(2):
         write(tmp_path / f"photos/{number}/1.jpg", encoded(face(number, 0, 200)))
     assert main(["pack", str(tmp_path / "photos"), f"--out={tmp_path / 'pack'}"]) == 0
-    caplog.clear()
-    open_images(tmp_path / "pack", Frame(112))
-    assert "was packed: The images of" in caplog.text
-    assert "look unaligned (200 × 200)" in caplog.text
+    assert "look unaligned (200 × 200)" in said(open_images(tmp_path / "pack", Frame(112)), stops_pass=True)
 
 
-def test_a_guessed_bit_depth_is_reported(tmp_path, caplog):
-    values = np.random.default_rng(0).integers(4096, size=(16, 16), dtype=np.uint16)
-    write(tmp_path / "a.png", encoded(Image.fromarray(values), "PNG"))
-    open_images(tmp_path, Frame(16))
-    assert "use only 12 of their bits" in caplog.text
-
-
-def test_real_photographs(shared_data, caplog):
-    open_images(shared_data / "london/photos", Frame(112))
-    assert "look unaligned (450 × 450)" in caplog.text
+def test_real_photographs(shared_data):
+    assert "look unaligned (450 × 450)" in said(open_images(shared_data / "london/photos", Frame(112)))
