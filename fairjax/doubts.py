@@ -4,13 +4,16 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from fairjax.files import without_folders
+
 
 @dataclasses.dataclass(frozen=True)
 class Doubt:
     """Something that a reader of the results must know.
 
     Attributes:
-        text: what was noticed, and the remedy. It goes into shared files, so it names no person and no absolute path.
+        text: what was noticed, and the remedy. It goes into shared files, so it names no person. An absolute
+            path in it is cut to its last name.
         stops_pass: whether no limit in its scope may pass, and no reassuring sentence be written, while it stands.
         families: its scope, as the names of the families of groups whose metrics it concerns. None is every metric.
         at_threshold: narrows the scope to the rates at the shared threshold, and their spreads.
@@ -27,6 +30,9 @@ class Doubt:
     across_groups: bool = False
     of_absent_images: bool = False
     private: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", without_folders(self.text))
 
     def __str__(self) -> str:
         return f"{self.text} {self.private}".rstrip()

@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import socket
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,8 @@ from fairjax.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
 _OWNER_ONLY = 0o600
+_ABSOLUTE_PATH = re.compile(r"""(?<![^\s'"=,(\[])/(?=[\w.])""")
+_FOLDERS = re.compile(r"""(?:[^\s/'",]+/)*""")
 
 
 @contextlib.contextmanager
@@ -37,10 +40,28 @@ def atomic_path(path: Path, *, private: bool = False) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def encode(text: str) -> bytes:
+    """Returns UTF-8. The bytes of a file name that is not UTF-8 come out as escapes."""
+    return text.encode("utf-8", "backslashreplace")
+
+
 def write_text(path: Path, text: str, *, private: bool = False) -> None:
-    """Writes UTF-8 atomically. The bytes of a file name that is not UTF-8 come out as escapes."""
     with atomic_path(path, private=private) as temporary:
-        temporary.write_bytes(text.encode("utf-8", "backslashreplace"))
+        temporary.write_bytes(encode(text))
+
+
+def without_folders(text: str) -> str:
+    """Cuts each absolute path in `text` to its last name, for a file that will be shared.
+
+    Only the file system can tell where a path with spaces ends, so it is asked first.
+    """
+    for match in reversed(list(_ABSOLUTE_PATH.finditer(text))):
+        start, end = match.span()
+        while (slash := text.find("/", end) + 1) and os.path.isdir(text[start:slash]):
+            end = slash
+        end += len(_FOLDERS.match(text, end)[0])  # type: ignore[index]
+        text = text[:start] + text[end:]
+    return text
 
 
 def file_digest(path: Path) -> str:

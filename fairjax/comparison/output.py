@@ -15,10 +15,11 @@ from fairjax.comparison.selection import Comparison, Display, load_comparison
 from fairjax.comparison.side_by_side import difference_tables, value_tables
 from fairjax.comparison.swept_fields import swept_fields
 from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.spreadsheets import write_csv
 from fairjax.outputs.stored import FORMAT
 from fairjax.report.latex import PACKAGES_NOTE, as_latex
 from fairjax.report.page import Chapter, Section, write_page
-from fairjax.report.tables import DisplayTable, as_markdown, markdown_text, one_line, write_csv
+from fairjax.report.tables import DisplayTable, as_markdown, markdown_text, one_line
 
 _MOST_SWEPT_METRICS = 9
 _COLUMNS = (
@@ -63,10 +64,11 @@ def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str
         Section("Groups", figures.heatmaps(comparison)),
         Section("Maps of the features", figures.feature_maps(comparison)),
     ]
-    names, warnings = folder_names(comparison.entries), [doubt.text for doubt in doubts_of(comparison)]
+    names, doubts = folder_names(comparison.entries), doubts_of(comparison)
     facts = {entry.label: ", ".join(names[folder] for folder in entry.folders) for entry in comparison.entries}
     part = Chapter(summary, [section for section in sections if section.blocks])
-    write_page(folder, title, [("", part)], warnings, facts)
+    write_page(folder, title, [("", part)], doubts, facts)
+    warnings = [doubt.text for doubt in doubts]
 
     pivoted = [block for section in swept for block in section.blocks if isinstance(block, DisplayTable)]
     tables = [*for_paper, *pivoted, *values]

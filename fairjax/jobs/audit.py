@@ -24,14 +24,13 @@ from fairjax.evaluators.ten_fold import add_scored_folds, add_ten_fold, as_cosin
 from fairjax.files import file_digest
 from fairjax.jobs.audit_facts import audit_facts
 from fairjax.jobs.audit_options import AuditOptions
+from fairjax.jobs.writing import write_output
 from fairjax.labels.tables import factorize
 from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.archives import origin_doubts
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
-from fairjax.report.output import write_output
 from fairjax.report.suspects import check_faces
-from fairjax.report.tables import write_csv
 
 _MOST_FOLDS = 100
 
@@ -195,8 +194,9 @@ def _audit_into(
     facts = {**origin.get("facts", {}), **mapped, **facts, **audit_facts(results, options)}
     with claim:
         if discovery:
-            write_csv(out.discovered, ["identity", "group"], discovery.table.items())
-        write_output(out, {"": results}, facts=facts, rulings=rulings, faces=options.show_faces, **page)
+            out.write_list(out.discovered, ["identity", "group"], discovery.table.items())
+        page |= {"show_people": options.show_people, "faces": options.show_faces}
+        write_output(out, {"": results}, facts=facts, rulings=rulings, **page)
     return AuditOutcome(results, rulings)
 
 

@@ -14,11 +14,14 @@ from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.rewriting import check_unmapped, rewrite
 from fairjax.debias.trial import Trial, run_trial
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
 from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.folder import OutputFolder, check_new_file, new_file
-from fairjax.report.debias import VERDICTS, trial_cautions, write_trial
+from fairjax.outputs.results import Estimate, Results, combine
+from fairjax.report.debias import VERDICTS, trial_cautions, trial_chapter
+from fairjax.report.page import count_facts, write_page
 from fairjax.report.tables import one_line
 
 _VERB = "debias fit"
@@ -64,6 +67,21 @@ def _chosen(arrays: dict[str, np.ndarray], settings: FitSettings) -> dict[str, n
     return {name: values[kept] for name, values in (labels | {"embeddings": embeddings}).items()}
 
 
+def _stored(trial: Trial, doubts: Sequence[Doubt]) -> Results:
+    """Returns each audit of the trial, the map's changes, and its verdict."""
+    changes = Results()
+    for key, change in (trial.changes | trial.group_changes).items():
+        changes.add(key, Estimate(change.value, change.interval, beyond_noise=bool(change.direction)))
+    attempts = [
+        {"design": each.map.design, "labelled": each.is_labelled, **vars(each.comparison), "objection": each.objection}
+        for each in trial.attempts
+    ]
+    notes = {"verdict": trial.verdict, "judged_by": trial.judged_by, "design": trial.map.design, "attempts": attempts}
+    # The audits are of the same people, so `trial_cautions` has given their doubts once.
+    audits = {name: dataclasses.replace(audit, doubts=[]) for name, audit in trial.results.items()}
+    return combine({**audits, "change": changes, "": Results(sections={"debias": notes})}, doubts, trial.counts)
+
+
 def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: bool = False) -> Trial:
     """Tries each design on held-out people, fits the winner to everyone, and writes the map and its report."""
     folder.check(_VERB)
@@ -101,7 +119,10 @@ def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: b
     }
     with folder.claim(_VERB, description, overwrite=overwrite):
         dataclasses.replace(trial.map, origin=origin).save(folder.path)
-        write_trial(folder, trial, title=f"Repair of {file.name}", facts=facts, warnings=warnings)
+        results = _stored(trial, [Doubt(text, stops_pass=False) for text in warnings])
+        facts |= count_facts(trial.counts)
+        write_page(folder, f"Repair of {file.name}", [("", trial_chapter(trial))], results.doubts, facts)
+        folder.write_results(results)
     return trial
 
 

@@ -16,7 +16,7 @@ from fairjax.data.pipeline.detection import DetectedSource, Detection, FaceFinde
 from fairjax.data.pipeline.threads import reading_threads
 from fairjax.outputs.folder import check_new_file, new_file
 from fairjax.outputs.journal import Part, open_journal
-from fairjax.report.tables import write_csv
+from fairjax.outputs.spreadsheets import write_csv
 
 _HEADER = ["path", *(f"{axis}{point}" for point in range(1, 6) for axis in "xy"), "score", "faces", "failure"]
 _IMAGES_A_THREAD = 16

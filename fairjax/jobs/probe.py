@@ -19,11 +19,11 @@ from fairjax.evaluators.classification import Labels, probe_features
 from fairjax.evaluators.classifiers import MOST_SVM_ROWS
 from fairjax.files import file_digest
 from fairjax.jobs.probe_plan import ProbeOptions, plan_rows
+from fairjax.jobs.writing import write_output
 from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.archives import origin_doubts
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
-from fairjax.report.output import write_output
 
 _MODEL_SUFFIXES = (".onnx", ".pt", ".pth", ".ckpt", ".safetensors")
 

@@ -17,10 +17,11 @@ from fairjax.data.verification import VerificationTask
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.jobs.finished_run import Run
+from fairjax.jobs.writing import write_output
 from fairjax.logged_warnings import collected_warnings
-from fairjax.outputs.folder import CODE_PREFIX, OutputFolder
+from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.kinds import CODE_PREFIX
 from fairjax.registry import code_digest
-from fairjax.report.output import write_output
 from fairjax.report.probes import verdict_text
 from fairjax.training import hosts, run
 from fairjax.training.compilation_cache import drop_unless_shared, keep_compiled_programs

@@ -6,9 +6,10 @@ description of the same verb. Runs and packs resume what they find, so they are 
 """
 
 import contextlib
+import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,15 @@ import filelock
 
 from fairjax import files
 from fairjax.errors import InputError
-from fairjax.outputs import provenance, stored
+from fairjax.outputs import stored
+from fairjax.outputs.kinds import OUTPUTS, Description, Replaced, Resumed, changed_fields
 from fairjax.outputs.own_files import OwnFigures, remove_dead_partials
 from fairjax.outputs.results import Results
+from fairjax.outputs.spreadsheets import csv_text, write_metrics
 
 _FORMAT = 1
-# Fingerprints of the user's own code have this prefix. Runs of the first release have none, and resume without them.
-CODE_PREFIX = "code:"
-_RESUMABLE = {"train": "run", "pack": "pack"}
 # A fresh volume, or a scheduler's log, does not make a folder somebody else's.
 _LEFT_BY_CLUSTERS = ("lost+found", "*.log", "*.out")
-_RUN_FIELDS = {"name": str, "variants": list, "config": dict, "fingerprints": dict}
 
 
 class OutputFolder:
@@ -85,20 +84,28 @@ class OutputFolder:
         return stored.read_results(self.results, self.replicates)
 
     def write_results(self, results: Results) -> None:
-        """Writes the outcome of `combine`, which marks the folder as finished."""
+        """Writes the outcome of `combine` as a table, and then as results.json, which marks the folder as finished."""
+        write_metrics(self.metrics_table, results)
         stored.write_results(self.results, self.replicates, results)
 
     def figure(self, name: str) -> Path:
         """Returns the path, without a suffix, at which to save a figure as .svg and .pdf. It is never the user's."""
         return self._own_figures.reserve(name)
 
+    def write_list(self, path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Writes a list of people. It is recorded as ours first, or a kill could leave it looking like the user's."""
+        text = csv_text(header, rows)
+        record = self._recorded_lists() | {path.name: hashlib.sha256(files.encode(text)).hexdigest()}
+        files.write_json(self._record_of_lists, record, version=_FORMAT)
+        files.write_text(path, text, private=True)
+
     def description(self, verb: str = "train") -> dict[str, Any] | None:
         """Returns the description in the file that `verb` keeps it in, or None if there is no such file."""
-        path = self._description_file(verb)
+        path = self.path / OUTPUTS[verb].description_file
         if not path.exists():
             return None
         description = files.read_json(path, version=_FORMAT)
-        for field, kind in _RUN_FIELDS.items() if verb == "train" else ():
+        for field, kind in OUTPUTS[verb].field_types.items():
             if not isinstance(description.get(field, kind()), kind):
                 raise InputError(f"{path} is damaged, in its `{field}`. Restore the file as fairjax wrote it.")
         return description
@@ -106,103 +113,73 @@ class OutputFolder:
     def check(self, verb: str, description: Mapping[str, Any] = {}, *, overwrite: bool = False) -> None:
         """Refuses what `claim` would refuse, and creates nothing. Call it before any long work."""
         _check_writable(self.path, self.path)
-        if self._accepted_description(verb, description, overwrite) is not None:
-            with self._locked():
-                self._check_lists(verb)
+        is_ours = self.description(verb) is not None  # Locking would leave a file in any other folder.
+        with self._locked() if is_ours else contextlib.nullcontext():
+            self._accepted_description(verb, description, overwrite)
 
     @contextlib.contextmanager
     def claim(
         self, verb: str, description: Mapping[str, Any] = {}, *, overwrite: bool = False
     ) -> Iterator[dict[str, Any] | None]:
-        """Locks the folder for one command, and yields the description that it held before, if any.
-
-        A run or a pack keeps its first description. Any other verb stores the new one, and its old results and figures
-        are removed. Of a run's description only the data's `fingerprints` are compared, because `config.resuming`
-        decides which settings may change.
-        """
+        """Locks the folder for one command, and yields the description that it held before, if any."""
         self.check(verb, description, overwrite=overwrite)
+        output = OUTPUTS[verb]
+        description_file = self.path / output.description_file
         with self._locked():
             before = self._accepted_description(verb, description, overwrite)
-            if verb not in _RESUMABLE:
-                self.results.unlink(missing_ok=True)
-                for name in self._lists(verb):  # The new output may have none of them.
-                    (self.path / name).unlink()
-                if verb == "probe":
-                    self.feature_map.unlink(missing_ok=True)
+            if isinstance(output, Replaced):
+                for name in (self.results.name, *output.optional_files, *output.lists):
+                    (self.path / name).unlink(missing_ok=True)
                 self._own_figures.remove()
-                files.write_json(self.command, {"verb": verb, **description}, version=_FORMAT)
+                files.write_json(description_file, {"verb": verb, **description}, version=_FORMAT)
             elif before is None:
-                origin = {"versions": provenance.versions(), "commit": provenance.commit()} if verb == "train" else {}
-                files.write_json(self._description_file(verb), {**description, **origin}, version=_FORMAT)
-            remove_dead_partials(self.path, lambda name: verb == "pack" or self.path / name in vars(self).values())
+                files.write_json(description_file, {**description, **output.origin()}, version=_FORMAT)
+            owns_all = isinstance(output, Resumed) and output.owns_all_files
+            remove_dead_partials(self.path, lambda name: owns_all or self.path / name in vars(self).values())
             remove_dead_partials(self.figures, lambda name: True)
-            try:
-                yield before
-            finally:
-                if lists := self._lists(verb):
-                    files.write_json(self._record_of_lists, lists, version=_FORMAT)
+            yield before
             self._own_figures.seal()
 
-    def _lists(self, verb: str) -> dict[str, str]:
-        """Returns the digest, by name, of each list of people in an audit's folder. Users review and edit these."""
-        paths = (self.suspects, self.discovered) if verb in ("audit", "eval") else ()
-        return {path.name: files.file_digest(path) for path in paths if path.is_file()}
+    def _recorded_lists(self) -> dict[str, str]:
+        return files.read_json(self._record_of_lists, version=_FORMAT) if self._record_of_lists.exists() else {}
 
-    def _check_lists(self, verb: str) -> None:
-        written = files.read_json(self._record_of_lists, version=_FORMAT) if self._record_of_lists.exists() else {}
-        if changed := [name for name, digest in self._lists(verb).items() if written.get(name) != digest]:
+    def _accepted_description(self, verb: str, wanted: Description, overwrite: bool) -> dict[str, Any] | None:
+        """Applies the overwrite rule, and returns the stored description."""
+        output, before, wanted = OUTPUTS[verb], self.description(verb), files.to_plain(wanted)
+        if before is None:
+            self._check_unused(output)
+        elif isinstance(output, Resumed):
+            if conflict := output.conflict(before, wanted):
+                raise InputError(f"{self} {conflict}")
+        elif before.get("verb") != verb:
+            raise InputError(f"{self} holds the output of `fairjax {before.get('verb')}`. Choose another folder.")
+        elif (changed := changed_fields(before, wanted)) and self.is_finished and not overwrite:
+            raise InputError(
+                f"{self} holds the output of another `fairjax {verb}` (it differs in: {changed}). "
+                "Choose another folder, or add --overwrite."
+            )
+        else:
+            self._check_lists(output)
+        return before
+
+    def _check_lists(self, output: Replaced) -> None:
+        recorded, present = self._recorded_lists(), [name for name in output.lists if (self.path / name).is_file()]
+        if changed := [name for name in present if recorded.get(name) != files.file_digest(self.path / name)]:
             raise InputError(
                 f"{self} holds {' and '.join(changed)}, which fairjax did not write or which was edited since. "
                 "Move it away, or choose another folder."
             )
 
-    def _description_file(self, verb: str) -> Path:
-        return {"train": self.config, "pack": self.pack}.get(verb, self.command)
-
-    def _accepted_description(self, verb: str, wanted: Mapping[str, Any], overwrite: bool) -> dict[str, Any] | None:
-        """Applies the overwrite rule, and returns the stored description."""
-        before = self.description(verb)
-        if before is None:
-            self._check_unused(verb)
-            return None
-        changed = ", ".join(_differences(verb, before, files.to_plain(wanted)))
-        if verb == "train" and changed:
-            what = "code" if changed.startswith(CODE_PREFIX) else "data"
-            raise InputError(
-                f"The {what} has changed since the run in {self} began ({changed}). Restore it to resume the run, "
-                "or choose another folder. If you have only upgraded fairjax, it now reads these files otherwise: "
-                f"finish the run with the version that {self.config.name} records."
-            )
-        if verb == "pack" and changed:
-            raise InputError(f"{self} holds a pack that differs in its {changed}. Choose another folder.")
-        if verb not in _RESUMABLE and before.get("verb") != verb:
-            raise InputError(f"{self} holds the output of `fairjax {before.get('verb')}`. Choose another folder.")
-        if changed and self.is_finished and not overwrite:
-            raise InputError(
-                f"{self} holds the output of another `fairjax {verb}` (it differs in: {changed}). "
-                "Choose another folder, or add --overwrite."
-            )
-        return before
-
-    def _check_unused(self, verb: str) -> None:
-        """A run or a pack needs a folder to itself. Other output may stand beside files with other names."""
-        if verb in _RESUMABLE:
+    def _check_unused(self, output: Resumed | Replaced) -> None:
+        if isinstance(output, Resumed):
             found = [path for path in self.path.glob("[!.]*") if not any(map(path.match, _LEFT_BY_CLUSTERS))]
             if found:
-                raise InputError(
-                    f"{self} holds {found[0].name} but no {_RESUMABLE[verb]}. Choose a new or empty folder."
-                )
+                raise InputError(f"{self} holds {found[0].name} but no {output.noun}. Choose a new or empty folder.")
             return
         reserved = [self.results, self.report, self.config, self.figures, self.metrics_table, self.replicates]
         reserved += [self.comparison_markdown, self.comparison_latex, self.comparison_table]
-        if verb == "debias fit":
-            reserved.append(self.map)
-        if verb == "probe":
-            reserved.append(self.feature_map)
-        if verb in ("audit", "eval"):
-            reserved += [self.suspects, self.discovered]
-        found = [path for path in reserved if os.path.lexists(path)]
-        if found:
+        reserved += [self.path / name for name in (*output.files, *output.optional_files, *output.lists)]
+        if found := [path for path in reserved if os.path.lexists(path)]:
             raise InputError(f"{self} already holds {found[0].name}, from something else. Choose another folder.")
 
     @contextlib.contextmanager
@@ -220,15 +197,6 @@ class OutputFolder:
             yield
         finally:
             lock.release()
-
-
-def _differences(verb: str, before: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
-    if verb != "train":
-        return [name for name, value in wanted.items() if before.get(name) != value]
-    old = before.get("fingerprints", {})
-    new = wanted.get("fingerprints", old)
-    compared = [name for name in old | new if name in old or not name.startswith(CODE_PREFIX)]
-    return [name for name in compared if old.get(name) != new.get(name)]
 
 
 def _check_writable(folder: Path, output: Path) -> None:

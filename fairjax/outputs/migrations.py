@@ -30,7 +30,9 @@ def current_results(content: dict[str, Any]) -> dict[str, Any]:
             name: _key_from_name(name, content.get("fingerprints", {})) for name in content["metrics"]
         }
     if "doubts" not in content:  # A warning does not say whether it stops a pass, so each one may.
-        content["doubts"] = [{"text": text, "stops_pass": True} for text in content.get("warnings", [])]
+        content["doubts"] = [
+            {"text": text, "stops_pass": True, "families": None} for text in content.get("warnings", [])
+        ]
     return content
 
 

@@ -1,12 +1,13 @@
 """The stored form of `Results`: a JSON file, and an archive of the replicates."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fairjax import files
-from fairjax.doubts import Doubt
+from fairjax.doubts import restore_doubts, store_doubts
 from fairjax.errors import InputError
 from fairjax.outputs.archives import read_archive, write_archive
 from fairjax.outputs.migrations import current_results
@@ -38,7 +39,7 @@ def write_results(path: Path, replicates_path: Path, results: Results) -> None:
         "intervals": results.intervals,
         **results.notes,
         "warnings": results.warnings,
-        "doubts": [{name: part for name, part in vars(doubt).items() if name != "private"} for doubt in results.doubts],
+        "doubts": store_doubts(dataclasses.replace(doubt, private="") for doubt in results.doubts),
         "metric_keys": {
             str(key): {name: part for name, part in vars(key).items() if part} for key in results.estimates
         },
@@ -67,9 +68,7 @@ def _results(content: dict[str, Any], replicates: dict[str, np.ndarray]) -> Resu
     for name, value in content.pop("metrics").items():
         estimate = Estimate(value, **{field: by_name[name] for field, by_name in fields.items() if name in by_name})
         results.add(MetricKey(**keys[name]), estimate)
-    for doubt in content.pop("doubts"):
-        scope = {name: tuple(part) for name, part in doubt.items() if isinstance(part, list)}
-        results.doubts.append(Doubt(**doubt | scope))
+    results.doubts += restore_doubts(content.pop("doubts"))
     content.pop("warnings", None)
     if len(content.get("fingerprints", {})) == 1:
         (results.fingerprint,) = content["fingerprints"].values()

@@ -1,7 +1,7 @@
-"""The page and the results of `fairjax debias fit`."""
+"""The page of `fairjax debias fit`."""
 
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,9 @@ from fairjax.debias.discovery import CAUTION
 from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.judging import FACTORS, Change, judged_groups
 from fairjax.debias.trial import Trial
-from fairjax.doubts import Doubt
-from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.results import Estimate, MetricKey, Results, combine
+from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.numbers import percent, span, with_few_note, with_interval
-from fairjax.report.output import write_metrics_csv
-from fairjax.report.page import Chapter, Section, write_page
+from fairjax.report.page import Chapter, Section
 from fairjax.report.plots import Plot, line_style, plot_label
 from fairjax.report.tables import DisplayTable, as_text, one_line
 
@@ -201,10 +198,7 @@ def trial_text(trial: Trial) -> str:
     return "\n\n".join([*map(as_text, tables), *(textwrap.fill(one_line(text), 100) for text in _summary(trial))])
 
 
-def write_trial(
-    folder: OutputFolder, trial: Trial, *, title: str, facts: Mapping[str, str], warnings: Sequence[str]
-) -> None:
-    """Writes the report and the results into a claimed folder."""
+def trial_chapter(trial: Trial) -> Chapter:
     baseline = (
         "FairCal and AS-norm were fitted to the same people as the trial map, without groups. They give a score for "
         "each pair and no embedding, so a vector index cannot use them."
@@ -216,17 +210,4 @@ def write_trial(
         )
     if trial.attempts:
         sections.append(Section("Designs", [_design_table(trial)]))
-    counts = {name.replace("_", " ").capitalize(): f"{count:,}" for name, count in trial.counts.items()}
-    write_page(folder, title, [("", Chapter(_summary(trial), sections))], warnings, {**facts, **counts})
-    changes = Results()
-    for key, change in (trial.changes | trial.group_changes).items():
-        changes.add(key, Estimate(change.value, change.interval, beyond_noise=bool(change.direction)))
-    attempts = [
-        {"design": each.map.design, "labelled": each.is_labelled, **vars(each.comparison), "objection": each.objection}
-        for each in trial.attempts
-    ]
-    notes = {"verdict": trial.verdict, "judged_by": trial.judged_by, "design": trial.map.design, "attempts": attempts}
-    outcome = Results(sections={"debias": notes})
-    results = {**trial.results, "change": changes, "": outcome}
-    write_metrics_csv(folder.metrics_table, results)
-    folder.write_results(combine(results, [Doubt(text, stops_pass=False) for text in warnings], trial.counts))
+    return Chapter(_summary(trial), sections)

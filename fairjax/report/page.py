@@ -9,6 +9,7 @@ from typing import Literal
 import jinja2
 
 from fairjax import files
+from fairjax.doubts import Doubt
 from fairjax.outputs.folder import OutputFolder
 from fairjax.report.plots import Plot, save_plot
 from fairjax.report.tables import DisplayTable
@@ -16,6 +17,7 @@ from fairjax.report.tables import DisplayTable
 # Widths, in characters: of a table that fits a phone, of one that fits a printed page, and of a cell that may wrap.
 _PHONE, _PAPER, _PROSE = 44, 105, 32
 _LINES_KEPT_TOGETHER = 36
+Block = str | DisplayTable | Plot
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Section:
     """
 
     title: str
-    blocks: Sequence[str | DisplayTable | Plot]
+    blocks: Sequence[Block]
     folded: bool = False
     tone: Literal["pass", "fail", "doubt"] | None = None
 
@@ -39,6 +41,10 @@ class Chapter:
 
     summary: Sequence[str] = ()
     sections: Sequence[Section] = ()
+
+
+def count_facts(counts: Mapping[str, int]) -> dict[str, str]:
+    return {name.replace("_", " ").capitalize(): f"{count:,}" for name, count in counts.items()}
 
 
 def _width(cell: str) -> int:
@@ -59,9 +65,11 @@ def write_page(
     folder: OutputFolder,
     title: str,
     parts: Sequence[tuple[str, Chapter]],
-    warnings: Sequence[str],
+    doubts: Sequence[Doubt],
     facts: Mapping[str, str],
     opening: Section | None = None,
+    *,
+    show_people: bool = False,
 ) -> None:
     """Writes the page, which needs no other file, and saves each of its plots as SVG and PDF.
 
@@ -87,6 +95,9 @@ def write_page(
     environment.tests["prose"] = lambda cell: _width(cell) > _PROSE
     environment.filters["layout"] = _layout
     sections = [(name, section) for name, part in parts for section in part.sections]
+    texts = (str(doubt) if show_people else doubt.text for doubt in doubts)
+    environment.filters["shared"] = files.without_folders
+    warnings = list(dict.fromkeys(texts))
     page = environment.get_template("page.html").render(
         title=title, parts=parts, sections=sections, warnings=warnings, facts=facts, opening=opening, embed=embed
     )

@@ -1,7 +1,6 @@
 """Suspected label errors and duplicates: their list, what they do to the rates, and on request their faces."""
 
 import collections
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,22 +14,10 @@ from fairjax.data.images import decode
 from fairjax.errors import InputError
 from fairjax.report.numbers import UNDEFINED, number, percent
 from fairjax.report.plots import Plot, panels, plot_label
-from fairjax.report.tables import DisplayTable, write_csv
+from fairjax.report.tables import DisplayTable
 
 _SHOWN_OF_EACH = 6
 _THUMBNAIL = 128
-_CSV_COLUMNS = "kind suspicion score identity1 identity2 image1 image2 is_error groups pairs test_set"
-
-
-def write_suspects(path: Path, by_test_set: Mapping[str, Suspects]) -> None:
-    rows: list[list[object]] = []
-    for test_set, suspects in by_test_set.items():
-        for pair in suspects.pairs:
-            kind, sides = "genuine" if pair.same else "impostor", [*pair.identities, *pair.images]
-            rows.append([kind, pair.suspicion, pair.score, *sides, pair.is_error, "; ".join(pair.groups), "", test_set])
-        for name, count in suspects.people.items():
-            rows.append(["person", "in several suspected pairs", "", name, *[""] * 5, count, test_set])
-    write_csv(path, _CSV_COLUMNS.split(), rows)
 
 
 def _without(group: GroupFindings, kind: str, suspected: list[ExtremePair]) -> str:

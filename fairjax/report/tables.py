@@ -1,19 +1,13 @@
-"""Tables for the terminal, Markdown and spreadsheets. Users' names stay text in each."""
+"""Tables for the terminal and Markdown. Users' names stay text in each."""
 
-import csv
 import dataclasses
-import io
 import itertools
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-
-from fairjax import files
+from collections.abc import Sequence
 
 MOST_PRINTED = 12  # More groups than this are left to the page.
 _TERMINAL_WIDTH = 100
-_FORMULA = re.compile(r"\s*[=+\-@]")
 _MARKDOWN_INLINE = re.compile(r"[\\`*_\[\]<>|&$~#]")
 _MARKDOWN_LIST = re.compile(r"^(\d*)([-+.)])(?=[ -]|$)")
 
@@ -71,14 +65,3 @@ def as_markdown(table: DisplayTable) -> str:
     return "\n\n".join(
         filter(None, [f"## {markdown_text(table.caption)}", "\n".join(lines), markdown_text(table.note)])
     )
-
-
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Writes numbers in full and None as an empty cell. Text that a spreadsheet would run gets a leading quote."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    for row in [header, *rows]:
-        cells = files.to_plain(row)
-        writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells)
-    content = text.getvalue()
-    files.write_text(path, content if content.isascii() else "\ufeff" + content)  # Excel needs the mark to see UTF-8.

@@ -235,7 +235,8 @@ def test_compare_warns_of_unlike_searches(tmp_path):
         main(["audit", str(tmp_path / f"{name}.npz"), "--identification", f"--fpir={fpir}", f"--out={tmp_path / name}"])
     assert main(["compare", str(tmp_path / "one"), str(tmp_path / "two"), f"--out={tmp_path / 'both'}"]) == 0
     page = (tmp_path / "both/report.html").read_text()
-    assert "one at an FPIR of 0.01, two at an FPIR of 0.1" in page and "The galleries differ in size" in page
+    assert "(an FPIR of 0.01; an FPIR of 0.1)" in page
+    assert "the galleries differ in size" in page
 
 
 def test_intervals_cover():

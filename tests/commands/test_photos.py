@@ -30,7 +30,7 @@ def root(tmp_path, monkeypatch):
     """Six people with three photographs each. Of group B's, one has no face, one two, and one is no image."""
     monkeypatch.setattr(yunet.YuNet, "__call__", see_squares)
     monkeypatch.setattr(
-        "fairjax.report.output.write_page", lambda folder, *content: folder.report.write_text(repr(content))
+        "fairjax.jobs.writing.write_page", lambda folder, *content, **_: folder.report.write_text(repr(content))
     )
     monkeypatch.chdir(tmp_path)
     write_yunet(tmp_path / "yunet.onnx")

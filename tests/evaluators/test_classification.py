@@ -13,10 +13,10 @@ from fairjax.data.experiments.tasks import ClassificationTask, Names, Probe, Pro
 from fairjax.data.images import Frame
 from fairjax.evaluators import classifiers
 from fairjax.evaluators.classification import Labels, evaluate, evaluate_answers, probe_features
+from fairjax.jobs.writing import write_output
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import combine
 from fairjax.report.classification import describe
-from fairjax.report.output import write_output
 
 RANDOM = np.random.default_rng(0)
 LABEL, GROUPS = RANDOM.integers(0, 3, 300), RANDOM.integers(0, 2, (300, 2))

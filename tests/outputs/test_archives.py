@@ -20,7 +20,7 @@ def test_embeddings_carry_their_version_and_origin_in_the_comment(tmp_path):
     path = tmp_path / "e.npz"
     write_embeddings(path, {"embeddings": np.eye(2)}, mapped=True, origin={"model_sha256": "ab"})
     with open_arrays(path) as arrays:
-        assert arrays.is_mapped and arrays.origin == {"model_sha256": "ab", "format": 1} and arrays.read("format") == 1
+        assert arrays.is_mapped and arrays.origin == {"model_sha256": "ab", "format": 2} and arrays.read("format") == 2
 
     def comment(text):
         with zipfile.ZipFile(path, "a") as archive:
@@ -29,7 +29,7 @@ def test_embeddings_carry_their_version_and_origin_in_the_comment(tmp_path):
     comment(b"fairjax debias " + b"0" * 64)
     with open_arrays(path) as arrays:
         assert arrays.is_mapped and not arrays.origin
-    comment(b'fairjax embed {"format": 2}')
+    comment(b'fairjax embed {"format": 3}')
     with pytest.raises(InputError, match="Upgrade"), open_arrays(path):
         pass
 

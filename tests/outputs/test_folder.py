@@ -1,8 +1,10 @@
 import json
+import shutil
 
 import pytest
 
 from fairjax.errors import InputError
+from fairjax.files import without_folders
 from fairjax.outputs.folder import OutputFolder, check_new_file, new_file
 
 
@@ -98,12 +100,28 @@ def test_a_description_that_an_editor_saved_reads_the_same(tmp_path, encoding, v
 def test_a_list_that_the_user_wrote_or_edited_is_never_removed(tmp_path, was_ours):
     folder = OutputFolder(tmp_path)
     with folder.claim("audit"):
-        folder.discovered.write_text("ours")
+        folder.write_list(folder.discovered, ["ours"], [])
         if was_ours:
-            folder.suspects.write_text("ours")
+            folder.write_list(folder.suspects, ["ours"], [])
     folder.suspects.write_text("reviewed")
     with pytest.raises(InputError, match=r"holds suspects\.csv, which"):
         finish(folder, "audit", overwrite=True)
     folder.suspects.rename(tmp_path / "reviewed.csv")
     finish(folder, "audit")
     assert not folder.discovered.exists()
+
+
+def test_a_kill_just_after_a_list_is_written_leaves_the_folder_usable(tmp_path):
+    folder = OutputFolder(tmp_path / "out")
+    with folder.claim("audit"):
+        folder.write_list(folder.discovered, ["identity"], [["Zoë"]])
+        killed = OutputFolder(shutil.copytree(folder.path, tmp_path / "killed"))
+    assert killed.discovered.stat().st_mode & 0o777 == 0o600
+    finish(killed, "audit")
+    assert not killed.discovered.exists()
+
+
+def test_shared_text_keeps_only_the_last_name_of_a_path(tmp_path):
+    (tmp_path / "Ann Lee/data").mkdir(parents=True)
+    text = f"--a='{tmp_path}/Ann Lee/data/x.csv' has 3/4 of /gone/bo/y.csv, fmr/a and '/' (/z/m.onnx) in https://a.b/c"
+    assert without_folders(text) == "--a='x.csv' has 3/4 of y.csv, fmr/a and '/' (m.onnx) in https://a.b/c"

@@ -12,10 +12,10 @@ import pytest
 
 from fairjax.audit import audit_embeddings
 from fairjax.doubts import Doubt
+from fairjax.jobs import writing
+from fairjax.jobs.writing import write_output
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Estimate
-from fairjax.report import output
-from fairjax.report.output import write_output
 from tests.plain_results import results_of
 
 NAMES = ["<script>document.title='x'</script>", "=1+1", r"$\frac{$", "_东亚"]
@@ -83,7 +83,7 @@ def test_names_stay_text_in_figures_and_spreadsheets(folder):
 
 def test_a_folder_is_unfinished_until_the_page_is_written(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(output, "write_page", lambda *_: 1 / 0)
+        patch.setattr(writing, "write_page", lambda *_, **__: 1 / 0)
         write_output(OutputFolder(tmp_path), {"": results_of({"eer": 0.1})}, title="")
     assert not (tmp_path / "results.json").exists()
     write_output(OutputFolder(tmp_path), {"": results_of({"eer": 0.1})}, title="")
