@@ -168,11 +168,12 @@ class Table:
 
     def matrix(self, names: Sequence[str]) -> np.ndarray:
         """Returns several columns of numbers as float32, [rows, columns]."""
-        columns = np.empty((len(names), len(self)), np.float32)
+        matrix = np.empty((len(self), len(names)), np.float32)
         with np.errstate(over="ignore"):
-            for column, name in zip(columns, names, strict=True):
-                column[:] = self.numbers(name)
-        return np.ascontiguousarray(columns.T)
+            for start in range(0, len(names), 16):  # Sixteen values fill a line of the cache.
+                block = slice(start, start + 16)
+                matrix[:, block] = np.array([self.numbers(name) for name in names[block]], np.float32).T
+        return matrix
 
     def holds_lists(self, name: str) -> bool:
         """Whether each cell of a column is a list of numbers."""

@@ -95,6 +95,12 @@ def test_parquet_must_have_an_expected_column(tmp_path):
         from_parquet(tmp_path, expect=["path"])
 
 
+def test_a_matrix_has_the_columns_in_the_order_asked_for():
+    values = np.arange(120.0).reshape(3, 40)
+    table = Table.from_columns({f"e{index}": column for index, column in enumerate(values.T)})
+    np.testing.assert_array_equal(table.matrix(table.columns[::-1]), values[:, ::-1])
+
+
 def test_arrays_of_any_type_are_columns():
     table = Table.from_columns(
         {"mixed": np.array([7.0, "x"], object), "short": np.float32([0.1, np.nan]), "e": np.float16([[1, 2], [3, 4]])}
