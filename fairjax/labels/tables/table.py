@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -148,6 +148,16 @@ class Table:
         """Returns every column's name and cells, which is slow for many columns of numbers."""
         return [(name, column.cells()) for name, column in zip(self.columns, self._values, strict=True)]
 
+    def by_column(self) -> Iterator["Table"]:
+        """Yields a table for each column, but none for one that repeats an earlier one's name and values."""
+        for index, (name, column) in enumerate(zip(self.columns, self._values, strict=True)):
+            earlier = [other for other in self._by_key[column_key(name)] if other < index]
+            if not any(self.columns[other] == name and self._values[other] == column for other in earlier):
+                own = [self.positions[index]]
+                yield dataclasses.replace(
+                    self, columns=[name], _values=[column], positions=own, _whole=self._whole or self
+                )
+
     def text(self, name: str) -> list[str]:
         return self.cells(name).tolist()
 
@@ -158,7 +168,9 @@ class Table:
     @functools.cached_property
     def _decimal_marks(self) -> tuple[str, str]:
         """The marks that the columns show to be decimal, and the usual one: semicolons go with decimal commas."""
-        columns = [column for column in (self._whole or self)._values if not column.is_typed]
+        if self._whole is not None:
+            return self._whole._decimal_marks
+        columns = [column for column in self._values if not column.is_typed]
         fitting = [decimal_marks(column.sample(1000).tolist()) for column in columns]
         return "".join({marks.pop() for marks in fitting if len(marks) == 1}), "," if self.delimiter == ";" else "."
 

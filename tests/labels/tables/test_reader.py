@@ -167,6 +167,12 @@ def test_a_title_that_may_be_a_row_stops_a_pass(tmp_path):
     assert read_table(tmp_path / "t", header=None).doubts[0].stops_pass
 
 
+def test_a_column_taken_alone_keeps_the_marks_of_its_file(tmp_path):
+    score, *others = table_of(tmp_path, "score;w;w;w\n1.250;0,5;0,5;1\n").by_column()
+    assert score.numbers("score").tolist() == [1250]
+    assert [other.numbers("w").tolist() for other in others] == [[0.5], [1]]
+
+
 def test_a_repeated_name_is_read_by_position(tmp_path):
     assert table_of(tmp_path, "score,w,w\n1,2,3\n").numbers("3").tolist() == [3]
 
