@@ -1,6 +1,6 @@
 """How often the audit's 95% intervals cover a known truth, beside a naive bootstrap over pairs.
 
-    python benchmarks/audit_coverage.py [--trials=1000] [--design=pair_list]
+    python benchmarks/audit_coverage.py [--trials=1000] [--seed=4] [--design=pair_list]
 
 Each trial draws new people in three groups. People differ in how noisy their images are and in how much they resemble
 everyone else, so pairs that share a person are dependent. Two models score each set: one treats the groups equally and
@@ -108,7 +108,7 @@ def naive_intervals(rng: np.random.Generator, scores: np.ndarray, same: np.ndarr
     return {name: tuple(np.sort(values)[[4, 195]]) for name, values in metrics_of(*drawn).items()}
 
 
-def simulate(design: str, trials: int) -> dict:
+def simulate(design: str, trials: int, seed: int = 4) -> dict:
     truth, (people, images, listed) = truths(design), DESIGNS[design]
     group = np.repeat(np.arange(3), people)
     identity = np.repeat(np.arange(3 * people), images)
@@ -122,7 +122,7 @@ def simulate(design: str, trials: int) -> dict:
         records["width", method, name].append(high - low)
 
     for trial in range(trials):
-        rng, audits = np.random.default_rng([4, trial]), {}
+        rng, audits = np.random.default_rng([seed, trial]), {}
         pairs = draw_pairs(rng, design)
         sides = identity[pairs]
         cell = np.where(group[sides[:, 0]] == group[sides[:, 1]], group[sides[:, 0]], 3)
@@ -152,11 +152,12 @@ def simulate(design: str, trials: int) -> dict:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=4)
     parser.add_argument("--design", choices=DESIGNS, action="append")
     arguments, found, met = parser.parse_args(), {}, True
     for design in arguments.design or DESIGNS:
         with threadpoolctl.threadpool_limits(1):
-            found[design] = summary = simulate(design, arguments.trials)
+            found[design] = summary = simulate(design, arguments.trials, arguments.seed)
         coverage, width = summary["coverage"], summary["width"]
         print(f"{design:30} coverage    width    naive    width")
         for name in coverage["audit"]:

@@ -4,7 +4,8 @@
 
 Each trial audits all pairs of new people, drawn as in audit_coverage.py, at a fitted threshold or, with --given,
 at the true one. The groups differ in size, people differ in their number of images, and some people's images fail far
-more often than others'. The last line is JSON. The exit status is 1 if a metric's mean coverage is under 93%.
+more often than others'. The last line is JSON. The exit status is 1 if a metric's mean coverage is under 93%,
+or any group's FNMR is.
 """
 
 import argparse
@@ -58,7 +59,8 @@ def truth(curves: dict) -> dict[str, float]:
     by_group = {"fta": FTA, "frr": frr, "fmr": fmr, "fnmr": fnmr}
     found = {"threshold": threshold, "fta": np.average(FTA, weights=images), "frr": np.average(frr, weights=genuine)}
     found["fmr_within_groups"] = np.average(fmr, weights=[impostors[a, a] for a in range(3)])
-    for kind, rates, everyone in (("fmr", fmr, FMR), ("fnmr", fnmr, np.average(fnmr, weights=genuine * both_kept))):
+    overall_fnmr = np.average(fnmr, weights=genuine * both_kept)
+    for kind, rates, everyone in (("fmr", fmr, found["fmr_within_groups"]), ("fnmr", fnmr, overall_fnmr)):
         bases = {"overall": everyone, "geomean": rates.prod() ** (1 / 3), "reference": rates[0]}
         by_group |= {f"{kind}_to_{name}": rates / base for name, base in bases.items()}
         found |= {f"{kind}_max_to_{name}": rates.max() / bases[name] for name in ("overall", "geomean")}
@@ -67,8 +69,8 @@ def truth(curves: dict) -> dict[str, float]:
     return {name: value for name, value in found.items() if not name.endswith("reference/a")}
 
 
-def simulate(trials: int, seed: int, batches: int = 40, *, given: bool = False) -> dict[str, float]:
-    """Returns the coverage by model and metric. An interval that the audit declines to give counts as a miss."""
+def simulate(trials: int, seed: int, batches: int = 40, *, given: bool = False) -> dict[str, tuple[float, float]]:
+    """Returns the coverage and median width by model and metric. A missing interval counts as a miss."""
     curves, covered = acceptance_curves(batches), collections.defaultdict(list)
     truths = {model: truth(own) for model, own in curves.items()}
     thresholds = {model: true.pop("threshold") for model, true in truths.items()}
@@ -89,9 +91,11 @@ def simulate(trials: int, seed: int, batches: int = 40, *, given: bool = False) 
                 true = np.interp(results.metrics["threshold"], EDGES, curves[model][a, b])
                 found.append((f"fmr_matrix/{GROUPS[a]}{GROUPS[b]}", interval, true))
             for name, interval, true in found:
-                low, high = interval or (np.inf, None)
-                covered[f"{model}:{name}"].append(low - 1e-9 <= true and (high is None or true <= high + 1e-9))
-    return {name: float(np.mean(hits)) for name, hits in covered.items()}
+                low, high = interval or (np.nan, np.nan)
+                high = np.inf if high is None else high
+                covered[f"{model}:{name}"].append((low - 1e-9 <= true <= high + 1e-9, high - low))
+    columns = {name: np.transpose(rows) for name, rows in covered.items()}
+    return {name: (float(hits.mean()), float(np.nanmedian(widths))) for name, (hits, widths) in columns.items()}
 
 
 def main() -> int:
@@ -101,14 +105,16 @@ def main() -> int:
     parser.add_argument("--given", action="store_true")
     arguments, by_metric = parser.parse_args(), collections.defaultdict(list)
     with threadpoolctl.threadpool_limits(1):
-        coverage = simulate(arguments.trials, arguments.seed, given=arguments.given)
-    for name, share in coverage.items():
-        by_metric[name.partition(":")[2].partition("/")[0]].append(share)
-    print(f"{'':22}   mean  lowest highest")
-    for metric, shares in by_metric.items():
-        print(f"{metric:22}{np.mean(shares):7.3f}{min(shares):8.3f}{max(shares):8.3f}")
-    met = all(np.mean(shares) >= 0.93 for shares in by_metric.values())
-    print(json.dumps({"trials": arguments.trials, "met": met, "coverage": coverage}))
+        found = simulate(arguments.trials, arguments.seed, given=arguments.given)
+    for name, figures in found.items():
+        by_metric[name.partition(":")[2].partition("/")[0]].append(figures)
+    print(f"{'':22}   mean  lowest highest   width")
+    met = True
+    for metric, figures in by_metric.items():
+        shares, widths = np.transpose(figures)
+        print(f"{metric:22}{shares.mean():7.3f}{shares.min():8.3f}{shares.max():8.3f}{np.median(widths):8.3f}")
+        met &= bool((shares.min() if metric == "fnmr" else shares.mean()) >= 0.93)
+    print(json.dumps({"trials": arguments.trials, "met": met, "coverage_and_width": found}).replace("Infinity", "null"))
     return 0 if met else 1
 
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.verification.findings import FamilyFindings
-from fairjax.audit.verification.relative import BASES, POOLED_FMR
+from fairjax.outputs.metrics import metric_named
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.numbers import FEW_NOTE, UNDEFINED, estimate_cell, marked, percent, span, with_few_note
 from fairjax.report.plots import Plot, plot_label
@@ -15,35 +15,32 @@ from fairjax.report.tables import DisplayTable
 _MOST_WITH_INTERVALS = 6
 
 
-def overall_fmr_note(results: Results, family: FamilyFindings) -> str:
-    """Explains why an FMR over the overall FMR is not 1 for equal groups, if pairs across groups make it so."""
-    name, overall = str(MetricKey(POOLED_FMR, attribute=family.attribute)), results.estimate("fmr")
-    if name not in results.metrics:
-        return "Even equal groups exceed the overall FMR if it includes pairs across groups, which match less."
-    pooled = results.estimate(name)
-    if pooled.interval is None or pooled.errors == overall.errors:
+def _pooled_fmr_note(results: Results, family: FamilyFindings) -> str:
+    """Gives the divisor of the FMRs, if pairs across groups make it differ from the overall FMR."""
+    key, overall = MetricKey("fmr_within_groups", attribute=family.attribute), results.estimate("fmr")
+    pooled = results.estimate(key) if key in results else None
+    if pooled is None or pooled.interval is None or pooled.errors == overall.errors:
         return ""
-    text = (
-        f"The pooled FMR within groups is {percent(pooled.value)} {span(pooled.interval, percent)}, "
-        f"against {percent(overall.value)} overall."
+    return (
+        f"The FMR within groups is {percent(pooled.value)} {span(pooled.interval, percent)}, "
+        f"against {percent(overall.value)} over all pairs."
     )
-    if (pooled.value or 0) > (overall.value or 0):
-        text += " Pairs across groups match less, so even equal groups exceed the overall FMR."
-    return text
 
 
 def ratio_tables(results: Results, family: FamilyFindings, reference: str | None) -> list[DisplayTable]:
     """Returns a table for the FMR and one for the FNMR."""
-    titles = dict(zip(BASES, ("Over the overall rate", "Over the geometric mean", f"Over {reference}"), strict=True))
-    if reference not in [group.label for group in family.groups]:
-        del titles["reference"]
+    has_reference = reference in [group.label for group in family.groups]
     tables = []
     for kind in ("fmr", "fnmr"):
+        titles = {base: metric_named(f"{kind}_to_{base}").words for base in ("overall", "geomean")}
+        titles = {base: words[0].upper() + words[1:] for base, words in titles.items()}
+        if has_reference:
+            titles["reference"] = f"Over {reference}"
         rows = [
             [label, *(estimate_cell(results.estimate(MetricKey(f"{kind}_to_{base}", label))) for base in titles)]
             for label in (group.label for group in family.groups)
         ]
-        note = with_few_note(overall_fmr_note(results, family) if kind == "fmr" else "", rows)
+        note = with_few_note(_pooled_fmr_note(results, family) if kind == "fmr" else "", rows)
         tables.append(DisplayTable(f"Each group's {kind.upper()} as a ratio", ["Group", *titles.values()], rows, note))
     return tables
 

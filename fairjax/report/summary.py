@@ -1,8 +1,8 @@
 """The plain sentences that open a verification report: who is served worst, by how much, and whether it is noise."""
 
 from fairjax.audit.intervals.rates import Rate
+from fairjax.audit.verification.disparities import KINDS
 from fairjax.audit.verification.findings import FamilyFindings, Gap, VerificationFindings
-from fairjax.audit.verification.populations import KINDS
 from fairjax.outputs.results import Estimate, MetricKey, Results
 from fairjax.report.numbers import percent
 

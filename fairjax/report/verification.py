@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fairjax.audit.verification.disparities import KINDS
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, VerificationFindings, findings_of
-from fairjax.audit.verification.populations import KINDS
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.acquisition import omission_tables
-from fairjax.report.differentials import matrix_plots, overall_fmr_note, ratio_tables
+from fairjax.report.differentials import matrix_plots, ratio_tables
 from fairjax.report.heatmap import heatmap
 from fairjax.report.numbers import FEW, UNDEFINED, figure, marked, number, percent, span, with_few_note, with_interval
 from fairjax.report.page import Chapter, Section
@@ -83,11 +83,10 @@ def _spread_table(results: Results, family: FamilyFindings, metrics: Iterable[st
         rows.append([_SPREAD_NAMES[metric], marked(figure(spread), spread.too_few_errors), interval, *by_chance])
     note = (
         "Equal groups never measure exactly equal. The last columns give what they would typically show with this "
-        "much data, and what they would pass only one time in twenty. "
+        "much data, and what they would pass only one time in twenty."
     )
     if any(row[1].startswith("at least") for row in rows):
-        note += "Where a group has no errors, a ratio takes the 95% upper bound on its rate, and so is a lower bound. "
-    note += overall_fmr_note(results, family)
+        note += " Where a group has no errors, a ratio takes the 95% upper bound on its rate, and so is a lower bound."
     return DisplayTable(
         "Spread across groups", ["Measure", "Value", "95% interval", "By chance", "Rarely past"], rows, note
     )

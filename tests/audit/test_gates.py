@@ -18,7 +18,7 @@ from fairjax.main import main
 from fairjax.outputs.results import combine
 
 THRESHOLD = 0.3
-CEILINGS = {"fmr_ratio": 3, "fmr/*": 0.05, "fnmr/*": 0.04, "eer/*": 0.05, "fmr": 0.04, "eer_std": 0.02, "garbe": 0.45}
+CEILINGS = {"fmr_ratio": 3, "fmr/*": 0.05, "fnmr/*": 0.05, "eer/*": 0.05, "fmr": 0.04, "eer_std": 0.02, "garbe": 0.45}
 LIMITS = [Limit(name, bound, True) for name, bound in CEILINGS.items()]
 LIMITS += [Limit("auc", 0.995, False), Limit("fdr", 0.96, False)]
 
@@ -330,7 +330,9 @@ def test_a_fitted_threshold_needs_all_the_impostors_and_enough_of_them():
 def test_one_person_is_not_everyone():
     scores, same, people, _ = arrays(fair=True)
     people[same & (people[:, 0] > 20)] = 999
-    assert "fewer than 5 people" in reasons(audit_scores(scores, same, people, threshold=THRESHOLD), "fnmr", 0.5)
+    results = audit_scores(scores, same, people, threshold=THRESHOLD)
+    assert results.intervals["fnmr"][1] > 0.5
+    assert "fewer than 5 people" in results.notes["worst_case"]["fnmr"]["cause"]
 
 
 def test_failed_and_repeated_embeddings_are_no_evidence(faces):

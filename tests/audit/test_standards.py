@@ -50,7 +50,8 @@ def test_every_figure_equals_a_count_over_all_pairs(listed, monkeypatch):
     for kind, mated in (("fmr", False), ("fnmr", True)):
         own = [((score >= THRESHOLD) != same, groups) for score, same, groups in scored if same == mated]
         rates = {name: fraction(wrong for wrong, groups in own if groups == {name}) for name in "abc"}
-        bases = {"overall": fraction(wrong for wrong, _ in own), "geomean": math.prod(rates.values()) ** (1 / 3)}
+        whole = [wrong for wrong, groups in own if mated or groups in ({"a"}, {"b"}, {"c"})]
+        bases = {"overall": fraction(whole), "geomean": math.prod(rates.values()) ** (1 / 3)}
         wanted |= {f"{kind}_max_to_{base}": max(rates.values()) / value for base, value in bases.items()}
         for base, value in (bases | {"reference": rates["b"]}).items():
             wanted |= {f"{kind}_to_{base}/{name}": rate / value for name, rate in rates.items()}
@@ -79,7 +80,7 @@ def test_the_intervals_cover_in_simulation(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     coverage = importlib.import_module("ratio_coverage").simulate(trials=12, seed=2, batches=2)
     for kind in ("to_overall", "to_geomean", "to_reference", "gini", "matrix", "fta", "frr"):
-        assert np.mean([share for name, share in coverage.items() if kind in name]) >= 0.85, kind
+        assert np.mean([share for name, (share, _) in coverage.items() if kind in name]) >= 0.85, kind
 
 
 def test_a_group_with_no_errors_leaves_the_ratio_to_overall_defined():

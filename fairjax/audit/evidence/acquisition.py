@@ -1,16 +1,14 @@
 """Failures to acquire: the images that gave no embedding, and the false rejections that they cause."""
 
 import collections
-import dataclasses
 
 import numpy as np
 
 from fairjax.audit.evidence.coverage import Coverage, among
 from fairjax.audit.evidence.slack import OpenTrials
 from fairjax.audit.evidence.worst_case import record_worst_cases
-from fairjax.audit.intervals.pairs import ScoredPairs
-from fairjax.audit.intervals.rates import Rate, effective_size, rate_over_people
-from fairjax.audit.intervals.resampling import draw_resamples, variance_of
+from fairjax.audit.intervals.rates import rate_over_people
+from fairjax.audit.intervals.resampling import draw_resamples
 from fairjax.data.failures import REFUSALS
 from fairjax.doubts import Doubt
 from fairjax.outputs.results import Estimate, MetricKey, Results
@@ -74,39 +72,3 @@ def add_failures(
         reasons = ", ".join(f"{cause}: {count:,}" for cause, count in counts.most_common())
         text = f"{failed.sum():,} of {counted.sum():,} images gave no embedding{among(by_group(failed))}."
         results.doubts.append(Doubt(f"{text} By cause, {reasons}.", stops_pass=False))
-
-
-def false_rejections(
-    genuine: ScoredPairs, threshold: float, lost: np.ndarray, fnmr: tuple[Rate, Rate] | None, resamples: np.ndarray
-) -> Rate | None:
-    """Returns the fraction of genuine pairs that are rejected or have no score.
-
-    Args:
-        genuine: the pairs that have a score.
-        threshold: the shared one.
-        lost: how many genuine pairs of each person have none.
-        fnmr: without and with the noise of fitting the threshold. None if no pair has a score.
-        resamples: those of the audit.
-    """
-    if not lost.any():
-        return None if fnmr is None else fnmr[1]
-    misses, trials = lost + genuine.below_by_person(threshold, len(lost))
-    unscored = rate_over_people(lost, trials, resamples)
-    if fnmr is None:
-        return unscored
-    held, moved = fnmr
-    rate = rate_over_people(misses, trials)
-    # The counts by person may come from a sample, so the exact ones take their place.
-    errors, total = held.errors + unscored.errors, held.trials + unscored.errors
-    value = errors / total
-    from_threshold = max(variance_of(moved.replicates) - variance_of(held.replicates), 0) * (held.trials / total) ** 2
-    size = effective_size(
-        value,
-        value * (1 - value) / rate.effective_sample_size + from_threshold,
-        at_most=total,
-        fallback=rate.effective_sample_size,
-    )
-    replicates = unscored.replicates + (1 - unscored.replicates) * moved.replicates
-    return dataclasses.replace(
-        rate, value=value, effective_sample_size=size, errors=errors, trials=total, replicates=replicates
-    )

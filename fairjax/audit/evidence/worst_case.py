@@ -99,9 +99,10 @@ def _rates_of(key: MetricKey, family: GroupFamily, reference: str | None) -> tup
     divisors = everyone
     if about.base == "reference":
         divisors = [MetricKey(rate, reference or "") for rate in about.rates]
-    if about.base == "overall":
-        pooled = about.rates == ("fmr",) and not family.overlapping
-        divisors = [MetricKey(_POOLED_FMR, attribute=family.attribute) if pooled else MetricKey(about.rates[0])]
+    if about.base == "overall" and about.rates != ("fmr",):
+        divisors = [MetricKey(about.rates[0])]
+    elif about.base == "overall" and not family.overlapping:
+        divisors = [MetricKey(_POOLED_FMR, attribute=family.attribute)]
     return [MetricKey(about.rates[0], key.group)] if key.group else everyone, divisors
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from fairjax.audit.intervals.people import PersonCounts
 from fairjax.metrics.verification import ErrorCurve
 
 
@@ -40,9 +41,39 @@ class ScoredPairs:
         return len(self.scores)
 
     def below_by_person(self, threshold: float, people: int) -> np.ndarray:
-        """Returns [2, people] how many genuine pairs of each person score under `threshold`, and how many there are."""
+        """Returns how many genuine pairs of each person score under `threshold`."""
         cut = np.searchsorted(self.scores, threshold)
-        return np.array([np.bincount(self.first[:end], self.weights[:end], people) for end in (cut, None)], float)
+        return np.bincount(self.first[:cut], self.weights[:cut], people).astype(float)
+
+
+class Links:
+    """Impostor pairs, by the two people whom they link. If the people are unknown, the pairs are independent."""
+
+    def __init__(self, pairs: ScoredPairs) -> None:
+        self._pairs = pairs
+        low, high = np.minimum(pairs.first, pairs.second), np.maximum(pairs.first, pairs.second)
+        keys, self._link = np.unique(low.astype(np.int64) << 32 | high, return_inverse=True)
+        self._low, self._high = keys >> 32, keys & 0xFFFFFFFF
+        self._has_people = bool((self._low != self._high).any())
+        if self._has_people:  # Among named people, a pair that has only one number gets a second of its own.
+            self._high = np.where(self._low == self._high, self._high + self._high.max() + 1, self._high)
+        self._sizes = np.bincount(self._link, pairs.weights)
+        self._trials = self._by_person(self._sizes)
+        # The mean size of a pair's link. A sampled pair stands for pairs of other links, so its own weight is left out.
+        weights = pairs.weights.astype(float)
+        self._link_size = 1 + max(self._sizes @ self._sizes - weights @ weights, 0) / weights.sum()
+
+    def _by_person(self, amounts: np.ndarray) -> np.ndarray:
+        length = int(self._high.max()) + 1
+        return np.bincount(self._low, amounts, length) + self._has_people * np.bincount(self._high, amounts, length)
+
+    def false_matches(self, threshold: float) -> PersonCounts:
+        cut = np.searchsorted(self._pairs.scores, threshold)
+        errors = np.bincount(self._link[cut:], self._pairs.weights[cut:], len(self._sizes))
+        if not self._has_people:
+            return PersonCounts.of(self._by_person(errors), self._trials, cluster_size=1)
+        residuals = errors - errors.sum() / self._sizes.sum() * self._sizes
+        return PersonCounts.of_pairs(self._by_person(errors), self._trials, self._link_size, residuals @ residuals)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -43,6 +43,15 @@ def shares_below(pairs: ScoredPairs, thresholds: np.ndarray, resamples: np.ndarr
         return below[np.searchsorted(starts, cuts)] / below[-1]
 
 
+def resampled_rate(errors: np.ndarray, trials: np.ndarray, resamples: np.ndarray) -> np.ndarray:
+    """Returns the rate of errors in each resample but the first, given each person's counts."""
+    bands = []
+    for score, counts in enumerate((errors, trials - errors)):
+        people = np.argsort(counts, kind="stable")[np.sum(counts <= 0) :]  # Equal weights are resampled together.
+        bands.append(ScoredPairs(np.full(len(people), float(score)), people, people, counts[people]))
+    return shares_below(ScoredPairs.joined(bands), np.ones(1), resamples)[0, 1:]
+
+
 def crossing(falling: np.ndarray) -> np.ndarray:
     """Returns the fractional row at which each column, which never rises, passes zero."""
     columns = np.arange(falling.shape[1])

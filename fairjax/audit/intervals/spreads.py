@@ -20,11 +20,16 @@ class Spread:
     interval: tuple[float, float]
     chance: tuple[float, float]
 
+    def complement(self) -> "Spread":
+        """Returns the same for one minus the spread."""
+        low, high = self.interval
+        return Spread(1 - self.value, (1 - high, 1 - low), (1 - self.chance[0], 1 - self.chance[1]))
+
 
 def ratio_floors(rates: Sequence[Rate], tail: float) -> np.ndarray:
     """Returns [g, h] lower bounds on rate g over rate h, by Donner and Zou's MOVER from the rates' own intervals."""
     values = np.array([rate.value for rate in rates])
-    low, high = np.array([rate.bounds(tail) for rate in rates]).T
+    low, high = np.array([rate.wilson(tail) for rate in rates]).T
     above, below = low * (2 * values - low), high * (2 * values - high)
     product = np.outer(values, values)
     divisor = product + np.sqrt(np.maximum(product**2 - np.outer(above, below), 0))

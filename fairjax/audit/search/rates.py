@@ -1,12 +1,14 @@
 """FPIR, FNIR and rank-1 by group, where searches that share a probe's person or a gallery entry are dependent."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
 from scipy import sparse, special
 
-from fairjax.audit.intervals.rates import Rate, effective_count, effective_size
+from fairjax.audit.intervals.people import PersonCounts, upper_bound_of_misses
+from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.intervals.resampling import draw_resamples
 from fairjax.audit.search.gallery import Searches
 from fairjax.outputs.results import Estimate
@@ -20,34 +22,6 @@ def fitted_threshold(scores: np.ndarray, fpir: float) -> float:
     highest_refused = np.sort(scores)[max(refused - 1, 0)]
     accepted = scores[scores > highest_refused]
     return float(accepted.min() if len(accepted) else np.nextafter(highest_refused, np.inf))
-
-
-def _clustered_rate(
-    wrong: np.ndarray, people: np.ndarray, blamed: np.ndarray, gallery_size: int, replicates: np.ndarray
-) -> Rate:
-    """Returns the fraction of searches that are `wrong`. `blamed` is the person who caused each error, or -1."""
-    people = np.unique(people, return_inverse=True)[1]
-    value, trials = float(wrong.mean()), np.bincount(people)
-    identities = effective_count(trials)
-    spare = max(identities - 1, 1.0)
-    squares = np.square(np.bincount(people, wrong) - value * trials)
-    freedom = min(spare, 3 * effective_count(squares)) if squares.any() else spare
-
-    # Different people's errors fall on one gallery entry more often than chance if some entries resemble everyone.
-    caused = wrong & (blamed >= 0)
-    by_entry = np.unique(blamed[caused], return_counts=True)[1]
-    by_link = np.unique(blamed[caused] << 32 | people[caused], return_counts=True)[1]
-    by_person = np.bincount(people[caused])
-    by_chance = (by_entry.sum() ** 2 - by_person @ by_person) / gallery_size
-    from_gallery = max(by_entry @ by_entry - by_link @ by_link - by_chance, 0)
-    from_probes = squares.sum() * (1 + 1 / spare)
-    if from_gallery:  # Satterthwaite's degrees of freedom for a sum of two variances.
-        share = from_gallery / (from_gallery + from_probes)
-        freedom = min(spare, 1 / ((1 - share) ** 2 / freedom + share**2 / effective_count(np.square(by_entry * 1.0))))
-
-    variance = (from_probes + from_gallery) / len(wrong) ** 2
-    size = effective_size(value, variance, at_most=len(wrong), fallback=identities)
-    return Rate(value, size, freedom, int(wrong.sum()), len(wrong), identities, replicates)
 
 
 class SearchRates:
@@ -64,6 +38,7 @@ class SearchRates:
     ) -> None:
         """`members` [sets, probes] marks everyone, then each group. Without `threshold`, one is fitted to `fpir`."""
         self._searches, self._members, self._outranked = searches, members, searches.outranked
+        self._gallery_size = gallery_size
         self._trials = {"fpir": ~searches.mated, "fnir": searches.mated, "rank1": searches.mated}
         strangers = searches.rival_scores[~searches.mated]
         fitted = threshold is None and len(strangers) > 0
@@ -71,23 +46,43 @@ class SearchRates:
             threshold = fitted_threshold(strangers, fpir) if fitted else math.nan
         self.threshold = threshold
 
-        errors, replicates = self._errors(threshold), self._resample(fpir if fitted else None)
-        blamed = dict.fromkeys(SEARCH_METRICS, searches.rivals)
-        blamed["fnir"] = np.where(searches.mate_scores >= threshold, searches.rivals, -1)
+        replicates = self._resample(fpir if fitted else None)
         self.rates: list[dict[str, Rate]] = [{} for _ in members]
         for metric in ("rank1",) if math.isnan(threshold) else SEARCH_METRICS:
-            for rates, rows, resampled in zip(
-                self.rates, members & self._trials[metric], replicates[metric], strict=True
-            ):
+            for index, rows in enumerate(members & self._trials[metric]):
                 if rows.any():
-                    outcomes = errors[metric][rows], searches.people[rows], blamed[metric][rows]
-                    rates[metric] = _clustered_rate(*outcomes, gallery_size, resampled)
+                    self.rates[index][metric] = self._rate(rows, metric, replicates[metric][index])
 
         self._threshold_range = threshold, threshold
         if fitted:  # Woodruff's interval for a quantile. Past the highest score, the data do not bound it.
-            low, high = dataclasses.replace(self.rates[0]["fpir"], value=fpir).bounds()
+            low, high = dataclasses.replace(self.rates[0]["fpir"], value=fpir).wilson()
             highest = fitted_threshold(strangers, low) if low * len(strangers) >= 1 else math.inf
             self._threshold_range = fitted_threshold(strangers, high), highest
+
+    def _by_probe(self, rows: np.ndarray, metric: str, threshold: float) -> PersonCounts:
+        people = self._searches.people[rows]
+        return PersonCounts.of(np.bincount(people, self._errors(threshold)[metric][rows]), np.bincount(people))
+
+    def _caused(self, metric: str, threshold: float) -> np.ndarray:
+        """Marks the errors that the best of the other people in the gallery caused."""
+        wrong = self._errors(threshold)[metric] & (self._searches.rivals >= 0)
+        return wrong & (self._searches.mate_scores >= threshold) if metric == "fnir" else wrong
+
+    def _by_entry(self, rows: np.ndarray, metric: str, threshold: float) -> PersonCounts:
+        """Some entries may resemble everyone. All share the searches equally, and the errors that none caused."""
+        size = self._gallery_size
+        caused = np.unique(self._searches.rivals[rows & self._caused(metric, threshold)], return_counts=True)[1]
+        others = np.sum(rows & self._errors(threshold)[metric]) - caused.sum()
+        errors = np.pad(caused, (0, size - len(caused))) + others / size
+        return PersonCounts.of(errors, np.full(size, rows.sum() / size), cluster_size=1)
+
+    def _rate(self, rows: np.ndarray, metric: str, replicates: np.ndarray) -> Rate:
+        probes, entries = self._by_probe(rows, metric, self.threshold), self._by_entry(rows, metric, self.threshold)
+        caused = rows & self._caused(metric, self.threshold)
+        links = np.unique(self._searches.rivals[caused] << 32 | self._searches.people[caused], return_counts=True)[1]
+        # One person's errors on one entry are in both variances.
+        from_gallery = max(entries.variance - links @ links / rows.sum() ** 2, 0)
+        return Rate.of(probes, replicates, from_gallery).bounded(max(probes.upper_bound(), entries.upper_bound()))
 
     def _errors(self, threshold: float | np.ndarray) -> dict[str, np.ndarray]:
         """Returns which searches are errors, if they count for the metric. Thresholds [R, 1] give [R, probes]."""
@@ -128,13 +123,16 @@ class SearchRates:
         if metric == "fpir":
             return rate.estimate(counted=True)
         if metric == "rank1":
+            low, high = rate.bounds()
             hits = (rate.trials - rate.errors) / rate.trials
-            return dataclasses.replace(rate, value=hits, replicates=1 - rate.replicates).estimate()
-        # Different people set the threshold and are missed at it, so the two errors add in squares at each end.
+            return Estimate(hits, (1 - high, 1 - low), 1 - rate.replicates, too_few_errors=rate.too_few)
         rows = self._members[index] & self._trials["fnir"]
-        moved = np.array([self._errors(threshold)["fnir"][rows].mean() for threshold in self._threshold_range])
-        below, above = np.hypot(moved - rate.value, np.array(rate.bounds()) - rate.value).tolist()
-        interval = max(rate.value - below, 0.0), min(rate.value + above, 1.0)
+        lowest, highest = self._threshold_range
+        # Different people set the threshold and are missed at it, so the two errors add in squares.
+        below = math.hypot(rate.value - self._by_probe(rows, "fnir", lowest).rate, rate.value - rate.bounds()[0])
+        views = [functools.partial(view, rows, "fnir") for view in (self._by_probe, self._by_entry)]
+        high = max(upper_bound_of_misses(view, self.threshold, highest) for view in views)
+        interval = max(rate.value - below, 0.0), high
         return dataclasses.replace(rate.estimate(counted=True), interval=interval)
 
 

@@ -1,12 +1,14 @@
 """The FMR between every two groups of a family, at the shared threshold."""
 
 import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 
-from fairjax.audit.intervals.rates import Rate, rate_over_people
+from fairjax.audit.intervals.people import PersonCounts, effective_count
+from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.verification.findings import FamilyFindings, FmrMatrix
 
 MOST_GROUPS = 16
@@ -31,20 +33,15 @@ def tally_all(codes: np.ndarray, people: np.ndarray, units: int) -> Tally:
 
 
 def _between(errors: Tally, trials: Tally, first: int, second: int) -> Rate | None:
-    """Adds the variances due to each group's people. That counts the noise of single pairs twice, to be safe."""
-    if not trials(first, second).any():
+    """Only single pairs are known to be shared by two people, so the variance errs on the safe side."""
+    ways = (first, second), (second, first)
+    wrong, pairs = (np.concatenate([tally(*way) for way in ways]) for tally in (errors, trials))
+    if not pairs.any():
         return None
-    one, other = (rate_over_people(errors(*way), trials(*way)) for way in ((first, second), (second, first)))
-    size = (
-        1 / (1 / one.effective_sample_size + 1 / other.effective_sample_size)
-        if one.errors
-        else min(one.effective_sample_size * other.effective_sample_size, one.trials)
-    )
-    freedom = (1 / one.effective_sample_size + 1 / other.effective_sample_size) ** 2 / sum(
-        side.effective_sample_size**-2 / side.degrees_of_freedom for side in (one, other)
-    )
-    identities = min(one.identities, other.identities)
-    return Rate(one.value, size, freedom, one.errors, one.trials, identities, one.replicates)
+    links = math.prod(effective_count(side) for side in np.split(pairs, 2))
+    link_size = max(pairs.sum() / 2 / links, 1)
+    counted_twice = wrong.sum() / 2 * (1 - wrong.sum() / pairs.sum())
+    return Rate.of(PersonCounts.of_pairs(wrong, pairs, link_size, counted_twice)).bounded()
 
 
 def fmr_matrix(family: FamilyFindings, errors: Tally, trials: Tally) -> FmrMatrix | None:

@@ -7,9 +7,10 @@ import math
 import numpy as np
 from scipy import special
 
-from fairjax.audit.intervals.pairs import Population
-from fairjax.audit.intervals.rates import FMR_VARIANCE_FACTOR, Dependence, Rate, effective_size
-from fairjax.audit.intervals.resampling import RESAMPLES, crossing, read_at, shares_below, variance_of
+from fairjax.audit.intervals.pairs import Links, Population
+from fairjax.audit.intervals.people import PersonCounts, upper_bound_of_misses
+from fairjax.audit.intervals.rates import Rate, effective_size
+from fairjax.audit.intervals.resampling import RESAMPLES, crossing, read_at, resampled_rate, shares_below, variance_of
 
 # Resampled curves are kept at these quantiles of each class, which are denser in the tails.
 _GRID = np.concatenate([[0], special.expit(np.linspace(-14, -7, 15)), special.expit(np.linspace(-6.75, 0, 36))])
@@ -22,7 +23,11 @@ class Threshold:
 
     value: float
     resampled: np.ndarray
-    is_given: bool = False
+
+    @property
+    def highest(self) -> float:
+        """The upper end of its own 95% interval."""
+        return self.value + special.ndtri(0.975) * math.sqrt(variance_of(self.resampled - self.value))
 
 
 def _centred(value: float, resampled: np.ndarray) -> np.ndarray:
@@ -35,16 +40,17 @@ class Measurement:
 
     def __init__(self, population: Population, resamples: np.ndarray, landmarks: list[float]) -> None:
         """`landmarks` are the thresholds at which rates will be read, apart from the EER's."""
-        self._population, self._curve = population, population.curve
-        curve, thresholds = population.curve, [np.array(landmarks)]
-        if curve.genuine_count:
-            thresholds.append(curve.genuine[(_GRID * (curve.genuine_count - 1)).astype(int)])
+        self._population, self._curve, self._resamples = population, population.curve, resamples
+        curve, of_impostors, of_genuine = population.curve, [*landmarks], []
         if curve.impostor_count:
-            thresholds.append(curve.impostor_quantiles(_GRID))
+            of_impostors += [*curve.impostor_quantiles(_GRID), np.nextafter(curve.impostor[-1], np.inf)]
+        if curve.genuine_count:
+            of_genuine += [*curve.genuine[(_GRID * (curve.genuine_count - 1)).astype(int)]]
         if curve.genuine_count and curve.impostor_count:
-            thresholds.append(np.array([self._equal_error[1]]))
-        grid = np.unique(np.concatenate(thresholds))
+            of_genuine.append(self._equal_error[1])
+        grid = np.unique(of_impostors + of_genuine)
         self.grid = np.append(grid, np.nextafter(grid[-1], np.inf))
+        self._impostor_rows = np.isin(self.grid, of_impostors)
         self._fnmr = shares_below(population.genuine, self.grid, resamples)
         self._fmr = 1 - shares_below(population.impostor, self.grid, resamples)
 
@@ -53,18 +59,20 @@ class Measurement:
         return self._curve.equal_error()
 
     @functools.cached_property
-    def _genuine(self) -> Dependence:
-        return Dependence(self._population.genuine)
+    def _links(self) -> Links:
+        return Links(self._population.impostor)
 
     @functools.cached_property
-    def _impostor(self) -> Dependence:
-        return Dependence(self._population.impostor)
+    def _genuine_pairs(self) -> np.ndarray:
+        return self._population.genuine.below_by_person(np.inf, len(self._resamples))
 
-    def _genuine_variance(self, threshold: float) -> tuple[float, float]:
-        return self._genuine.variance(int(np.searchsorted(self._population.genuine.scores, threshold)))
-
-    def _impostor_variance(self, threshold: float) -> tuple[float, float]:
-        return self._impostor.variance(int(np.searchsorted(self._population.impostor.scores, threshold)))
+    def _misses(self, threshold: float, lost: np.ndarray | int = 0) -> PersonCounts:
+        """Counts the false non-matches. Each person's `lost` pairs are added to them."""
+        errors = self._population.genuine.below_by_person(threshold, len(self._resamples))
+        counts = PersonCounts.of(errors + lost, self._genuine_pairs + lost)
+        added = int(np.sum(lost))
+        exact = int(self._curve.false_non_matches(threshold))
+        return counts.scaled_to(exact + added, self._curve.genuine_count + added)
 
     def _calibrated_fmr(self, threshold: float, variance: float) -> np.ndarray:
         """Returns the resampled FMR curves, shrunk to have the analytic variance at `threshold`.
@@ -75,80 +83,75 @@ class Measurement:
         scale = np.clip(np.sqrt(variance / resampled), 0.5, 1) if resampled > 0 else 1.0
         return self._fmr[:, :1] + scale * (self._fmr - self._fmr[:, :1])
 
-    def _rows(self, thresholds: np.ndarray) -> np.ndarray:
-        return np.interp(thresholds, self.grid, np.arange(len(self.grid)))
-
     def eer_and_auc(self) -> tuple[Rate, Rate]:
-        curve, (eer, threshold) = self._curve, self._equal_error
-        variance, impostor_freedom = self._impostor_variance(threshold)
-        fmr = self._calibrated_fmr(threshold, variance)
-        identities = min(self._genuine.identities, self._impostor.identities)
+        curve, genuine = self._curve, self._population.genuine
+        eer, threshold = self._equal_error
+        matches, misses = self._links.false_matches(threshold), self._misses(threshold)
+        fmr = self._calibrated_fmr(threshold, matches.variance)
+        identities = min(matches.effective_people, misses.effective_people)
         errors = int(min(curve.false_matches(threshold), curve.false_non_matches(threshold)))
-        counts = curve.genuine_count, curve.impostor_count
+        pairs = curve.genuine_count, curve.impostor_count
 
-        def rate(value: float, resampled: np.ndarray, most: int, genuine_freedom: float) -> Rate:
-            freedom = max(1 / (1 / genuine_freedom + 1 / impostor_freedom), 1.0)  # Both kinds of pair add doubt.
+        def rate(value: float, resampled: np.ndarray, most: int, genuine_degrees: float) -> Rate:
+            degrees = max(1 / (1 / genuine_degrees + 1 / matches.degrees_of_freedom), 1.0)  # Both kinds add doubt.
             replicates = _centred(value, resampled)
             size = effective_size(value, variance_of(replicates), at_most=most, fallback=identities)
-            return Rate(value, size, freedom, errors, min(counts), identities, replicates)
+            return Rate(value, size, degrees, errors, min(pairs), identities, replicates)
 
         eers = read_at(self._fnmr, crossing(fmr - self._fnmr))
         aucs = 1 - np.trapezoid(fmr, self._fnmr, axis=0)
-        # A few hard people set the AUC, and a small set may lack them. Halving its freedom was chosen by simulation.
-        outscored = curve.false_matches(self._population.genuine.scores) / curve.impostor_count
+        outscored = genuine.weights * (curve.false_matches(genuine.scores) / curve.impostor_count)
+        by_person = PersonCounts.of(np.bincount(genuine.first, outscored, len(self._resamples)), self._genuine_pairs)
+        # A few hard people set the AUC, and a small set may lack them. Halving its degrees was chosen by simulation.
         return (
-            rate(eer, eers, sum(counts), self._genuine_variance(threshold)[1]),
-            rate(curve.area(), aucs, math.prod(counts), self._genuine.freedom(outscored) / 2),
+            rate(eer, eers, sum(pairs), misses.degrees_of_freedom),
+            rate(curve.area(), aucs, math.prod(pairs), by_person.degrees_of_freedom / 2),
         )
 
     def fit(self, threshold: float) -> Threshold:
-        """Returns a threshold that was fitted to an FMR, refitted in each resample."""
-        fmr = self._calibrated_fmr(threshold, self._impostor_variance(threshold)[0])
+        """Returns a threshold that was fitted to an FMR, refitted in each resample. No genuine score affects it."""
         row = np.searchsorted(self.grid, threshold)
-        if fmr[row, 0] == 0:  # A threshold above every impostor follows each resample's highest impostor.
-            fmr = self._fmr
-        resampled = np.interp(crossing(fmr - fmr[row, 0]), np.arange(len(self.grid)), self.grid)
+        fmr = self._fmr  # A threshold above every impostor follows each resample's highest impostor.
+        if fmr[row, 0] > 0:
+            fmr = self._calibrated_fmr(threshold, self._links.false_matches(threshold).variance)
+        grid = self.grid[self._impostor_rows]
+        resampled = np.interp(crossing(fmr[self._impostor_rows] - fmr[row, 0]), np.arange(len(grid)), grid)
         return Threshold(threshold, resampled + threshold - resampled[0])
 
     def fmr(self, threshold: Threshold) -> tuple[Rate, Rate]:
-        """Returns the FMR twice: without, and with, the noise of fitting the threshold."""
-        variance, freedom = self._impostor_variance(threshold.value)
-        errors, trials = int(self._curve.false_matches(threshold.value)), self._curve.impostor_count
-        curves = self._calibrated_fmr(threshold.value, variance)
-        held, moved = self._at(threshold, curves, self._impostor, errors, trials, variance, freedom)
-        if threshold.is_given and 0 < errors < trials:  # The noise of fitting a threshold makes up for this otherwise.
-            from_people = 1 / held.effective_sample_size - 1 / trials
-            moved = dataclasses.replace(
-                held, effective_sample_size=1 / (1 / trials + FMR_VARIANCE_FACTOR * from_people)
-            )
-        return held, moved
+        """Returns the FMR twice: for comparing groups, and as it is reported.
+
+        Its upper bound is for the threshold as it stands. Fitting the threshold takes noise out of an FMR.
+        """
+        counts = self._links.false_matches(threshold.value)
+        counts = counts.scaled_to(int(self._curve.false_matches(threshold.value)), self._curve.impostor_count)
+        held, moved = self._at(threshold, self._calibrated_fmr(threshold.value, counts.variance), counts)
+        return held, moved.bounded()
 
     def fnmr(self, threshold: Threshold) -> tuple[Rate, Rate]:
-        """Returns the FNMR twice: without, and with, the noise of fitting the threshold."""
-        errors, trials = int(self._curve.false_non_matches(threshold.value)), self._curve.genuine_count
-        return self._at(threshold, self._fnmr, self._genuine, errors, trials, *self._genuine_variance(threshold.value))
+        """Returns the FNMR twice: for comparing groups, and as it is reported, with the noise of the threshold."""
+        held, moved = self._at(threshold, self._fnmr, self._misses(threshold.value))
+        return held, moved.bounded(upper_bound_of_misses(self._misses, threshold.value, threshold.highest))
 
-    def _at(
-        self,
-        threshold: Threshold,
-        curves: np.ndarray,
-        dependence: Dependence,
-        errors: int,
-        trials: int,
-        variance: float,
-        freedom: float,
-    ) -> tuple[Rate, Rate]:
-        value = errors / trials
+    def frr(self, threshold: Threshold, lost: np.ndarray) -> Rate | None:
+        """Returns the fraction of genuine pairs that are rejected or have no score. `lost` counts those by person."""
+        if not (lost.any() or self._curve.genuine_count):
+            return None
+        misses = functools.partial(self._misses, lost=lost)
+        unscored = resampled_rate(lost, self._genuine_pairs + lost, self._resamples)
+        unscored = np.append(lost.sum() / (self._genuine_pairs + lost).sum(), unscored)
+        curves = unscored + (1 - unscored) * np.nan_to_num(self._fnmr)
+        moved = self._at(threshold, curves, misses(threshold.value))[1]
+        return moved.bounded(upper_bound_of_misses(misses, threshold.value, threshold.highest))
 
-        def rate(replicates: np.ndarray, variance: float) -> Rate:
-            size = effective_size(value, variance, at_most=trials, fallback=dependence.links)
-            return Rate(value, size, freedom, errors, trials, dependence.identities, replicates)
-
-        held = _centred(value, curves[np.searchsorted(self.grid, threshold.value)])
-        moved = _centred(value, read_at(curves, self._rows(threshold.resampled)))
-        return rate(held, variance), rate(moved, variance + max(variance_of(moved) - variance_of(held), 0))
+    def _at(self, threshold: Threshold, curves: np.ndarray, counts: PersonCounts) -> tuple[Rate, Rate]:
+        """Returns a rate without, and with, the noise of fitting the threshold."""
+        rows = np.interp(threshold.resampled, self.grid, np.arange(len(self.grid)))
+        held = _centred(counts.rate, curves[np.searchsorted(self.grid, threshold.value)])
+        moved = _centred(counts.rate, read_at(curves, rows))
+        return Rate.of(counts, held), Rate.of(counts, moved, max(variance_of(moved) - variance_of(held), 0))
 
 
 def fixed(threshold: float) -> Threshold:
     """Returns a threshold that does not depend on the data."""
-    return Threshold(threshold, np.full(RESAMPLES, threshold), is_given=True)
+    return Threshold(threshold, np.full(RESAMPLES, threshold))

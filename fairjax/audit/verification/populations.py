@@ -3,20 +3,19 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from fairjax.audit.evidence.acquisition import false_rejections
 from fairjax.audit.evidence.coverage import Coverage
 from fairjax.audit.evidence.groups import Group, GroupFamily
 from fairjax.audit.evidence.slack import Reach, threshold_reach
 from fairjax.audit.evidence.worst_case import record_families, record_worst_cases
 from fairjax.audit.intervals.pairs import Population, ScoredPairs
-from fairjax.audit.intervals.rates import Rate, rate_over_people
+from fairjax.audit.intervals.people import PersonCounts
+from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.intervals.resampling import draw_resamples
-from fairjax.audit.intervals.spreads import Noise, proven_ratios
-from fairjax.audit.verification.findings import FamilyFindings, Gap, GroupFindings, VerificationFindings
+from fairjax.audit.verification.disparities import KINDS, find_gaps, record_spreads
+from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, VerificationFindings
 from fairjax.audit.verification.fmr_matrix import MOST_GROUPS, Tally, fmr_matrix
 from fairjax.audit.verification.measurement import Measurement, Threshold, fixed
 from fairjax.audit.verification.plausibility import check_findings
@@ -25,35 +24,11 @@ from fairjax.audit.verification.slack import slack_of_rates
 from fairjax.audit.verification.suspects import Suspects
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
-from fairjax.metrics import fairness
 from fairjax.metrics.verification import ErrorCurve
-from fairjax.outputs.results import Chance, Estimate, MetricKey, Results, defined
+from fairjax.outputs.results import Estimate, MetricKey, Results
 
 DEFAULT_FMR = 0.001
 DEFAULT_REPORT_FMRS = (0.01, 0.001, 0.0001)
-# The kinds of rate that groups are compared on, and the name of the highest over the lowest.
-KINDS = {"eer": "eer_ser", "fmr": "fmr_ratio", "fnmr": "fnmr_ratio"}
-
-
-class SpreadMeasure(NamedTuple):
-    """A measure of how far groups differ. `function` takes the groups' rates of each of `kinds`."""
-
-    kinds: tuple[str, ...]
-    function: Callable[..., np.ndarray]
-
-
-SPREADS = {
-    "eer_std": SpreadMeasure(("eer",), fairness.rate_std),
-    "eer_gini": SpreadMeasure(("eer",), fairness.gini),
-    "eer_ser": SpreadMeasure(("eer",), fairness.max_min_ratio),
-    "fmr_ratio": SpreadMeasure(("fmr",), fairness.max_min_ratio),
-    "fnmr_ratio": SpreadMeasure(("fnmr",), fairness.max_min_ratio),
-    "fmr_gini": SpreadMeasure(("fmr",), fairness.corrected_gini),
-    "fnmr_gini": SpreadMeasure(("fnmr",), fairness.corrected_gini),
-    # FDR is simulated as its distance from 1, so that it grows with unfairness like the others.
-    "fdr": SpreadMeasure(("fmr", "fnmr"), lambda fmr, fnmr: 1 - fairness.fairness_discrepancy_rate(fmr, fnmr)),
-    "garbe": SpreadMeasure(("fmr", "fnmr"), fairness.garbe),
-}
 COUNTED = ("fmr", "fnmr", "frr")
 _LISTED_IDENTITIES = 10
 
@@ -135,11 +110,10 @@ def _measure(
         rates["eer"] = comparable["eer"]
     if curve.impostor_count:
         comparable["fmr"], rates["fmr"] = measurement.fmr(shared)
-    fnmr = measurement.fnmr(shared) if curve.genuine_count else None
-    if fnmr:
-        comparable["fnmr"], rates["fnmr"] = fnmr
+    if curve.genuine_count:
+        comparable["fnmr"], rates["fnmr"] = measurement.fnmr(shared)
     if lost is not None:
-        rates["frr"] = false_rejections(population.genuine, shared.value, lost, fnmr, resamples)
+        rates["frr"] = measurement.frr(shared, lost)
     for metric, fmr in points.reported.items():
         rate = None
         if fmr in own:
@@ -167,67 +141,14 @@ def _with_outside(group: GroupFindings, everyone: GroupFindings, by_person: np.n
         return group
     errors = everyone.comparable["fnmr"].errors - group.comparable["fnmr"].errors
     trials = np.maximum(by_person[1], 0)
-    rate = rate_over_people(np.clip(by_person[0], 0, trials), trials)
-    return dataclasses.replace(group, fnmr_outside=dataclasses.replace(rate, value=errors / pairs))
+    counts = PersonCounts.of(np.clip(by_person[0], 0, trials), trials).scaled_to(errors, pairs)
+    return dataclasses.replace(group, fnmr_outside=Rate.of(counts))
 
 
 def _record_rates(results: Results, group: GroupFindings) -> None:
     for kind, rate in group.rates.items():
         estimate = rate.estimate(counted=kind in COUNTED) if rate else Estimate(None)
         results.add(MetricKey(kind, group.label), estimate)
-
-
-def _least_ratio(rates: list[Rate]) -> float:
-    """Returns the highest rate over the lowest, with each rate of zero raised to its one-sided 95% upper bound."""
-    lowest = min(rate.value or rate.bounds(0.05)[1] for rate in rates)
-    return max(max(rate.value for rate in rates) / lowest, 1.0)
-
-
-def _spread(metric: str, groups: list[GroupFindings]) -> Estimate:
-    kinds, measure = SPREADS[metric]
-    views = [[group.comparable[kind] for group in groups if kind in group.comparable] for kind in kinds]
-    left_out = [group.label for group in groups if not set(kinds) <= group.comparable.keys()] or None
-    if min(map(len, views)) < 2:
-        return Estimate(None, left_out=left_out)
-    too_few = any(rate.too_few for view in views for rate in view)
-    noise = Noise(*views)
-    spread = noise.ratio(measure) if measure is fairness.max_min_ratio else noise.spread(measure)
-    value, (low, high), (median, limit) = spread.value, spread.interval, spread.chance
-    if np.isnan(value):
-        return Estimate(None, too_few_errors=too_few, left_out=left_out)
-    shown = [[group.rates[kind] for group in groups] for kind in kinds]
-    replicates = measure(*(np.array([rate.replicates for rate in view if rate]).T for view in shown))
-    if metric == "fdr":
-        value, replicates = 1 - value, 1 - replicates
-        low, high, median, limit = 1 - high, 1 - low, 1 - median, 1 - limit
-    interval, chance = (defined(low), defined(high)), Chance(median=defined(median), limit=defined(limit))
-    estimate = Estimate(defined(value), interval, replicates, too_few_errors=too_few, chance=chance, left_out=left_out)
-    if measure is fairness.max_min_ratio and np.isinf(value):
-        return dataclasses.replace(estimate, lower_bound=_least_ratio(views[0]))
-    return estimate
-
-
-def _record_spreads(results: Results, family: FamilyFindings) -> None:
-    spreads = {metric: _spread(metric, family.groups) for metric in SPREADS}
-    spreads["eer_std"] = dataclasses.replace(spreads["eer_std"], groups=[group.label for group in family.groups])
-    for kind, ratio in KINDS.items():
-        proven = any(gap.beyond_noise for gap in family.gaps if gap.kind == kind)
-        spreads[ratio] = dataclasses.replace(spreads[ratio], beyond_noise=proven)
-    for metric, estimate in spreads.items():
-        results.add(MetricKey(metric, attribute=family.attribute), estimate)
-
-
-def _gaps(groups: list[GroupFindings], kind: str, risk: float) -> list[Gap]:
-    groups = [group for group in groups if kind in group.comparable]
-    if len(groups) < 2:
-        return []
-    rates = [group.comparable[kind] for group in groups]
-    order, floors = np.argsort([rate.value for rate in rates], kind="stable"), proven_ratios(rates, risk)
-    gaps = [Gap(kind, groups[order[-1]], groups[order[0]], bool(floors[order[-1], order[0]] > 1))]
-    if not gaps[0].beyond_noise and floors.max() > 1:
-        worse, better = np.unravel_index(floors.argmax(), floors.shape)
-        gaps.append(Gap(kind, groups[worse], groups[better], True))
-    return gaps
 
 
 def _most_errors(pairs: ScoredPairs, wrong: np.ndarray, names: list[str]) -> list[tuple[str, int, int]]:
@@ -272,6 +193,9 @@ def audit_scored_set(
     def lost(group: Group | None) -> np.ndarray | None:
         return scored.lost(group) if scored.lost else None
 
+    def misses_and_pairs(population: Population) -> np.ndarray:
+        return np.array([population.genuine.below_by_person(end, scored.units) for end in (shared.value, np.inf)])
+
     everyone, shared = _measure("", overall, resamples, points, edges, given, lost(None))
 
     reach = shared.value, shared.value
@@ -286,7 +210,7 @@ def audit_scored_set(
     _record_rates(results, everyone)
     results.add("threshold", Estimate(sign * shared.value))
     families, tolerance = [], overall.eer_tolerance
-    by_person = overall.genuine.below_by_person(shared.value, scored.units)
+    by_person = misses_and_pairs(overall)
     for family in scored.families:
         groups: list[GroupFindings] = []
         declined: list[GroupFindings] = []
@@ -294,19 +218,19 @@ def audit_scored_set(
             population = scored.select(group)
             tolerance = max(tolerance, population.eer_tolerance)
             measured, _ = _measure(group.label, population, resamples, points, edges, shared, lost(group))
-            outside = by_person - population.genuine.below_by_person(shared.value, scored.units)
+            outside = by_person - misses_and_pairs(population)
             (declined if group.declined else groups).append(_with_outside(measured, everyone, outside))
             brought = functools.partial(scored.unlabelled, group) if scored.unlabelled else None
             slacks |= slack_of(measured, population.curve, count_unlabelled=brought)
             del population  # Two large populations need not be in memory at once.
             _record_rates(results, measured)
         # One 5% risk of a false alarm is shared by every comparison that the audit makes.
-        gaps = [gap for kind in KINDS for gap in _gaps(groups, kind, 0.05 / len(KINDS) / len(scored.families))]
+        gaps = [gap for kind in KINDS for gap in find_gaps(groups, kind, 0.05 / len(KINDS) / len(scored.families))]
         found = FamilyFindings(family.name, family.attribute, groups, gaps, declined=declined)
         if scored.cross and not family.overlapping and len(family.groups) <= MOST_GROUPS:
             found = dataclasses.replace(found, matrix=fmr_matrix(found, *scored.cross(family, shared.value)))
         families.append(found)
-        _record_spreads(results, found)
+        record_spreads(results, found)
         record_ratios(results, found, everyone, reference, overlapping=family.overlapping)
         _record_matrix(results, found)
 
