@@ -3,6 +3,7 @@
     PYTHONPATH=CHECKOUT python tests/released/freeze.py CHECKOUT tests/released/COMMIT
 
 CHECKOUT is a checkout of the release. All data is generated. test_released.py tests every folder that this wrote.
+Only the last release's interface is promised, so delete the surface.json and configs/ of the one before.
 """
 
 import json
@@ -19,13 +20,20 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+API_PAGES = ("api.md", "extending.md")
 ONE_DEVICE = "--config.train.devices=1 --config.checkpoint.keep=1"
 NARROW = "--config.method.projector=8,16"  # The usual projector would be most of the bytes here.
+ROWS = f"{ONE_DEVICE} --config.data.path=rows.csv --config.data.target=topic --config.data.bias=site"
 FINISHED = {
+    "finished/features": f"--config=uowreg_features:smoke {ROWS}",
+    "finished/leace": f"--config=uowreg_features:smoke,leace {ROWS}",
+    "finished/erm": f"--config=uowreg_features:smoke,erm {ROWS}",
     "finished/labellessface": f"--config=labellessface_demo:smoke {ONE_DEVICE}",
     "finished/uowreg": f"--config=uowreg_cmnist:smoke {ONE_DEVICE} {NARROW}",
 }
 UNFINISHED = {
+    "unfinished/features": f"--config=uowreg_features:smoke {ROWS} --config.train.epochs=8 --config.train.log_every=2",
+    "unfinished/joint": f"--config=labellessface_demo:smoke,joint {ONE_DEVICE}",
     "unfinished/labellessface": f"--config=labellessface_folder:smoke {ONE_DEVICE} --config.model.width=2 "
     "--config.data.path=faces --config.data.groups=people.csv",
     "unfinished/uowreg": f"--config=uowreg_folder:smoke {ONE_DEVICE} {NARROW} --config.data.path=faces "
@@ -37,13 +45,17 @@ COMMANDS = {
     "pack": "pack faces --size=16 --lossless",
     "embeddings.npz": "embed finished/labellessface --data=pack --groups=people.csv",
     "uowreg_embeddings.npz": "embed finished/uowreg --data=pack",
+    "features_embeddings.npz": "embed finished/features --data=rows.csv",
+    "leace_embeddings.npz": "embed finished/leace --data=rows.csv",
+    "probe": "probe rows.csv --target=topic --bias=site",
+    "search": "audit crowd.npz --identification",
     "model.onnx": "export finished/labellessface",
     "evaluation": "eval model.onnx --data=pack --groups=people.csv",
     "audit": "audit scores.csv --fmr=0.05",
     "other_audit": "audit scores.csv --fmr=0.05 --columns=score=other",
     "embeddings_audit": "audit embeddings.npz --fmr=0.05",
     "comparison": "compare audit other_audit",
-    "map": "debias fit crowd.npz --group-by=group --fmr=0.01",
+    "map": "debias fit crowd.npz --fit-groups=group --fmr=0.01",
     "mapped.npz": "debias apply map embeddings.npz",
     "map.onnx": "debias export map",
 }
@@ -68,11 +80,16 @@ def write_inputs():
         values = random.normal(0.5 * same, 0.15 + 0.1 * (first % 2), 2)
         group = ("north", "south")[first % 2]
         scores.append(f"p{first},p{second},{same:d},{group},{values[0]:.4f},{values[1]:.4f}")
-    for name, lines in {"people.csv": people, "images.csv": images, "scores.csv": scores}.items():
+    rows = ["identity,topic,site,u,v,w"]
+    for row in range(200):
+        topic, site = row % 2, row // 2 % 2
+        values = random.normal([topic, site, 0], 0.5)
+        rows.append(f"p{row // 2},{'ab'[topic]},{('north', 'south')[site]},{','.join(f'{x:.3f}' for x in values)}")
+    for name, lines in {"people.csv": people, "images.csv": images, "scores.csv": scores, "rows.csv": rows}.items():
         Path(name).write_text("\n".join(lines) + "\n")
-    identity = np.repeat(np.arange(120), 3)
-    centres = random.normal(size=(120, 16)) + 1.5 * (np.arange(120) % 2)[:, None]
-    embeddings = centres[identity] + random.normal(0, 0.6, (360, 16))
+    identity = np.repeat(np.arange(600), 2)
+    centres = random.normal(size=(600, 16)) + 1.5 * (np.arange(600) % 2)[:, None]
+    embeddings = centres[identity] + random.normal(0, 0.3, (1200, 16))
     np.savez_compressed("crowd.npz", embeddings=embeddings.astype(np.float16), identity=identity, group=identity % 2)
 
 
@@ -112,8 +129,9 @@ def record_surface(checkout):
     # A variant's name stands in quotes somewhere in these files.
     sources = [*configs, *checkout.glob("fairjax/config/*.py")]
     words = sorted({word for path in sources for word in re.findall(r'"(\w+)"', path.read_text("utf-8"))})
+    docs = "".join((checkout / "docs" / page).read_text("utf-8") for page in API_PAGES)
     return {
-        "names": {name: surface.describe(surface.find(name)) for name in surface.public_names(Path("configs"))},
+        "names": {name: surface.describe(surface.find(name), docs) for name in surface.public_names()},
         "flags": {verb: surface.flags(verb) for verb in VERBS},
         "configs": {path.stem: surface.fields_by_variant(path, words) for path in configs},
     }
@@ -150,6 +168,7 @@ def freeze(checkout, out):
         shutil.rmtree("resumed")
     for name, command in COMMANDS.items():
         run(f"{command} --out={name}")
+    assert np.load("map/map.npz")["design"] != "none", "A map that changes nothing would test nothing."
     record = {"commands": FINISHED | UNFINISHED | COMMANDS, "resumed": resumed}
     Path("record.json").write_text(json.dumps(record) + "\n")
     Path("surface.json").write_text(json.dumps(record_surface(checkout), separators=(",", ":")) + "\n")

@@ -4,20 +4,20 @@ It runs under a release, to record them, and under the present code, to compare.
 """
 
 import argparse
-import ast
 import contextlib
 import dataclasses
 import functools
 import importlib
 import inspect
 import json
+import re
 import runpy
 from unittest import mock
 
 from fairjax.errors import InputError
 from fairjax.main import main
 
-PACKAGES = ("", ".audit", ".config", ".debias", ".losses", ".methods", ".metrics", ".models", ".tables")
+PACKAGES = ("", ".audit", ".config", ".debias", ".losses", ".methods", ".metrics", ".models")
 
 
 def find(dotted):
@@ -26,20 +26,9 @@ def find(dotted):
     return getattr(__import__(package, fromlist=[name]), name)
 
 
-def public_names(configs):
-    """Returns every export, what the config files import, and what they read from a module that they import."""
-    names = set()
-    for package in PACKAGES:
-        names |= {f"fairjax{package}:{name}" for name in importlib.import_module(f"fairjax{package}").__all__}
-    for path in configs.glob("*.py"):
-        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
-        imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("fairjax")]
-        imported = {alias.name: node.module for node in imports for alias in node.names}
-        names |= {f"{module}:{name}" for name, module in imported.items()}
-        for node in nodes:
-            if isinstance(node, ast.Attribute) and (name := getattr(node.value, "id", None)) in imported:
-                names.add(f"{imported[name]}.{name}:{node.attr}")
-    return sorted(names)
+def public_names():
+    packages = [importlib.import_module(f"fairjax{package}") for package in PACKAGES]
+    return sorted(f"{package.__name__}:{name}" for package in packages for name in package.__all__)
 
 
 def parameters(function):
@@ -59,19 +48,18 @@ def parameters(function):
     return described
 
 
-def describe(value):
-    """Returns the parameters of a callable, and the attributes and methods that a class of ours defines."""
-    described = {"parameters": parameters(value)} if callable(value) else {}
-    if inspect.isclass(value):
-        ours = [base for base in value.__mro__ if base.__module__.startswith("fairjax")]
-        names = {name for base in ours for name in vars(base)}
-        if dataclasses.is_dataclass(value):
-            names |= {field.name for field in dataclasses.fields(value)}
-        described["attributes"] = sorted(name for name in names if not name.startswith("_"))
-        methods = [name for name in [*described["attributes"], "__call__"] if name in names]
-        described["methods"] = {
-            name: parameters(getattr(value, name)) for name in methods if inspect.isroutine(getattr(value, name, None))
-        }
+def describe(value, docs):
+    """Returns a function's parameters, or as much of a class as `docs` shows."""
+    if not inspect.isclass(value):
+        return {"parameters": parameters(value)}
+    names = {name for base in value.__mro__ if base.__module__.startswith("fairjax") for name in vars(base)}
+    if dataclasses.is_dataclass(value):
+        names |= {field.name for field in dataclasses.fields(value)}
+    attributes = sorted(name for name in names - {"name"} if re.search(rf"[`.]{name}[`(\[]", docs))
+    methods = [name for name in attributes if inspect.isroutine(getattr(value, name, None))]
+    described = {"attributes": attributes, "methods": {name: parameters(getattr(value, name)) for name in methods}}
+    if call := re.search(rf"\b{value.__name__}\((.*?)\)", docs):
+        described["parameters"] = parameters(value)[: len(re.findall(r"\w+(?:=\w+)?", call[1]))]
     return described
 
 
