@@ -31,7 +31,9 @@ def integers(*shape):
 def faults(function, *arguments):
     """Returns the operations of the lowered program that compute in bfloat16, or multiply at a lower precision."""
     found = []
-    for line in jax.jit(function).lower(*arguments).as_text().splitlines():
+    with jax.default_matmul_precision("default"):  # The tests on a GPU raise it, which would hide every fault.
+        program = jax.jit(function).lower(*arguments).as_text()
+    for line in program.splitlines():
         for operation in re.findall(r"(?:stablehlo|chlo)\.(\w+)", line)[:1]:
             rounded = "bf16" in line and (operation not in EXACT or re.search(r"f32>\) -> .*bf16", line))
             loose = operation in ("dot_general", "convolution") and line.count("HIGHEST") != 2
