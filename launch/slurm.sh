@@ -5,6 +5,7 @@
 #
 # A preempted job saves, and Slurm requeues it. Five minutes before its time limit, a job saves and requeues itself.
 # WORKDIR must be on a file system that all hosts share. PYTHON chooses the interpreter, and PORT the first host's port.
+# The first host listens only at the address of its name. ADDRESS gives another of its addresses.
 #SBATCH --job-name=fairjax
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
@@ -22,7 +23,7 @@ if (($# < 2)) || [[ -z ${SLURM_JOB_ID:-} ]]; then
 fi
 python=${PYTHON:-.venv/bin/python}
 [[ -n ${PYTHON:-} || -x $python ]] || python=python3
-first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
+first=${ADDRESS:-$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)}
 # As in four_gpus.sh: one decoding worker for every four cores of a host, up to eight.
 workers=$((${SLURM_CPUS_ON_NODE:-0} / 4))
 

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import ipaddress
 import json
 import logging
 import os
@@ -98,23 +99,30 @@ class Poll:
         return earlier.tolist()
 
 
-def _bind_address(coordinator: str, index: int) -> str | None:
-    """Checks the coordinator. Returns it if it is a loopback address, and else None: listen on all interfaces."""
+def _bind_address(coordinator: str, index: int) -> str:
+    """Returns the one address at which host 0 listens. JAX's connections have no authentication."""
     name, _, port = coordinator.rpartition(":")
     if not name or not port.isdecimal() or not 0 < int(port) < 65536:
         raise InputError(f"--coordinator is {coordinator!r}, but must be the first host and a port, as in node1:29500.")
+    name = name.strip("[]")
     try:
-        socket.getaddrinfo(name.strip("[]"), port)
+        found = socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot find the host {name!r} of --coordinator: {error}.") from error
-    loopback = name in ("localhost", "[::1]") or name.startswith("127.")
+    family, _, _, _, (address, *_) = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    if ipaddress.ip_address(address).is_loopback and name not in (address, "localhost"):
+        raise InputError(
+            f"Here {name} stands for {address}, which other machines cannot reach. Give --coordinator the first "
+            "host's address on their network, or localhost if all hosts are on this machine."
+        )
     if index == 0:
         try:  # JAX crashes on a port that is taken.
-            family = socket.AF_INET6 if name == "[::1]" else socket.AF_INET
-            socket.create_server((name.strip("[]") if loopback else "", int(port)), family=family).close()
+            socket.create_server((str(address), int(port)), family=family).close()
         except OSError as error:
-            raise InputError(f"Cannot listen at {coordinator}: {error.strerror}. Choose another port.") from error
-    return coordinator if loopback else None
+            raise InputError(
+                f"Cannot listen at {coordinator}: {error.strerror}. Choose another port, or an address of this machine."
+            ) from error
+    return f"[{address}]:{port}" if family == socket.AF_INET6 else f"{address}:{port}"
 
 
 def _exit_at_once(status: int) -> None:

@@ -5,12 +5,16 @@ import json
 import os
 import signal
 import socket
+from unittest import mock
 
+import jax
 import numpy as np
 import pytest
 
 from fairjax.data.experiment import build_data
+from fairjax.errors import InputError
 from fairjax.main import main
+from fairjax.training.hosts import joined
 from tests import tiny
 
 pytestmark = pytest.mark.cpu_only
@@ -139,3 +143,23 @@ def test_bad_flags_are_refused_before_waiting_for_anyone(tmp_path, capsys, flags
         flags = [flag.format(port=taken.getsockname()[1]) for flag in flags]
         assert main([*tiny.flags(FACES, tmp_path), *flags]) == 2
     assert message in capsys.readouterr().err
+
+
+def resolving_to(address):
+    return lambda name, port, **options: [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (address, int(port)))]
+
+
+def test_the_coordinator_listens_only_at_the_address_that_the_hosts_were_given(monkeypatch):
+    monkeypatch.setattr(socket, "getaddrinfo", resolving_to("192.0.2.7"))
+    monkeypatch.setattr(socket, "create_server", create_server := mock.Mock())
+    monkeypatch.setattr(jax.distributed, "initialize", initialize := mock.Mock())
+    monkeypatch.setattr(jax.distributed, "shutdown", mock.Mock())
+    with joined("node1:29500", 2, 0):
+        assert initialize.call_args.kwargs["coordinator_bind_address"] == "192.0.2.7:29500"
+    assert create_server.call_args.args == (("192.0.2.7", 29500),)
+
+
+def test_a_name_that_stands_for_loopback_only_here_is_refused(monkeypatch):
+    monkeypatch.setattr(socket, "getaddrinfo", resolving_to("127.0.1.1"))
+    with pytest.raises(InputError, match="other machines cannot reach"), joined("node1:29500", 2, 0):
+        pass
