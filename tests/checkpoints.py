@@ -71,7 +71,7 @@ def iresnet18(size=32, embedding_size=24):
 def resnet18():
     """Under torchvision's names, with its classifier."""
     made, before = _Maker(), 64
-    made.conv("conv1", 64, 3, 7, 7), made.norm("bn1", 64), made.conv("fc", 10, 512)
+    made.conv("conv1", 64, 3, 7, 7), made.norm("bn1", 64), made.conv("fc", 1000, 512)
     for stage, block in BLOCKS:
         at, width = f"layer{stage}.{block}.", WIDTHS[stage - 1]
         made.conv(at + "conv1", width, before, 3, 3), made.norm(at + "bn1", width)

@@ -11,7 +11,7 @@ from fairjax.debias.recentring import CAP_RANK, Recentring
 from fairjax.errors import InputError
 from fairjax.models.onnx.export import OPSET, new_model
 from fairjax.models.onnx.graph import Graph
-from fairjax.models.onnx.model import MODEL_MARK
+from fairjax.models.onnx.model import MODEL_MARK, all_nodes, unused_inputs
 
 INPUT, OUTPUT = "embedding", "debiased"
 _PREFIX = "fairjax_debias/"
@@ -97,6 +97,12 @@ def join(model: onnx.ModelProto, output: str, fitted: DebiasMap, where: object) 
     # Published models often declare a batch of 1 for everything but their input, although they take any batch.
     del graph.value_info[:]
     weights = {tensor.name for tensor in graph.initializer}
+    for value in unused_inputs(graph):
+        if value.name not in weights:
+            graph.input.remove(value)
+    for node in all_nodes(graph):  # PyTorch notes each node's stack trace here, with the paths of its author's files.
+        node.ClearField("doc_string")
+        node.ClearField("metadata_props")
     images = next(value for value in graph.input if value.name not in weights)
     tail.output[0].type.tensor_type.shape.dim[0].CopyFrom(images.type.tensor_type.shape.dim[0])
     graph.node.extend(tail.node)

@@ -22,6 +22,14 @@ MIN_COSINE = 0.9999
 MIN_LOOSE_COSINE = 0.999
 
 
+def _without_folders(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_folders(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_folders, value))
+    return Path(value).name if isinstance(value, str) and value.startswith(("/", "~")) else value
+
+
 def describe_origin(file: Path, weights: Weights) -> dict[str, Any]:
     """Returns what an export records of its source. A deployed file should not reveal the config's paths."""
     origin = {"backbone": weights.model["name"], "family": weights.family, "weights_sha256": file_digest(file)}
@@ -29,8 +37,9 @@ def describe_origin(file: Path, weights: Weights) -> dict[str, Any]:
     if run is None:
         return origin | {"file": file.name}
     origin |= {name: run.get(name) for name in ("name", "variants", "commit", "versions")}
-    origin |= {name: run.get("config", {}).get(name) for name in ("seed", "method")}
-    return origin | {"folder": file.absolute().parent.name}
+    config = run.get("config", {})
+    method = {name: _without_folders(value) for name, value in config.get("method", {}).items()}
+    return origin | {"seed": config.get("seed"), "method": method, "folder": file.absolute().parent.name}
 
 
 def smooth_images(frame: Frame) -> np.ndarray:

@@ -25,7 +25,7 @@ from fairjax.data.images import Preprocessing, unit_range
 from fairjax.data.pipeline.feed import ShuffledFeed
 from fairjax.errors import InputError
 from fairjax.methods.method import Method
-from fairjax.models.nets.backbones import build_backbone, frozen_paths
+from fairjax.models.nets.backbones import BUILDERS, build_backbone, frozen_paths
 from fairjax.models.nets.freezing import WHOLE_STAGES
 from fairjax.models.nets.head import fit_whitening
 from fairjax.models.nets.layers import Backbone
@@ -69,10 +69,14 @@ def plan_freezing(config: ConfigDict, method: Method, data: Data) -> Freezing | 
         return None
     backbone = build_backbone(ConfigDict(model.to_dict() | {"dtype": "float32"}))
     plan = from_config(Freezing, config, "model", backbone=backbone, paths=frozen_paths(model, shape), stages=0)
-    if plan.paths and not model.get("pretrained"):
-        _logger.warning("Without model.pretrained, the layers of model.frozen keep their random weights.")
+    # A backbone of the user's own may bring its weights along.
+    if plan.paths and not model.get("pretrained") and model.name in BUILDERS:
+        raise InputError(
+            f"model.frozen={model.frozen} would keep random weights, since there is no model.pretrained. Name the "
+            "weights to start from, or set model.frozen=''. A run that began so needs the fairjax that began it."
+        )
     if backbone.frozen == "all" and not (plan.head or method.classifier or method.finish):
-        _logger.warning("With model.frozen=all and no model.head, training does not change the embeddings.")
+        _logger.info("With model.frozen=all and no model.head, training does not change the embeddings.")
     # Any other feed may give new images at every step.
     feed = data.feed if type(data.feed).__call__ is ShuffledFeed.__call__ else None
     if plan.head and feed is None:

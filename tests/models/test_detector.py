@@ -64,6 +64,27 @@ def test_a_tilt_that_the_network_halves_is_found_by_turning(stand_in, monkeypatc
     np.testing.assert_allclose(found.points @ [1, 1j], 149.5 + 149.5j + offsets, atol=1.5)
 
 
+@pytest.mark.parametrize("turns", [0, 1, 2, 3])
+@pytest.mark.parametrize("score_if_turned", [0, 0.9])
+def test_a_photograph_on_its_side_or_upside_down_gets_the_points_of_its_face(
+    stand_in, monkeypatch, turns, score_if_turned
+):
+    def upright_only(network, image):
+        """Like YuNet, it gives any face the points of an upright one, and a turned one a lower score or none."""
+        pixels, faces = np.asarray(image), see_squares(network, image)
+        centre, chin = (np.argwhere(pixels[..., channel] > 127).mean(axis=0) for channel in (0, 2))
+        faces["score"] = 0.94 if chin[0] - centre[0] > abs(chin[1] - centre[1]) else score_if_turned
+        return faces[faces["score"] > 0]
+
+    monkeypatch.setattr(yunet.YuNet, "__call__", upright_only)
+    image = photograph((300, 200), (40, 60, 100))
+    image.paste("magenta", (80, 125, 100, 145))
+    wanted, size = points_of(40, 60, 100), image.size
+    for _ in range(turns):
+        wanted, size = np.column_stack([wanted[:, 1], size[0] - 1 - wanted[:, 0]]), size[::-1]
+    np.testing.assert_allclose(Detector(stand_in)(image.rotate(90 * turns, expand=True)).points, wanted, atol=1.5)
+
+
 def test_each_rule_chooses_among_several_faces(stand_in):
     central, largest = (180, 120, 40), (10, 10, 90)
     image = photograph((400, 300), central, largest)

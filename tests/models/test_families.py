@@ -46,13 +46,14 @@ def test_adaface(tmp_path):
 
 
 @pytest.mark.parametrize("prefix", ["net.", "model.net."])
-def test_cvlface_takes_rgb_although_its_layers_are_adafaces(prefix, caplog):
+def test_cvlface_takes_rgb_although_its_layers_are_adafaces(prefix):
     renamed, stem = as_adaface(iresnet18())[1], "params/trunk/conv1/kernel"
     weights = import_weights("file", prefixed(prefix, renamed))
     assert (weights.family, str(weights.feeding)) == ("cvlface", "RGB as (v − 127.5) / 127.5")
     np.testing.assert_array_equal(weights.arrays[stem], iresnet18()["conv1.weight"].transpose(2, 3, 1, 0))
-    import_weights("file", prefixed(prefix, renamed), "adaface")
-    assert "all take RGB" in caplog.text
+    with pytest.raises(InputError, match="all take RGB"):
+        import_weights("file", prefixed(prefix, renamed), "adaface")
+    assert import_weights("file", prefixed(prefix, renamed), "adaface", {"channels": "bgr"}).channels == "bgr"
 
 
 def test_a_checkpoint_is_fed_as_the_user_says(tmp_path):
@@ -69,6 +70,34 @@ def test_names_that_do_not_tell_the_channel_order_are_not_guessed():
             import_weights("file", tensors)
     rgb, bgr = (import_weights("file", bare, family).arrays[stem] for family in ("tface", "adaface"))
     np.testing.assert_array_equal(rgb, bgr[:, :, ::-1])
+
+
+def as_children(state, fc="9"):
+    numbers = {"conv1": "0", "bn1": "1", "layer1": "4", "layer2": "5", "layer3": "6", "layer4": "7", "fc": fc}
+    return {re.sub(r"^\w+", lambda match: numbers[match[0]], name): array for name, array in state.items()}
+
+
+@pytest.mark.parametrize("prefix", ["", "backbone.", "module.0."])
+def test_a_resnet_inside_a_sequential_is_the_same_resnet(prefix):
+    trunk = {name: array for name, array in checkpoints.resnet18().items() if name != "fc.weight"}
+    projector = {"projection_head.layers.0.weight": np.ones((128, 512), np.float32)} if prefix else {}
+    found = import_weights("file", prefixed(prefix, as_children(trunk)) | projector)
+    np.testing.assert_equal(found.arrays, import_weights("file", checkpoints.resnet18()).arrays)
+
+
+@pytest.mark.parametrize("rename", [dict, as_children], ids=["named", "in a sequential"])
+def test_a_resnet_s_own_dense_layer_is_not_dropped_unasked(rename):
+    dense = np.random.default_rng(0).normal(size=(128, 513)).astype(np.float32) / 20
+    state = checkpoints.resnet18() | {"fc.weight": dense[:, 1:], "fc.bias": dense[:, 0]}
+    with pytest.raises(InputError, match=r"maps 512 features to 128.*--family"):
+        import_weights("file", rename(state))
+    assert import_weights("file", rename(state), "imagenet").backbone.embedding_size == 512
+    weights = import_weights("file", rename(state), "resnet")
+    scaled = (IMAGES / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    expected = checkpoints.run_resnet18(state, scaled.transpose(0, 3, 1, 2)) @ dense[:, 1:].T + dense[:, 0]
+    np.testing.assert_allclose(jax.jit(weights.apply)(weights.variables, IMAGES / 255), expected, atol=1e-3)
+    with pytest.raises(InputError, match="ends in one dense layer"):
+        import_weights("file", rename(state) | {"head.weight": dense}, "resnet")
 
 
 def test_resnet_under_torchvisions_names_and_those_of_transformers():

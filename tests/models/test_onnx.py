@@ -140,6 +140,33 @@ def test_a_feeding_that_means_nothing_is_refused(tmp_path, given):
         fairjax.load_model(foreign(tmp_path, "(float[N,3,4,4] data) => (float[N,48] out)"), **given)
 
 
+@pytest.mark.parametrize(
+    ("batch", "nodes"),
+    [
+        ("N", "a, b, c, d, e = BatchNormalization(data, one, one, one, one) out = Flatten(a)"),
+        ("1", "a, b, c, d, e = BatchNormalization(data, one, one, one, one) out = Flatten(a)"),
+        ("N", "a = ReduceMean<axes=[0,2,3]>(data) b = Sub(data, a) out = Flatten(b)"),
+        ("4", "a = ReduceMean<axes=[0,2,3]>(data) b = Sub(data, a) out = Flatten(b)"),
+        ("N", "a = Dropout(data, half, yes) out = Flatten(a)"),
+    ],
+    ids=["BatchNorm", "BatchNorm of one image", "spelt out", "spelt out for a fixed batch", "dropout"],
+)
+def test_a_model_in_training_mode_is_refused(tmp_path, batch, nodes):
+    constants = "<float[3] one = {1,1,1}, float half = {0.5}, bool yes = {1}>"
+    with pytest.raises(InputError, match="training mode"):
+        fairjax.load_model(foreign(tmp_path, f"(float[{batch},3,4,4] data) => (float[N,48] out) {constants}", nodes))
+
+
+def test_inputs_that_no_node_reads_are_ignored(tmp_path):
+    inputs = "(int64 steps, float[N,3,4,4] data, float[M,8] labels)"
+    path = foreign(tmp_path, f"{inputs} => (float[N,48] out)")
+    np.testing.assert_allclose(fairjax.load_model(path).embed(IMAGES), PLANES / 127.5 - 1, atol=1e-6)
+    with pytest.raises(InputError, match="export_params"):
+        fairjax.load_model(
+            foreign(tmp_path, f"{inputs} => (float[N,8] out)", "a = Flatten(data) out = MatMul(a, labels)")
+        )
+
+
 def test_a_model_of_bytes_gets_them_as_they_are(tmp_path):
     path = foreign(tmp_path, "(uint8[N,3,4,4] data) => (float[N,48] out)", "a = Cast<to=1>(data) out = Flatten(a)")
     np.testing.assert_array_equal(fairjax.load_model(path).embed(IMAGES), PLANES)
@@ -154,9 +181,12 @@ def test_a_model_of_bytes_gets_them_as_they_are(tmp_path):
         ("(float[N,48] logits, float[N,48] embedding)", "embedding = Flatten(data) logits = Neg(embedding)"),
         ("(float[1,48] a) <int64[2] one_row = {1,48}>", "a = Reshape(data, one_row)"),
         ("(float[1,M] a) <int64[2] one_row = {1,-1}>", "a = Reshape(data, one_row)"),
-        ("(float[N,48] a)", "b = ReduceMean<axes=[0]>(data) c = Sub(data, data) d = Add(b, c) a = Flatten(d)"),
+        (
+            "(float[N,48] a) <float n = {48}>",
+            "b = Size(data) c = Cast<to=1>(b) d = Div(c, n) e = Mul(data, d) a = Flatten(e)",
+        ),
     ],
-    ids=["a norm", "logits", "fails on a batch", "flattens a batch", "mixes a batch"],
+    ids=["a norm", "logits", "fails on a batch", "flattens a batch", "scales a batch"],
 )
 def test_each_image_gets_its_own_embedding(tmp_path, outputs, nodes):
     path = foreign(tmp_path, f"(float[N,3,4,4] data) => {outputs}", nodes)

@@ -3,12 +3,14 @@ import json
 import huggingface_hub
 import numpy as np
 import pytest
+import safetensors.numpy
 import scipy.special
 
 import fairjax
 from fairjax.errors import InputError
 from fairjax.jobs.export import export_model
 from fairjax.models.nets.vit import bicubic_matrix
+from fairjax.models.sources import load_weights
 from tests.checkpoints import VIT_LAYERS, save_vit
 
 # PyTorch 2.13's interpolate(mode="bicubic") of the rows of a 3 × 3 identity, to 5 and to 2 points.
@@ -62,6 +64,22 @@ def test_a_vit_has_the_size_and_the_scaling_of_its_image_processor(tmp_path):
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
     expected = run_vit(state, "vit", (pattern(9) / 255 - processor["image_mean"]) / processor["image_std"])
     np.testing.assert_allclose(fairjax.load_model(tmp_path).embed([pattern(9)]), expected[:1], atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["vit", "dinov2"])
+def test_the_names_of_transformers_5_mean_the_same(tmp_path, kind):
+    state = save_vit(tmp_path, kind)
+    wanted = load_weights(str(tmp_path)).arrays
+    renamed = {"attention.query": "q_proj", "attention.key": "k_proj", "attention.value": "v_proj"}
+    renamed |= {
+        "attention.output.dense": "attention.o_proj",
+        "intermediate.dense": "mlp.fc1",
+        "output.dense": "mlp.fc2",
+    }
+    for old, new in (renamed | ({"encoder.layer.": "layers."} if kind == "vit" else {})).items():
+        state = {name.replace(old, new): array for name, array in state.items()}
+    safetensors.numpy.save_file(state, tmp_path / "model.safetensors")
+    np.testing.assert_equal(load_weights(str(tmp_path)).arrays, wanted)
 
 
 def test_dinov2_runs_at_another_size_and_exports(tmp_path):

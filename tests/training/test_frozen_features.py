@@ -9,6 +9,7 @@ import scipy.linalg
 from ml_collections import ConfigDict
 
 import fairjax
+from fairjax.data.images import Frame
 from fairjax.errors import InputError
 from fairjax.methods.method import Outputs, build_method
 from fairjax.models.nets.head import fit_whitening
@@ -113,6 +114,10 @@ def test_bad_settings_are_refused_before_the_run(fields, tmp_path, monkeypatch):
 @pytest.mark.parametrize(("variant", "stages"), [("uowreg", 1), ("label_free", 0)])
 def test_a_method_that_reads_the_pixels_is_not_fed_stored_features(variant, stages, tmp_path):
     config = tiny.config_of(f"uowreg_cmnist:smoke,{variant}", model__frozen="trunk")
+    with pytest.raises(InputError, match="would keep random weights"):
+        run.prepare(config, OutputFolder(tmp_path))
+    frame = Frame(config.data.image_size)
+    config.model.pretrained = str(save_run(tmp_path / "base", made_up_weights(config.model.to_dict(), frame)))
     assert run.prepare(config, OutputFolder(tmp_path)).freezing.stages == stages
 
 

@@ -13,7 +13,7 @@ from fairjax.errors import InputError, check_choice
 from fairjax.files import file_digest
 from fairjax.models.detection import yunet
 
-_METHOD = 2  # Raise it with any change that moves the points, so that no stored work is mixed with new.
+_METHOD = 3  # Raise it with any change that moves the points, so that no stored work is mixed with new.
 # YuNet was trained on faces of 10 to 300 pixels. These are lengths of the photograph's longer side.
 _COARSE_SIDE, _USUAL_SIDE, _FINE_SIDES = 160, 640, (1280, 2560, 5120)
 _TILE = 1280
@@ -22,6 +22,8 @@ _CLOSE_UP, _LAST_CLOSE_UP = 128, 192
 _MAX_TURNS, _SETTLED_TILT = 4, np.radians(2)
 _MAX_OVERLAP = 0.4
 _SURE_SCORE = 0.7  # Below it, scenery is sometimes taken for a face, but seldom again in a close-up.
+# YuNet gives a face on its side or upside down up to 0.91, with points as if it were upright.
+_UPRIGHT_SCORE, _TURNED_SCORE, _TURNED_GAIN = 0.92, 0.85, 0.02
 _MIRRORED_POINTS = [1, 0, 2, 4, 3]
 
 
@@ -86,7 +88,7 @@ class Detector:
     def __call__(self, image: Image.Image | np.ndarray) -> Detection:
         image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
         image = image if image.mode == "RGB" else image.convert("RGB")
-        faces = self._faces(image)
+        turns, image, faces = self._upright(image)
         if not len(faces):
             return Detection.failed(NO_FACE)
         if len(faces) > 1 and self._rule == "only":
@@ -95,9 +97,26 @@ class Detector:
             face = faces[faces["size"].prod(axis=1).argmax()]
         else:
             face = faces[np.linalg.norm(faces["centre"] - np.divide(image.size, 2), axis=1).argmin()]
+        points, (width, height) = self._refined(image, face), image.size
+        for _ in range(turns):
+            points, width, height = np.column_stack([height - points[:, 1], points[:, 0]]), height, width
         # Here a pixel's centre is at a half. In landmark tables it is at a whole number, and two decimals are written.
-        points = (self._refined(image, face) - 0.5).round(2)
-        return Detection(points, float(face["score"]), len(faces))
+        return Detection((points - 0.5).round(2), float(face["score"]), len(faces))
+
+    def _upright(self, image: Image.Image) -> tuple[int, Image.Image, np.ndarray]:
+        """Returns the anticlockwise quarter turns after which a face shows best, the turned image, and its faces."""
+        best = 0, image, self._faces(image)
+        score = best[2]["score"].max(initial=0)
+        to_beat = max(score + _TURNED_GAIN, _TURNED_SCORE)
+        for turns in (1, 2, 3):
+            if score >= _UPRIGHT_SCORE:
+                break
+            turned = image.rotate(90 * turns, expand=True)
+            faces = self._faces(turned)
+            if faces["score"].max(initial=0) > to_beat:
+                best = turns, turned, faces
+                score = to_beat = faces["score"].max()
+        return best
 
     def _faces(self, image: Image.Image) -> np.ndarray:
         """Searches more finely only while it finds nobody, and never beyond the photograph's own resolution."""

@@ -12,7 +12,6 @@ import onnx
 from fairjax.errors import InputError
 from fairjax.models.nets.onnx_backbone import OPERATORS
 from fairjax.models.onnx.model import OnnxModel
-from fairjax.models.weights.families import Family
 from fairjax.models.weights.trained import Weights
 
 _TOLERANCE = 1e-3
@@ -34,7 +33,7 @@ def _translate(path: Path, runtime: OnnxModel) -> tuple[dict[str, Any], list[np.
         raise InputError(f"{path} cannot be a backbone, because it uses {', '.join(unknown)}. {_REMEDY}")
     weights = {name: array.astype(np.float32) for name, array in constants.items() if array.dtype.kind == "f"}
     described = {
-        "input": next(each.name for each in graph.input if each.name not in constants),
+        "input": runtime.input,
         "output": runtime.output,
         "size": runtime.frame.size,
         "layout": runtime.layout,
@@ -64,7 +63,7 @@ def import_onnx(path: Path, changes: Mapping[str, Any]) -> Weights:
     model: dict[str, Any] = {"name": "onnx", "embedding_size": 0, "dropout": 0.0, "dtype": "float32"}
     model["architecture"] = {"graph": json.dumps(graph), "embedding_size": wanted.shape[1]}
     named = {f"params/trunk/weight{number}": array for number, array in enumerate(arrays)}
-    fed = Family().changed(vars(runtime.feeding))
+    fed = runtime.feeding
     weights = Weights(str(path), "ONNX", model, named, fed.preprocessing(runtime.frame), fed.channels)
     try:
         with jax.default_device(_host_device()):

@@ -7,11 +7,13 @@ on either would overwrite the other.
 import importlib.metadata
 import logging
 import re
+from collections.abc import Collection
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+import onnx
 
 from fairjax.data.pipeline.threads import thread_limit
 from fairjax.errors import InputError, RunError
@@ -79,16 +81,26 @@ class Session:
         self._session.disable_fallback()  # It would move to the CPU after an error, and `provider` would be wrong.
         self._path, self.provider = path, self._session.get_providers()[0]
         self.inputs = self._session.get_inputs()
+        self._placeholders: dict[str, np.ndarray] = {}
         if len(providers) > 1 and self.provider != CUDA:
             _logger.warning(
                 "ONNX models run on the CPU, because ONNX Runtime's CUDA provider did not start. Check that a card is "
                 "visible, and that onnxruntime-gpu was built for the installed versions of CUDA and cuDNN."
             )
 
+    def ignore(self, unused: Collection[onnx.ValueInfoProto]) -> None:
+        """Leaves inputs that no node reads out of `inputs`. The runtime wants them all the same, so they get zeros."""
+        types = {each.name: each.type.tensor_type.elem_type for each in unused}
+        for each in self.inputs:
+            if types.get(each.name):
+                shape = [size if isinstance(size, int) else 1 for size in each.shape]
+                self._placeholders[each.name] = np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(types[each.name]))
+        self.inputs = [each for each in self.inputs if each.name not in self._placeholders]
+
     def run(self, array: np.ndarray) -> dict[str, np.ndarray]:
         """Returns the outputs by name, given the model's only input. Raises MemoryError if the batch does not fit."""
         try:
-            outputs = self._session.run(None, {self.inputs[0].name: array})
+            outputs = self._session.run(None, {self.inputs[0].name: array, **self._placeholders})
         except Exception as error:
             if _OUT_OF_MEMORY.search(str(error)):
                 raise MemoryError(str(error)) from error

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fairjax.data.images import Frame, Preprocessing
 from fairjax.errors import InputError, check_choice, check_range
 
 Numbers = float | Sequence[float]
@@ -36,6 +37,11 @@ class Feeding:
     def flags(self) -> str:
         return f"--mean={_listed(self.mean)} --std={_listed(self.std)} --channels={self.channels}"
 
+    def preprocessing(self, frame: Frame) -> Preprocessing:
+        """Returns the form in which a run stores it, for a network that has been rearranged to take RGB."""
+        mean, std = (tuple((self._ordered(np.array(each)) / 255).round(12).tolist()) for each in (self.mean, self.std))
+        return Preprocessing(frame, mean, std)
+
     def _ordered(self, images: np.ndarray) -> np.ndarray:
         return images[..., ::-1] if self.channels == "bgr" else images
 
@@ -51,9 +57,10 @@ class Feeding:
 INSIGHTFACE = Feeding()
 UNSCALED = Feeding((0.0,), (1.0,))
 ZERO_TO_ONE = Feeding((0.0,), (255.0,))
+IMAGENET = Feeding((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
 USUAL_FEEDINGS = (
     *(Feeding(each.mean, each.std, order) for order in ("rgb", "bgr") for each in (INSIGHTFACE, UNSCALED, ZERO_TO_ONE)),
-    Feeding((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),  # ImageNet's
+    IMAGENET,
     Feeding((91.5, 103.9, 131.1), (1.0,), "bgr"),  # VGGFace2's
 )
 
@@ -74,6 +81,8 @@ def feeding_changes(mean: Numbers | None = None, std: Numbers | None = None, cha
         changes["mean"] = _numbers("--mean", mean)
     if std is not None:
         changes["std"] = _numbers("--std", std, above=0)
+        if max(changes["std"]) < 1:
+            raise InputError("--mean and --std apply to pixels from 0 to 255. Multiply PyTorch's values by 255.")
     if channels:
         check_choice("--channels", channels.lower(), ("rgb", "bgr"))
         changes["channels"] = channels.lower()

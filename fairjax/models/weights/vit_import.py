@@ -13,14 +13,15 @@ import numpy as np
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
 from fairjax.models.nets.vit import Architecture
-from fairjax.models.weights.families import FAMILIES, Family, Tensors
+from fairjax.models.weights.families import Tensors
+from fairjax.models.weights.feeding import IMAGENET, INSIGHTFACE, Feeding
 from fairjax.models.weights.saved import restore_frame
 from fairjax.models.weights.trained import Weights, checked
 
 CONFIG, PROCESSOR = "config.json", "preprocessor_config.json"
 _STEM = "embeddings.patch_embeddings.projection.weight"
 # By `model_type`: the feeding where no preprocessor_config.json gives one, and LayerNorm's default epsilon.
-_TYPES = {"vit": (Family(), 1e-12), "dinov2": (FAMILIES["imagenet"], 1e-6)}
+_TYPES = {"vit": (INSIGHTFACE, 1e-12), "dinov2": (IMAGENET, 1e-6)}
 _REQUIRED = {"hidden_act": "gelu", "qkv_bias": True, "use_swiglu_ffn": False, "num_channels": 3}
 _USUAL_SIZE = 224
 _UNUSED = ("embeddings.mask_token", "pooler.", "classifier.")
@@ -28,10 +29,13 @@ _RENAMED = {
     r"^embeddings\.patch_embeddings\.projection": "tokens.patches",
     r"^embeddings\.cls_token": "tokens.class_token",
     r"^embeddings\.position_embeddings": "tokens.positions",
-    r"^encoder\.layer\.": "block",
+    r"^(encoder\.layer|layers)\.": "block",
     r"^layernorm\.": "norm.",
     r"attention\.attention\.": "",
-    r"attention\.output\.dense": "out",
+    r"attention\.q_proj": "query",
+    r"attention\.k_proj": "key",
+    r"attention\.v_proj": "value",
+    r"attention\.(output\.dense|o_proj)": "out",
     r"layernorm_before": "norm1",
     r"layernorm_after": "norm2",
     r"intermediate\.dense|mlp\.fc1": "fc1",
@@ -70,16 +74,19 @@ def _read(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def _input(processor: Mapping[str, Any], usual: Family) -> tuple[Family, Frame]:
+def _input(processor: Mapping[str, Any], usual: Feeding) -> tuple[Feeding, Frame]:
     """Returns the scaling and the size of the model's input, as its image processor has them."""
-    mean, std = processor.get("image_mean", usual.mean), processor.get("image_std", usual.std)
+    mean, std = (
+        processor.get("image_mean", np.divide(usual.mean, 255)),
+        processor.get("image_std", np.divide(usual.std, 255)),
+    )
     if not processor.get("do_normalize", True):
         mean, std = 0.0, 1.0
-    white = 255 * (processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1)
-    mean, std = (tuple((np.ravel(numbers) / white).tolist()) for numbers in (mean, std))
+    factor = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
+    mean, std = (tuple((np.ravel(numbers) / factor).tolist()) for numbers in (mean, std))
     size = processor.get("crop_size" if processor.get("do_center_crop") else "size") or _USUAL_SIZE
     side = min(filter(None, size.values())) if isinstance(size, dict) else size
-    return Family(mean, std), restore_frame({"size": side})
+    return Feeding(mean, std), restore_frame({"size": side})
 
 
 def import_vit(path: Path, tensors: Tensors, changes: Mapping[str, Any]) -> Weights:
@@ -96,8 +103,8 @@ def import_vit(path: Path, tensors: Tensors, changes: Mapping[str, Any]) -> Weig
     processor = _read(path.with_name(PROCESSOR)) if path.with_name(PROCESSOR).exists() else {}
     try:
         fed, frame = _input(processor, usual)
-        fed = fed.changed(changes)
-        arrays = _translate(tensors, bgr=fed.bgr)
+        fed = dataclasses.replace(fed, **changes)
+        arrays = _translate(tensors, bgr=fed.channels == "bgr")
         patch, _, _, width = arrays["params/trunk/tokens/patches/kernel"].shape
         sizes = Architecture(
             width=width,
