@@ -51,9 +51,9 @@ class Coverage:
         return [group for family in self.families for group in family.groups]
 
     def open_pairs(self, kind: PairKind, label: str) -> OpenTrials:
-        counts = (tally[kind, label] for tally in (self.missing, self.unlabelled, self.surplus))
-        trials = OpenTrials(f"{kind} pairs", label, *counts)  # type: ignore[arg-type]
-        return dataclasses.replace(trials, missing_errors=self.most_matches) if kind == "impostor" else trials
+        missing, unlabelled, repeats = (tally[kind, label] for tally in (self.missing, self.unlabelled, self.surplus))
+        most_errors = self.most_matches if kind == "impostor" else no_bound
+        return OpenTrials(f"{kind} pairs", label, missing, unlabelled, repeats, most_errors)
 
     def count_by_group(self, rows: np.ndarray) -> dict[str, int]:
         """Counts the images, or pairs, that the mask `rows` selects. Groups that have none are not listed."""
@@ -88,7 +88,7 @@ class Coverage:
         doubts, known = [], (people >= 0) & counted
         for family in (family for family in self.families if len(family.columns) == 1):
             blank = (family.groups[0].codes < 0) & counted
-            rows = blank.reshape(len(blank), -1).any(axis=1)
+            rows = blank.reshape(len(blank), -1).max(axis=1)
             if not rows.any():
                 continue
             reason = f"no_group/{family.name}"

@@ -1,5 +1,7 @@
 """Records which of all the pairs of some embeddings are missing from the rates, or are no new evidence."""
 
+import math
+
 import numpy as np
 
 from fairjax.audit.evidence.acquisition import refused
@@ -25,6 +27,13 @@ def _count_pairs(people: np.ndarray, groups: list[Group], *, with_unlabelled: bo
         own = everyone - _pairs_among(people[~rows]) if group.either else _pairs_among(people[rows])
         counts["genuine", group.label], counts["impostor", group.label] = own.tolist()
     return counts
+
+
+def _most_mates(nameless: np.ndarray, most_images: int, groups: list[Group]) -> PairCounts:
+    """Returns the genuine pairs that images of nobody would add if all showed the person with the most images."""
+    sets = {"": nameless} | {group.label: nameless & (group.candidates | group.either) for group in groups}
+    counts = {label: int(rows.sum()) for label, rows in sets.items()}
+    return PairCounts({("genuine", label): n * most_images + math.comb(n, 2) for label, n in counts.items()})
 
 
 def genuine_pairs_by_person(people: np.ndarray, group: Group | None, count: int) -> np.ndarray:
@@ -73,19 +82,23 @@ def note_embeddings(coverage: Coverage, unit: np.ndarray, people: np.ndarray, ca
     scored = _count_pairs(usable, groups)
     candidates = _count_pairs(usable, groups, with_unlabelled=True)
     coverage.unlabelled = candidates - scored
-    if (causes != "").any():
-        for kind, wanted in (("genuine", people), ("impostor", np.where(refused(causes), -1, people))):
+    nameless = people < 0
+    if (usable < 0).any():
+        # An image of nobody has the most impostor pairs if it shows a new person.
+        named = np.where(nameless, people.max() + np.cumsum(nameless), people)
+        for kind, wanted in (("genuine", people), ("impostor", np.where(refused(causes), -1, named))):
             lost = _count_pairs(wanted, groups, with_unlabelled=True) - candidates
             coverage.missing.update({key: count for key, count in lost.items() if key[0] == kind})
+        coverage.missing += _most_mates(nameless, int(np.bincount(people[~nameless]).max()), groups)
     if coverage.missing["impostor", ""]:
-        coverage.most_matches = most_matches(unit[usable >= 0], int(np.sum((causes != "") & ~refused(causes))))
+        coverage.most_matches = most_matches(unit[usable >= 0], int(np.sum((usable < 0) & ~refused(causes))))
     repeated = repeated_embeddings(unit, usable) & (usable >= 0)
     if repeated.any():
         coverage.surplus = scored - _count_pairs(np.where(repeated, -1, usable), groups)
-    coverage.omit("no_identity", "embeddings with no identity", people < 0)
+    coverage.omit("no_identity", "embeddings with no identity", nameless)
     repeats = "embeddings repeat another of the same person, and are no evidence for a gate"
     return [
-        *describe_rows(coverage, people < 0, "embeddings have no identity, and are left out", stops_pass=True),
+        *describe_rows(coverage, nameless, "embeddings have no identity, and are left out", stops_pass=False),
         *describe_rows(coverage, repeated, repeats, stops_pass=False),
         *coverage.note_unlabelled("embeddings", people),
         *_note_split_pairs(coverage, usable),

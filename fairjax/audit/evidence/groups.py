@@ -102,7 +102,7 @@ def _partition(column: str, values: np.ndarray, declined: Sequence[str]) -> tupl
         text = f"The attribute {column!r} has no value anywhere, so it makes no groups. Fill it in, or leave it out."
         doubts.append(Doubt(text, stops_pass=True, across_groups=True))
     elif withheld.any():
-        rows = withheld.reshape(len(withheld), -1).any(axis=1)
+        rows = withheld.reshape(len(withheld), -1).max(axis=1)
         text = f"{rows.sum():,} of {len(rows):,} rows decline to give {column!r}. They are audited, but in no spread."
         doubts.append(Doubt(text, stops_pass=False))
         codes = np.where(withheld, _DECLINED, codes)

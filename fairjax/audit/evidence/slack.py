@@ -42,8 +42,9 @@ class Slack:
 
     @classmethod
     def pooled(cls, parts: Sequence[Self]) -> Self:
-        counts = (sum(getattr(part, field.name) for part in parts) for field in dataclasses.fields(cls)[:-1])
-        return cls(*counts, causes=tuple(cause for part in parts for cause in part.causes))  # type: ignore[misc]
+        counts = [field.name for field in dataclasses.fields(cls) if field.name != "causes"]
+        totals = {name: sum(getattr(part, name) for part in parts) for name in counts}
+        return cls(**totals, causes=tuple(cause for part in parts for cause in part.causes))
 
     def _at(self, rate: float, errors: int) -> float:
         """Moves an end of an interval along with its estimate. On the scale arcsin √rate, its distance is constant."""
@@ -110,8 +111,8 @@ class OpenTrials:
         causes = self.causes
         if len(set(errors)) > 1:
             causes += ("missing or repeated impostors could move a fitted threshold, but not one given as --threshold",)
-        added = self.missing + self.unlabelled
-        return Slack(trials, *errors, added, self.most_errors(lowest), self.repeats, causes)  # type: ignore[call-arg]
+        added, (measured, fewest, most) = self.missing + self.unlabelled, errors
+        return Slack(trials, measured, fewest, most, added, self.most_errors(lowest), self.repeats, causes)
 
 
 def threshold_reach(curve: ErrorCurve, target: float, impostors: OpenTrials) -> Reach:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 from fairjax.audit.evidence.coverage import listing
@@ -14,7 +14,6 @@ from fairjax.outputs.results import Interval, MetricKey, Results, defined
 
 # By rate. The EER and the AUC have one slack for each kind of pair.
 Slacks = Mapping[MetricKey, Sequence[Slack]]
-_POOLED_FMR = "fmr_within_groups"
 
 
 class WorstCase(TypedDict):
@@ -38,12 +37,14 @@ class _Move(NamedTuple):
         shift: by a difference.
         rise, fall: by a factor.
         least: the lowest end of those intervals.
+        causes: why they could.
     """
 
-    shift: float
-    rise: float
-    fall: float
-    least: float
+    shift: float = 0.0
+    rise: float = 1.0
+    fall: float = 1.0
+    least: float = math.inf
+    causes: tuple[str, ...] = ()
 
 
 def ends_of(interval: Interval | None) -> tuple[float, float]:
@@ -51,32 +52,27 @@ def ends_of(interval: Interval | None) -> tuple[float, float]:
     return -math.inf if low is None else low, math.inf if high is None else high
 
 
-def _widened(key: MetricKey, slacks: Sequence[Slack], low: float, high: float) -> tuple[float, float]:
-    counts_successes = key.about.better is Better.HIGHER
-    if counts_successes:
+def _widened(slacks: Sequence[Slack], low: float, high: float, *, of_successes: bool = False) -> tuple[float, float]:
+    if of_successes:
         low, high = 1 - high, 1 - low
     for slack in slacks:
         low, high = slack.widen(low, high)
-    return (1 - high, 1 - low) if counts_successes else (low, high)
+    return (1 - high, 1 - low) if of_successes else (low, high)
 
 
 def _quotient(above: float, below: float) -> float:
     return above / below if below else math.inf if above else 0.0
 
 
-def _move(key: MetricKey, slacks: Sequence[Slack], ends: tuple[float, float]) -> _Move:
-    ranges = [(end, *_widened(key, slacks, end, end)) for end in ends]
-    return _Move(
-        shift=max(max(end - least, most - end) for end, least, most in ranges),
-        rise=max(1, *(_quotient(most, end) for end, _, most in ranges)),
-        fall=max(1, *(_quotient(end, least) for end, least, _ in ranges)),
-        least=ends[0],
-    )
-
-
-def _together(moves: Sequence[_Move]) -> _Move:
-    shifts, rises, falls, leasts = zip(*moves, strict=True)
-    return _Move(max(shifts), max(rises), max(falls), min(leasts))
+def _move(rates: Iterable[tuple[Sequence[Slack], Interval | None]]) -> _Move:
+    shift, rise, fall, least, causes = _Move()
+    for slacks, interval in rates:
+        for end in ends_of(interval) if interval else ():
+            lowest, highest = _widened(slacks, end, end)
+            shift, least = max(shift, end - lowest, highest - end), min(least, end)
+            rise, fall = max(rise, _quotient(highest, end)), max(fall, _quotient(end, lowest))
+        causes += tuple(cause for slack in slacks for cause in slack.causes)
+    return _Move(shift, rise, fall, least, tuple(dict.fromkeys(causes)))
 
 
 def _comparison_range(about: Metric, above: _Move, below: _Move, low: float, high: float) -> tuple[float, float]:
@@ -92,55 +88,50 @@ def _comparison_range(about: Metric, above: _Move, below: _Move, low: float, hig
     return low - reach, high + reach
 
 
-def _rates_of(key: MetricKey, family: GroupFamily, reference: str | None) -> tuple[list[MetricKey], list[MetricKey]]:
-    """Returns the rates that a comparison of groups is made of, and those that it divides by."""
-    about = key.about
-    everyone = [MetricKey(rate, group.label) for rate in about.rates for group in family.groups if not group.declined]
-    divisors = everyone
-    if about.base == "reference":
-        divisors = [MetricKey(rate, reference or "") for rate in about.rates]
-    if about.base == "overall" and about.rates != ("fmr",):
-        divisors = [MetricKey(about.rates[0])]
-    elif about.base == "overall" and not family.overlapping:
-        divisors = [MetricKey(_POOLED_FMR, attribute=family.attribute)]
-    return [MetricKey(about.rates[0], key.group)] if key.group else everyone, divisors
-
-
 def record_worst_cases(
     results: Results, families: Sequence[GroupFamily], slacks: Slacks, reference: str | None = None
 ) -> None:
     """Adds to the section `worst_case` each metric that rests on a rate with some slack."""
-    slacks, estimates, notes = dict(slacks), results.estimates, results.sections.setdefault("worst_case", {})
-    for family in families:
-        rates = [MetricKey("fmr", group.label) for group in family.groups if not group.declined]
-        if parts := [slack for rate in rates for slack in slacks.get(rate, ())]:
-            slacks[MetricKey(_POOLED_FMR, attribute=family.attribute)] = [Slack.pooled(parts)]
-    by_attribute = {family.attribute: family for family in families}
-    by_group = {group.label: family for family in families for group in family.groups}
+    if not any(slack.causes for own in slacks.values() for slack in own):
+        return
+    compared = {family.attribute: [g.label for g in family.groups if not g.declined] for family in families}
+    attribute_of = {group.label: family.attribute for family in families for group in family.groups}
+
+    def measured(metrics: Sequence[str], labels: Sequence[str]) -> list[tuple[Sequence[Slack], Interval | None]]:
+        keys = [MetricKey(metric, label) for metric in metrics for label in labels]
+        return [(slacks[key], results.estimate(key).interval) for key in keys if key in slacks]
+
+    def pooled_fmr(attribute: str) -> list[Slack]:
+        return [Slack.pooled([slack for own, _ in measured(["fmr"], compared[attribute]) for slack in own])]
 
     @functools.cache
-    def move(rate: MetricKey) -> _Move:
-        return _move(rate, slacks.get(rate, ()), ends_of(estimates[rate].interval))
+    def of_divisor(metrics: tuple[str, ...], attribute: str, base: str) -> _Move:
+        labels = {"overall": [""], "reference": [reference or ""]}.get(base, compared[attribute])
+        if (base, metrics) != ("overall", ("fmr",)):
+            return _move(measured(metrics, labels))
+        pool, within = pooled_fmr(attribute), MetricKey("fmr_within_groups", attribute=attribute)
+        if within in results:
+            return _move([(pool, results.estimate(within).interval)])
+        # Overlapping groups report no pooled rate, but it lies between theirs.
+        return _move((pool, interval) for _, interval in measured(metrics, compared[attribute]))
 
-    def measured(rates: list[MetricKey]) -> list[MetricKey]:
-        return [rate for rate in rates if rate in estimates and estimates[rate].interval]
-
-    for key, estimate in estimates.items():
-        above, below = [key], []
-        if key.about.kind in (Kind.RELATIVE, Kind.SPREAD):
-            family = by_group[key.group] if key.group else by_attribute[key.attribute]
-            above, below = map(measured, _rates_of(key, family, reference))
-        causes = dict.fromkeys(
-            cause for rate in above + below for slack in slacks.get(rate, ()) for cause in slack.causes
-        )
-        if not (causes and estimate.interval and above):
+    for key, estimate in results.estimates.items():
+        about, ends = key.about, ends_of(estimate.interval)
+        if not estimate.interval:
             continue
-        if below:
-            moves = (_together([move(rate) for rate in rates]) for rates in (above, below))
-            low, high = _comparison_range(key.about, *moves, *ends_of(estimate.interval))
+        if about.kind in (Kind.RELATIVE, Kind.SPREAD):
+            attribute = attribute_of.get(key.group, key.attribute)
+            above = _move(measured(about.rates, [key.group] if key.group else compared[attribute]))
+            below = of_divisor(about.rates, attribute, about.base)
+            causes = [*above.causes, *below.causes]
+            low, high = _comparison_range(about, above, below, *ends)
         else:
-            low, high = _widened(key, slacks[key], *ends_of(estimate.interval))
-        notes[str(key)] = WorstCase(interval=(defined(low), defined(high)), cause=listing(list(causes), "; "))
+            own = pooled_fmr(key.attribute) if about.kind is Kind.POOLED else slacks.get(key, ())
+            causes = [cause for slack in own for cause in slack.causes]
+            low, high = _widened(own, *ends, of_successes=about.better is Better.HIGHER)
+        if causes:
+            note = WorstCase(interval=(defined(low), defined(high)), cause=listing(list(dict.fromkeys(causes)), "; "))
+            results.sections.setdefault("worst_case", {})[str(key)] = note
 
 
 def record_families(results: Results, families: Sequence[GroupFamily], people: Mapping[str, int]) -> None:

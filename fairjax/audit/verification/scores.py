@@ -1,5 +1,6 @@
 """Audits a list of scored pairs."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -139,8 +140,12 @@ def _listed_set(scores: np.ndarray, genuine: np.ndarray, sides: Sides, *, distan
         mates, strangers = ((values[rows], order[rows]) for rows in (mated, ~mated))
         return find_suspects(mates, strangers, sides, curve, threshold, cosines=cosines, distances=distances)
 
+    @functools.cache
+    def errors_within(reach: Reach) -> np.ndarray:
+        return order[np.where(mated, values < reach[1], values >= reach[0])]
+
     def unlabelled(group: Group, reach: Reach) -> tuple[int, int]:
-        wrong = order[np.where(mated, values < reach[1], values >= reach[0])]
+        wrong = errors_within(reach)
         codes = group.codes[wrong]
         joining = (codes < 0).any(axis=1) & ((codes < 0) | (codes == group.code)).all(axis=1)
         return int(np.sum(joining & genuine[wrong])), int(np.sum(joining & ~genuine[wrong]))
