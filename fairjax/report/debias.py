@@ -1,6 +1,6 @@
 """The page of `fairjax debias fit`."""
 
-import textwrap
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -13,10 +13,10 @@ from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.judging import FACTORS, Change, judged_groups
 from fairjax.debias.trial import Trial
 from fairjax.outputs.results import MetricKey, Results
-from fairjax.report.numbers import percent, span, with_few_note, with_interval
+from fairjax.report.numbers import estimate_cell, percent, span, with_few_note
 from fairjax.report.page import Chapter, Section
 from fairjax.report.plots import Plot, line_style, plot_label
-from fairjax.report.tables import DisplayTable, as_text, one_line
+from fairjax.report.tables import DisplayTable, as_paragraph, as_text
 
 _COLUMNS = {"before": "Before", "after": "With the map", "faircal": "FairCal", "asnorm": "AS-norm"}
 _ROWS = {
@@ -48,8 +48,7 @@ def _formatter(metric: str) -> Callable[[float], str]:
 
 
 def _cell(results: Results, key: MetricKey) -> str:
-    estimate = results.estimate(key)
-    return with_interval(estimate.value, estimate.interval, few=estimate.too_few_errors, show=_formatter(key.metric))
+    return estimate_cell(dataclasses.replace(results.estimate(key), errors=None), _formatter(key.metric))
 
 
 def _change_cell(trial: Trial, key: MetricKey, change: Change) -> str:
@@ -195,7 +194,7 @@ def trial_cautions(trial: Trial) -> list[str]:
 def trial_text(trial: Trial) -> str:
     """Returns the tables and the verdict, for a terminal."""
     tables = [table for table in (_design_table(trial), _main_table(trial)) if table.rows]
-    return "\n\n".join([*map(as_text, tables), *(textwrap.fill(one_line(text), 100) for text in _summary(trial))])
+    return "\n\n".join([*map(as_text, tables), *map(as_paragraph, _summary(trial))])
 
 
 def trial_chapter(trial: Trial) -> Chapter:

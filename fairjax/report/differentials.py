@@ -6,11 +6,12 @@ from matplotlib.figure import Figure
 
 from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.verification.findings import FamilyFindings
-from fairjax.outputs.metrics import metric_named
+from fairjax.outputs.metrics import METRICS
 from fairjax.outputs.results import MetricKey, Results
-from fairjax.report.numbers import FEW_NOTE, UNDEFINED, estimate_cell, marked, percent, span, with_few_note
+from fairjax.report.numbers import FEW_NOTE, UNDEFINED, marked, percent, span
 from fairjax.report.plots import Plot, plot_label
-from fairjax.report.tables import DisplayTable
+from fairjax.report.rate_tables import rate_table
+from fairjax.report.tables import DisplayTable, capitalized
 
 _MOST_WITH_INTERVALS = 6
 
@@ -29,19 +30,15 @@ def _pooled_fmr_note(results: Results, family: FamilyFindings) -> str:
 
 def ratio_tables(results: Results, family: FamilyFindings, reference: str | None) -> list[DisplayTable]:
     """Returns a table for the FMR and one for the FNMR."""
-    has_reference = reference in [group.label for group in family.groups]
+    labels = [group.label for group in family.groups]
     tables = []
     for kind in ("fmr", "fnmr"):
-        titles = {base: metric_named(f"{kind}_to_{base}").words for base in ("overall", "geomean")}
-        titles = {base: words[0].upper() + words[1:] for base, words in titles.items()}
-        if has_reference:
-            titles["reference"] = f"Over {reference}"
-        rows = [
-            [label, *(estimate_cell(results.estimate(MetricKey(f"{kind}_to_{base}", label))) for base in titles)]
-            for label in (group.label for group in family.groups)
-        ]
-        note = with_few_note(_pooled_fmr_note(results, family) if kind == "fmr" else "", rows)
-        tables.append(DisplayTable(f"Each group's {kind.upper()} as a ratio", ["Group", *titles.values()], rows, note))
+        names = [f"{kind}_to_{base}" for base in ("overall", "geomean")]
+        headings = {name: capitalized(METRICS[name].words) for name in names}
+        if reference in labels:
+            headings[f"{kind}_to_reference"] = f"Over {reference}"
+        note = _pooled_fmr_note(results, family) if kind == "fmr" else ""
+        tables.append(rate_table(results, f"Each group's {kind.upper()} as a ratio", labels, headings, note))
     return tables
 
 

@@ -1,24 +1,26 @@
 """The report's part on 1:N search."""
 
+import dataclasses
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from fairjax.audit.intervals.spreads import proven_ratios
 from fairjax.audit.search.findings import SearchFindings, SearchGroup
 from fairjax.audit.search.gallery import SPLIT_SEED
-from fairjax.audit.search.rates import SEARCH_METRICS
-from fairjax.outputs.results import MetricKey, Results
-from fairjax.report.acquisition import omission_tables
-from fairjax.report.numbers import UNDEFINED, percent, span, with_few_note, with_interval
+from fairjax.outputs.metrics import METRICS
+from fairjax.outputs.results import Results
+from fairjax.report.numbers import percent, span
 from fairjax.report.page import Chapter, Section
 from fairjax.report.plots import COLOURS, COLUMN_WIDTH, Plot, legend_shape, line_style, plot_label
+from fairjax.report.rate_tables import omission_tables, rate_table
 from fairjax.report.score_plots import rate_plots
+from fairjax.report.summary import summarize
 from fairjax.report.tables import MOST_PRINTED, DisplayTable, as_paragraph, as_text
 
-SHOWN = (*SEARCH_METRICS, "threshold")
 _MOST_CURVES = 6
-_NAMES = {"fpir": "false positive identification rate (FPIR)", "fnir": "false negative identification rate (FNIR)"}
+_HEADINGS = {"fpir": "FPIR", "fnir": "FNIR", "rank1": "Rank-1"}
+_AT_THRESHOLD = ("fpir", "fnir")
 
 
 def _findings(results: Results) -> SearchFindings:
@@ -31,38 +33,8 @@ def _families(findings: SearchFindings) -> dict[str, list[SearchGroup]]:
     return {family.name: [findings.groups[group.label] for group in family.groups] for family in families}
 
 
-def _gap_sentence(groups: list[SearchGroup], metric: str, risk: float) -> str:
-    groups = sorted((group for group in groups if metric in group.rates), key=lambda group: group.rates[metric].value)
-    if len(groups) < 2:
-        return f"Fewer than two groups have an {metric.upper()}, so there are none to compare."
-    rates = [group.rates[metric] for group in groups]
-    if rates[0].value == rates[-1].value:
-        return f"Every group's {metric.upper()} is {percent(rates[0].value)}."
-    text = (
-        f"{groups[-1].label} has the highest {metric.upper()}: {percent(rates[-1].value)}, "
-        f"against {percent(rates[0].value)} for {groups[0].label}."
-    )
-    floors = proven_ratios(rates, risk)
-    if floors[-1, 0] > 1:
-        return f"{text} This gap is beyond noise."
-    few = rates[0].too_few or rates[-1].too_few
-    text += " There are too few errors to tell this from noise." if few else " This gap is within noise."
-    if floors.max() > 1:
-        worse, better = np.unravel_index(floors.argmax(), floors.shape)
-        text += (
-            f" The gap between {groups[worse].label} ({percent(rates[worse].value)}) and {groups[better].label} "
-            f"({percent(rates[better].value)}) is beyond noise."
-        )
-    return text
-
-
 def _summary(results: Results, findings: SearchFindings) -> list[str]:
-    everyone, families, sentences = findings.groups[""], _families(findings), []
-    declined = {group.label for group in findings.coverage.groups if group.declined}
-    for name, audited in families.items():
-        groups = [group for group in audited if group.label not in declined]
-        gaps = " ".join(_gap_sentence(groups, metric, 0.05 / len(_NAMES) / len(families)) for metric in _NAMES)
-        sentences.append(f"By {name}: {gaps}" if len(families) > 1 else gaps)
+    everyone = findings.groups[""]
     shown = {
         key: f"{percent(found.value)} {span(found.interval, percent)}"
         for key, found in results.overall.items()
@@ -72,37 +44,26 @@ def _summary(results: Results, findings: SearchFindings) -> list[str]:
         f"A gallery of {everyone.enrolled:,} people was searched with {everyone.mated:,} probes of people in it and "
         f"{everyone.non_mated:,} of people who are not."
     )
-    if rates := [f"the {name} is {shown[metric]}" for metric, name in _NAMES.items() if metric in shown]:
+    if rates := [
+        f"the {METRICS[name].words} ({name.upper()}) is {shown[name]}" for name in _AT_THRESHOLD if name in shown
+    ]:
         text += f" At the threshold {results.metrics['threshold']:.6g}, {' and '.join(rates)}."
     if "rank1" in shown:
         text += f" The right person comes first in {shown['rank1']} of the searches for someone in the gallery."
-    return [*sentences, text] if families else [text, "No groups were given, so this says nothing about fairness."]
-
-
-def _cell(results: Results, group: SearchGroup, metric: str) -> str:
-    if metric not in group.rates:
-        return UNDEFINED
-    found, rate = results.estimate(MetricKey(metric, group.label)), group.rates[metric]
-    count = rate.trials - rate.errors if metric == "rank1" else rate.errors
-    text = with_interval(found.value, found.interval, few=found.too_few_errors, show=percent)
-    return f"{text}\n{count:,} of {rate.trials:,}"
+    return summarize(results, findings.gaps, text)
 
 
 def _rate_table(results: Results, groups: list[SearchGroup], everyone: SearchGroup) -> DisplayTable:
-    rows = [
-        [
-            group.label or "Everyone",
-            *(_cell(results, group, metric) for metric in SEARCH_METRICS),
-            f"{group.enrolled:,}\n{group.enrolled / everyone.enrolled:.1%}",
-        ]
-        for group in [*groups, everyone]
-    ]
-    note = "Brackets hold 95% intervals. A group's FPIR also depends on how much of the gallery resembles it."
+    note = "A group's FPIR also depends on how much of the gallery resembles it."
     unlabelled = everyone.enrolled - sum(group.enrolled for group in groups)
     if groups and unlabelled > 0:
         note += f" At least {unlabelled:,} people in the gallery are in none of these groups."
-    header = ["Probes of", "FPIR", "FNIR", "Rank-1", "People in the gallery"]
-    return DisplayTable("Searches of the whole gallery, at one threshold", header, rows, with_few_note(note, rows))
+    groups = [*groups, everyone]
+    caption = "Searches of the whole gallery, at one threshold"
+    table = rate_table(results, caption, [group.label for group in groups], _HEADINGS, note)
+    enrolled = [f"{group.enrolled:,}\n{group.enrolled / everyone.enrolled:.1%}" for group in groups]
+    rows = [[*row, cell] for row, cell in zip(table.rows, enrolled, strict=True)]
+    return dataclasses.replace(table, header=[*table.header, "People in the gallery"], rows=rows)
 
 
 def _growth_plots(name: str, groups: list[SearchGroup], findings: SearchFindings) -> list[Plot]:
@@ -165,7 +126,7 @@ def describe(results: Results) -> Chapter:
     findings = _findings(results)
     sections = [Section("Left out", [table]) for table in omission_tables(findings.coverage)]
     for name, groups in (_families(findings) or {"": []}).items():
-        plots = rate_plots(f"rates {name}", results, [group.label for group in groups], list(_NAMES))
+        plots = rate_plots(f"rates {name}", results, [group.label for group in groups], _AT_THRESHOLD)
         plots += _growth_plots(name, groups, findings)
         blocks: list[DisplayTable | Plot] = [_rate_table(results, groups, findings.groups[""]), *plots]
         sections.append(Section(f"Search by {name}" if name else "Search", blocks))

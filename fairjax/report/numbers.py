@@ -54,14 +54,6 @@ def with_few_note(note: str, rows: Sequence[Sequence[str]]) -> str:
     return f"{note} {FEW_NOTE}".strip() if any(FEW in cell for row in rows for cell in row[1:]) else note
 
 
-def with_interval(
-    value: float | None, interval: Interval | None, *, few: bool = False, show: Callable[[float], str] = number
-) -> str:
-    """Returns a cell: the value, marked if it rests on too few errors, over its interval."""
-    text = marked(UNDEFINED if value is None else show(value), few)
-    return text if interval is None else f"{text}\n{span(interval, show)}"
-
-
 def estimate_cell(estimate: Estimate, show: Callable[[float], str] = number) -> str:
     """Returns a cell: the value or its lower bound, over its interval and any counts."""
     lines = [marked(figure(estimate) if estimate.value is None else show(estimate.value), estimate.too_few_errors)]

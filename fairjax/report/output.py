@@ -5,43 +5,51 @@ from pathlib import Path
 
 from fairjax.audit.classification.predictions import ClassificationFindings
 from fairjax.audit.search.findings import SearchFindings
+from fairjax.audit.search.rates import SEARCH_METRICS
 from fairjax.audit.verification.findings import VerificationFindings
+from fairjax.outputs.metrics import METRICS, Kind
 from fairjax.outputs.results import Estimate, MetricKey, Results
 from fairjax.report import classification, identification, verification
-from fairjax.report.acquisition import ACQUISITION_METRICS, acquisition_tables
-from fairjax.report.numbers import marked, number, span, with_few_note
+from fairjax.report.numbers import figure, marked, span, with_few_note
 from fairjax.report.page import Chapter, Section
+from fairjax.report.rate_tables import ACQUISITION_METRICS, acquisition_tables
+from fairjax.report.suspects import people_sections
 from fairjax.report.tables import MOST_PRINTED, DisplayTable, as_text
 from fairjax.report.ten_fold import TEN_FOLD_METRICS, ten_fold_tables
 
 
 def _metrics_table(estimates: Mapping[MetricKey, Estimate]) -> DisplayTable:
     rows = [
-        [str(key), marked(number(found.value), found.too_few_errors), span(found.interval) if found.interval else ""]
+        [
+            str(key),
+            key.about.words,
+            marked(figure(found), found.too_few_errors),
+            span(found.interval) if found.interval else "",
+        ]
         for key, found in estimates.items()
     ]
-    return DisplayTable("", ["Metric", "Value", "95% interval"], rows, with_few_note("", rows))
+    return DisplayTable("", ["Metric", "Meaning", "Value", "95% interval"], rows, with_few_note("", rows))
 
 
 def describe(results: Results, *, show_people: bool, faces: Path | None) -> Chapter:
     """`faces` is the folder of the images, if the user asked to see the suspects."""
-    part, details, shown, labels = Chapter(), results.details, set(), []
+    part, details, shown = Chapter(), results.details, set()
     if isinstance(details, ClassificationFindings):
         part = classification.describe(results)
     if isinstance(details, SearchFindings):
-        part, shown = identification.describe(results), {*identification.SHOWN, *ACQUISITION_METRICS}
+        part, shown = identification.describe(results), set(SEARCH_METRICS)
     if isinstance(details, VerificationFindings):
-        part = verification.describe(results, faces)
-        shown = {*details.overall.rates, *TEN_FOLD_METRICS, *ACQUISITION_METRICS, "threshold"}
-        shown |= {key.metric for key in results.estimates if key.about.rates}
+        part = verification.describe(results, people_sections(details, show_people=show_people, faces=faces))
+        shown = {*details.overall.rates, *TEN_FOLD_METRICS, "fmr_within_groups"}
+        shown |= {name for name, metric in METRICS.items() if metric.kind is Kind.SPREAD or metric.base}
+    sections = [Section("Accuracy", [table]) for table in ten_fold_tables(results)]
     if isinstance(details, SearchFindings | VerificationFindings):
-        labels = [group.label for family in details.coverage.families for group in family.groups]
-    # A part's own tables show every metric but those that an evaluator added.
-    estimates = {key: estimate for key, estimate in results.estimates.items() if key.metric not in shown}
-    own = [Section("Metrics", [_metrics_table(estimates)])] if estimates else []
-    own += [Section("Failures to acquire", [table]) for table in acquisition_tables(results, labels)]
-    own += [Section("Accuracy", [table]) for table in ten_fold_tables(results)]
-    return Chapter(part.summary, [*own, *part.sections])
+        shown |= {"threshold", *ACQUISITION_METRICS}
+        labels = [group.label for group in details.coverage.groups]
+        sections += [Section("Failures to acquire", [table]) for table in acquisition_tables(results, labels)]
+    if others := {key: estimate for key, estimate in results.estimates.items() if key.metric not in shown}:
+        sections.insert(0, Section("Metrics", [_metrics_table(others)]))
+    return Chapter(part.summary, [*sections, *part.sections])
 
 
 def as_terminal_text(results: Results) -> str:

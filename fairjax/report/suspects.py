@@ -1,4 +1,4 @@
-"""Suspected label errors and duplicates: their list, what they do to the rates, and on request their faces."""
+"""Suspected label errors and duplicates: what they do to the rates, and on request their names and faces."""
 
 import collections
 from pathlib import Path
@@ -12,7 +12,9 @@ from fairjax.audit.verification.findings import GroupFindings, VerificationFindi
 from fairjax.audit.verification.suspects import ExtremePair, Suspects
 from fairjax.data.images import decode
 from fairjax.errors import InputError
+from fairjax.files import without_folders
 from fairjax.report.numbers import UNDEFINED, number, percent
+from fairjax.report.page import Block, Section
 from fairjax.report.plots import Plot, panels, plot_label
 from fairjax.report.tables import DisplayTable
 
@@ -76,31 +78,57 @@ def _faces_plot(pairs: list[ExtremePair], folder: Path) -> Plot:
     return Plot("suspects", "The photographs of the pairs above.", draw, size)
 
 
-def suspect_blocks(findings: VerificationFindings, faces: Path | None) -> list[str | DisplayTable | Plot]:
-    """`faces` is the folder of the images, if the user asked to see them."""
-    suspects = findings.suspects
-    if suspects is None or not suspects.suspected:
-        return []
-    shown, listed = _most_suspect(suspects), suspects.suspected
+def _named_suspects(suspects: Suspects, faces: Path | None) -> list[Block]:
+    shown = _most_suspect(suspects)
     rows = [
         [pair.suspicion.capitalize(), number(pair.score)]
-        + [f"{name}\n{image}".strip() for name, image in zip(pair.identities, pair.images, strict=True)]
+        + [
+            f"{name}\n{without_folders(image)}".strip()
+            for name, image in zip(pair.identities, pair.images, strict=True)
+        ]
         for pair in shown
     ]
-    blocks: list[str | DisplayTable | Plot] = [
-        "A pair is suspected if it scores like an ordinary pair of the other kind, or like one photograph twice. It "
-        "may also be a true error, as with twins or a covered face, so look before you relabel. Every figure in this "
-        "report includes these pairs. suspects.csv lists the most extreme ones.",
-        DisplayTable("The most suspect pairs", ["Suspicion", "Score", "First", "Second"], rows),
-        *([_faces_plot(shown, faces)] if faces else []),
-    ]
+    blocks: list[Block] = [DisplayTable("The most suspect pairs", ["Suspicion", "Score", "First", "Second"], rows)]
+    if faces:
+        blocks.append(_faces_plot(shown, faces))
     if people := [f"{name} ({count})" for name, count in suspects.people.items()]:
         blocks.append(f"People in several suspected pairs: {listing(people)}.")
+    return blocks
+
+
+def _effect_table(findings: VerificationFindings, listed: list[ExtremePair]) -> DisplayTable:
     touched = {label for pair in listed for label in pair.groups}
     groups = [group for family in findings.families[:1] for group in family.groups if group.label in touched]
-    effects = [
+    rows = [
         [group.label or "All pairs", _without(group, "fmr", listed), _without(group, "fnmr", listed)]
         for group in (*groups, findings.overall)
     ]
     caption = f"With and without the {len(listed):,} suspected pairs, at the shared threshold"
-    return [*blocks, DisplayTable(caption, ["Group", "FMR", "FNMR"], effects)]
+    return DisplayTable(caption, ["Group", "FMR", "FNMR"], rows)
+
+
+def _identity_tables(findings: VerificationFindings) -> list[DisplayTable]:
+    matches = [[name, f"{count:,}"] for name, count in findings.most_false_matches]
+    misses = [[name, f"{count:,}", f"{pairs:,}"] for name, count, pairs in findings.most_false_non_matches]
+    tables = [
+        DisplayTable("Most often taken for someone else", ["Identity", "False matches"], matches),
+        DisplayTable("Most often not recognised", ["Identity", "False non-matches", "Genuine pairs"], misses),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def people_sections(findings: VerificationFindings, *, show_people: bool, faces: Path | None) -> list[Section]:
+    """Returns the only sections that can name anyone, which they do with `show_people`."""
+    sections, suspects = [], findings.suspects
+    if suspects and suspects.suspected:
+        text = (
+            "A pair is suspected if it scores like an ordinary pair of the other kind, or like one photograph twice. "
+            "It may also be a true error, as with twins or a covered face, so look before you relabel. Every figure "
+            "here includes these pairs. suspects.csv lists the most extreme ones, and --show-people names them here."
+        )
+        named = _named_suspects(suspects, faces) if show_people else []
+        blocks = [text, *named, _effect_table(findings, suspects.suspected)]
+        sections.append(Section("Suspected label errors and duplicates", blocks))
+    if show_people and (tables := _identity_tables(findings)):
+        sections.append(Section("Identities with the most errors", tables, folded=True))
+    return sections

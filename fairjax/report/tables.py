@@ -37,6 +37,11 @@ def one_line(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it keeps abbreviations."""
+    return text[:1].upper() + text[1:]
+
+
 def as_paragraph(text: str) -> str:
     return textwrap.fill(one_line(text), _TERMINAL_WIDTH)
 

@@ -45,7 +45,8 @@ def test_a_table_gives_the_promised_metrics_without_the_training_stack(tmp_path)
         env=os.environ | {"PYTHONIOENCODING": "ascii"},
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(b"b is served worst") and b"\\xe9/report.html" in done.stdout
+    assert done.stdout.startswith(b"b has a higher false match rate")
+    assert b"\\xe9/report.html" in done.stdout
     results = json.loads((tmp_path / "é/results.json").read_text())
     promised = {"eer", "auc", "eer/a", "eer_std", "eer_gini", "eer_ser", "fmr/a", "fnmr/b", "fmr_ratio", "fdr", "garbe"}
     assert results["format"] == 1 and promised <= results["metrics"].keys() & results["intervals"].keys()

@@ -103,6 +103,7 @@ def test_the_page_alone_works_in_a_narrow_browser(folder, tmp_path):
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=180, check=True).stdout
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))
     assert seen["title"] == "A <b> run" and set(NAMES) <= set(seen["rows"])
-    assert seen["summary"].startswith(f"faces. {NAMES[0]} is served worst") and "beyond noise" in seen["summary"]
+    assert seen["summary"].startswith(f"faces. {NAMES[0]} has a higher")
+    assert "beyond noise" in seen["summary"]
     assert len(seen["images"]) >= 5 and np.all(seen["images"])
     assert seen["requests"] == seen["overflow"] == 0

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from fairjax.audit.evidence.coverage import Coverage
+from fairjax.audit.intervals.gaps import Gap
 from fairjax.audit.intervals.rates import Rate
 
 
@@ -35,6 +36,7 @@ class SearchFindings:
 
     Attributes:
         groups: by label, with everyone under "".
+        gaps: by the name of the family.
         target_fpir: what the threshold was fitted to. None if the user gave the threshold.
         split_given: whether `role` fixed the split.
         gallery_images: more than the people in the gallery, if some have several.
@@ -42,6 +44,7 @@ class SearchFindings:
     """
 
     groups: dict[str, SearchGroup]
+    gaps: dict[str, list[Gap]]
     coverage: Coverage
     target_fpir: float | None
     split_given: bool

@@ -10,8 +10,9 @@ from fairjax.audit.evidence.acquisition import NOT_FINITE, add_failures, failure
 from fairjax.audit.evidence.coverage import Coverage
 from fairjax.audit.evidence.embedding_coverage import note_broken
 from fairjax.audit.evidence.fingerprint import fingerprint
-from fairjax.audit.evidence.groups import make_families, number_people
+from fairjax.audit.evidence.groups import GroupFamily, make_families, number_people
 from fairjax.audit.evidence.worst_case import record_families, record_worst_cases
+from fairjax.audit.intervals.gaps import Gap, gaps_between
 from fairjax.audit.search.evidence import Split, check_searches, note_labels, search_slacks
 from fairjax.audit.search.findings import SearchFindings, SearchGroup
 from fairjax.audit.search.gallery import TIE, SearchGallery, given_split, seeded_split
@@ -38,6 +39,12 @@ def _split(people: np.ndarray, causes: np.ndarray, role: ArrayLike | None, paths
         )
     # Someone whose gallery image is unusable was still meant to be found, so their searches are misses.
     return Split(enrolled, np.isin(people, people[enrolled]), probes, failed, refused(causes))
+
+
+def _gaps(family: GroupFamily, groups: Mapping[str, SearchGroup], risk: float) -> list[Gap]:
+    compared = [groups[group.label] for group in family.groups if not group.declined]
+    rates = {kind: {one.label: one.rates[kind] for one in compared if kind in one.rates} for kind in ("fpir", "fnir")}
+    return gaps_between(rates, risk)
 
 
 def audit_identification(
@@ -111,6 +118,7 @@ def audit_identification(
     results.add("threshold", Estimate(defined(measured.threshold)))
     results.details = findings = SearchFindings(
         groups,
+        {family.name: _gaps(family, groups, 0.05 / len(families)) for family in families},
         coverage,
         target_fpir=target if threshold is None else None,
         split_given=role is not None,

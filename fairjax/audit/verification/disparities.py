@@ -5,9 +5,10 @@ import dataclasses
 import numpy as np
 
 from fairjax.audit.evidence.coverage import listing
+from fairjax.audit.intervals.gaps import Gap, gaps_between
 from fairjax.audit.intervals.rates import MIN_IDENTITIES
-from fairjax.audit.intervals.spreads import Noise, proven_ratios
-from fairjax.audit.verification.findings import FamilyFindings, Gap, GroupFindings
+from fairjax.audit.intervals.spreads import Noise
+from fairjax.audit.verification.findings import FamilyFindings, GroupFindings
 from fairjax.doubts import Doubt
 from fairjax.metrics import fairness
 from fairjax.outputs.metrics import METRICS, Better, Metric
@@ -32,19 +33,10 @@ def compared_groups(groups: list[GroupFindings], kind: str) -> list[GroupFinding
     return large if len(large) > 1 else measured
 
 
-def find_gaps(groups: list[GroupFindings], kind: str, risk: float) -> list[Gap]:
-    """Returns the widest gap and, if only a narrower one is beyond noise, that one too."""
-    groups = compared_groups(groups, kind)
-    if len(groups) < 2:
-        return []
-    rates = [group.comparable[kind] for group in groups]
-    floors = proven_ratios(rates, risk)
-    lowest, *_, highest = np.argsort([rate.value for rate in rates], kind="stable")
-    gaps = [Gap(kind, groups[highest], groups[lowest], bool(floors[highest, lowest] > 1))]
-    if not gaps[0].beyond_noise and floors.max() > 1:
-        worse, better = np.unravel_index(floors.argmax(), floors.shape)
-        gaps.append(Gap(kind, groups[worse], groups[better], True))
-    return gaps
+def find_gaps(groups: list[GroupFindings], risk: float) -> list[Gap]:
+    """Returns a gap for each of the `KINDS` of rate that two groups have. They share the `risk` of a false alarm."""
+    rates = {kind: {group.label: group.comparable[kind] for group in compared_groups(groups, kind)} for kind in KINDS}
+    return gaps_between(rates, risk)
 
 
 def _spread(metric: Metric, groups: list[GroupFindings]) -> Estimate:

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from fairjax.audit.evidence.coverage import Coverage
+from fairjax.audit.intervals.gaps import Gap
 from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.verification.suspects import Suspects
 from fairjax.outputs.results import Results
@@ -42,22 +43,12 @@ class GroupFindings:
 
 
 @dataclasses.dataclass(frozen=True)
-class Gap:
-    """Two groups that differ in one kind of rate. `worse` has the higher rate."""
-
-    kind: str
-    worse: GroupFindings
-    better: GroupFindings
-    beyond_noise: bool
-
-
-@dataclasses.dataclass(frozen=True)
 class FamilyFindings:
     """Groups that are compared with each other.
 
     Attributes:
         name, attribute: as in `GroupFamily`.
-        gaps: for each kind of rate, the widest gap. If only a narrower one is beyond noise, that one follows it.
+        gaps: one for each kind of rate that two groups have.
         matrix: None if the groups overlap or are too many, or if no pair crosses two.
         declined: the group of those who withheld the attribute, if there is one. It is not among `groups`.
     """

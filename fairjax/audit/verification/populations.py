@@ -14,7 +14,7 @@ from fairjax.audit.intervals.pairs import Population, ScoredPairs
 from fairjax.audit.intervals.people import PersonCounts
 from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.intervals.resampling import draw_resamples
-from fairjax.audit.verification.disparities import KINDS, find_gaps, record_spreads
+from fairjax.audit.verification.disparities import find_gaps, record_spreads
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, VerificationFindings
 from fairjax.audit.verification.fmr_matrix import MOST_GROUPS, Tally, fmr_matrix
 from fairjax.audit.verification.measurement import Measurement, Threshold, fixed
@@ -225,7 +225,7 @@ def audit_scored_set(
             del population  # Two large populations need not be in memory at once.
             _record_rates(results, measured)
         # One 5% risk of a false alarm is shared by every comparison that the audit makes.
-        gaps = [gap for kind in KINDS for gap in find_gaps(groups, kind, 0.05 / len(KINDS) / len(scored.families))]
+        gaps = find_gaps(groups, 0.05 / len(scored.families))
         found = FamilyFindings(family.name, family.attribute, groups, gaps, declined=declined)
         if scored.cross and not family.overlapping and len(family.groups) <= MOST_GROUPS:
             found = dataclasses.replace(found, matrix=fmr_matrix(found, *scored.cross(family, shared.value)))
