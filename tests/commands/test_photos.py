@@ -150,6 +150,28 @@ def test_images_that_are_not_read_keep_a_gate_from_passing(root, crowd):
     assert run(command) == 0
 
 
+def test_images_that_a_pair_list_does_not_use_stop_nothing(root, crowd):
+    (root / "photos/p0/3.heic").write_text("not read")
+    lines = [f"p{i}/0.bmp,p{j % 25}/1.bmp,{int(i == j)}\n" for i in range(25) for j in (i, i + 7)]
+    (root / "pairs.csv").write_text("path1,path2,same\n" + "".join(lines))
+    assert run(f"eval m.onnx --data=photos {DETECT} --out=out {GATE} --pairs=pairs.csv") == 0
+    assert run(f"embed m.onnx --data=photos {DETECT} --out=all.npz") == 0
+    assert run(f"audit all.npz --out=audit {GATE}") == 4
+    assert run(f"audit all.npz --out=audit {GATE} --pairs=pairs.csv") == 0
+
+
+def test_eval_and_audit_limit_every_attribute_in_any_order_of_columns(root, crowd):
+    rows = [("identity", "race", "gender"), *((f"p{i}", "xy"[i % 2], "fm"[i < 12]) for i in range(25))]
+    rulings = []
+    for order in ((0, 1, 2), (2, 0, 1)):
+        (root / "groups.csv").write_text("".join(",".join(row[at] for at in order) + "\n" for row in rows))
+        for command, out in ((EVAL, "out"), ("audit out/embeddings.npz --groups=groups.csv --out=audit", "audit")):
+            run(f"{command} --overwrite --threshold=0.99 --at-most=fmr_ratio=2 --at-most=fnmr/*=0.5")
+            rulings.append(json.loads((root / out / "results.json").read_text())["limits"])
+    assert {"fmr_ratio", "fmr_ratio/race", "fmr_ratio/gender", "fnmr/f & x", "fnmr/race=x"} <= rulings[0].keys()
+    assert rulings == [rulings[0]] * 4
+
+
 @pytest.mark.parametrize(("alignment", "faceless"), [(DETECT, 0), (DETECT, 1), ("--landmarks=points.csv", 1)])
 def test_a_pack_s_lost_images_are_failures_to_acquire(root, crowd, alignment, faceless):
     if faceless:
