@@ -32,11 +32,12 @@ def mean_gap(rates: np.ndarray) -> np.ndarray:
     """
     ordered = np.sort(rates, axis=-2)  # NaN sorts last.
     groups = np.sum(~np.isnan(rates[..., :1]), axis=-2, keepdims=True)
-    # The k-th smallest of n values enters the sum of all pairwise gaps 2k - n + 1 times.
-    times = 2 * np.arange(rates.shape[-2])[:, None] - groups + 1
+    # The step above the k-th smallest of n values lies between k(n - k) pairs. Equal values give exactly 0.
+    below = np.arange(1, rates.shape[-2])[:, None]
+    steps = below * (groups - below) * np.diff(ordered, axis=-2)
     gaps = rates.shape[-1] * np.sum(groups * (groups - 1) / 2, axis=(-3, -2, -1))
     with np.errstate(invalid="ignore"):
-        return np.nansum(times * ordered, axis=(-3, -2, -1)) / gaps
+        return np.nansum(steps, axis=(-3, -2, -1)) / gaps
 
 
 def equalized_odds(counts: np.ndarray) -> float:

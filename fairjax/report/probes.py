@@ -1,23 +1,37 @@
-"""Sets the linear, k-NN and non-linear probes side by side, and says whether the bias is still readable."""
+"""Sets the linear, k-NN and non-linear probes side by side, and words the verdict on each bias."""
 
-import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from fairjax.audit.classification.predictions import CHANCE_LEVEL, ClassificationFindings
-from fairjax.metrics.classification import demographic_parity
-from fairjax.outputs.results import Estimate, MetricKey, Results
+from fairjax.audit.classification.readability import MARGIN, BiasVerdict, Probes, Readability, ends
+from fairjax.doubts import Doubt
+from fairjax.outputs.results import Results
 from fairjax.report.numbers import estimate_cell, percent, span
 from fairjax.report.page import Section
 from fairjax.report.tables import DisplayTable, as_paragraph, as_text
 
 _KINDS = {"accuracy": "plain", "balanced_accuracy": "balanced"}
-_TITLES = (
-    "The bias is not shown to be readable",
-    "The bias is readable, but perhaps only through the target",
-    "The bias is still readable",
-)
+# The title, and the opening of the paragraph on one bias.
+_WORDS = {
+    Readability.NEAR_CHANCE: (
+        "The bias is not shown to be readable",
+        "No probe is shown to read {} better than chance",
+    ),
+    Readability.CANNOT_TELL: (
+        "These probes cannot tell whether the bias is readable",
+        "These probes cannot tell whether {} is readable",
+    ),
+    Readability.NEAR_FLOOR: (
+        "The bias is readable, but perhaps only through the target",
+        "Here {} is readable, but not clearly beyond what the target reveals",
+    ),
+    Readability.PERHAPS_PAST_FLOOR: (
+        "The bias is readable",
+        "Here {} is readable, and these probes cannot tell whether only through the target",
+    ),
+    Readability.READABLE: ("The bias is still readable", "In these features {} is still readable"),
+}
 _GAPS = {
     "worst_group_accuracy": "worst group",
     "equalized_odds": "Equalized Odds",
@@ -25,64 +39,30 @@ _GAPS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class _Probes:
-    """The results of the evaluator `probe`, and of `knn` if it ran."""
-
-    main: Results
-    knn: Results | None
-    findings: ClassificationFindings
-
-    def estimates(self, metric: str, attribute: str = "") -> dict[str, Estimate]:
-        """Returns one metric, by probe."""
-        found = {"linear": self.main.estimate(MetricKey(metric, attribute=attribute))}
-        if self.knn is not None:
-            name = "target_accuracy" if metric == "accuracy" else metric
-            found["k-NN"] = self.knn.estimate(MetricKey(name, attribute=attribute))
-        return found | {"non-linear": self.main.estimate(MetricKey(f"{metric}_nonlinear", attribute=attribute))}
-
-    def chance(self, metric: str, attribute: str = "") -> float:
-        return self.main.notes[CHANCE_LEVEL][str(MetricKey(metric, attribute=attribute))]
-
-    def floor(self, metric: str, attribute: str) -> Estimate | None:
-        return self.main.estimates.get(MetricKey(f"{metric}_floor", attribute=attribute))
-
-    @property
-    def biases(self) -> dict[str, str]:
-        """By the `attribute` of its metrics, the name of each bias column and then of their intersection."""
-        return {name: name for name in self.main.by_attribute.get("bias_accuracy", {})} | {"": self.findings.bias.name}
+def _best_clause(probes: Probes, metric: str, attribute: str = "") -> str:
+    name, best = probes.best(metric, attribute)
+    figure, chance = f"{percent(best.value)} {span(ends(best), percent)}", percent(probes.chance(metric, attribute))
+    return f"the {name} probe has a balanced accuracy of {figure}, where chance is {chance}"
 
 
-def _ends(estimate: Estimate) -> tuple[float, float]:
-    low, high = estimate.interval or (None, None)
-    return low or 0.0, 1.0 if high is None else high
-
-
-def _best(probes: _Probes, metric: str, attribute: str = "") -> tuple[Estimate, str]:
-    """Returns the estimate with the most evidence, and a clause that gives it beside chance."""
-    estimates, chance = probes.estimates(metric, attribute), probes.chance(metric, attribute)
-    name, best = max(estimates.items(), key=lambda item: (_ends(item[1])[0], item[1].value))
-    figure = f"{percent(best.value)} {span(_ends(best), percent)}"
-    return best, f"the {name} probe has a balanced accuracy of {figure}, where chance is {percent(chance)}"
-
-
-def _bias_verdict(probes: _Probes, attribute: str, name: str) -> tuple[int, str]:
-    """Returns how readable the bias is shown to be, as a position in `_TITLES`, and a paragraph on that."""
-    estimates = probes.estimates("bias_balanced_accuracy", attribute)
-    best, evidence = _best(probes, "bias_balanced_accuracy", attribute)
-    floor, target = probes.floor("bias_balanced_accuracy", attribute), probes.findings.target
+def _paragraph(probes: Probes, verdict: BiasVerdict) -> str:
+    evidence = _best_clause(probes, "bias_balanced_accuracy", verdict.attribute)
+    floor, target = probes.floor("bias_balanced_accuracy", verdict.attribute), probes.findings.target
     if floor is not None and target is not None:
         evidence += f" and {target.name} alone gives {percent(floor.value)}"
-    low, high = _ends(best)[0], max(_ends(estimate)[1] for estimate in estimates.values())
-    caveat = f"The intervals allow up to {percent(high)}, and a stronger probe or more data may find more."
-    if low <= probes.chance("bias_balanced_accuracy", attribute):
-        return 0, f"No probe is shown to read {name} better than chance: {evidence}. {caveat}"
-    if floor is not None and low <= _ends(floor)[1]:
-        return 1, f"Here {name} is readable, but not clearly beyond what the target reveals: {evidence}. {caveat}"
-    return 2, f"In these features {name} is still readable: {evidence}."
+    text = f"{_WORDS[verdict.readability][1].format(verdict.name)}: {evidence}."
+    if verdict.readability is Readability.READABLE:
+        return text
+    text += f" The intervals allow up to {percent(verdict.most)}"
+    if verdict.readability in (Readability.NEAR_CHANCE, Readability.NEAR_FLOOR):
+        return f"{text}, and a stronger probe or more data may find more."
+    if verdict.doubts:
+        return " ".join([f"{text}, but the evidence is in doubt.", *(doubt.text for doubt in verdict.doubts)])
+    level = "chance" if verdict.readability is Readability.CANNOT_TELL else "what the target reveals"
+    return f"{text}. To settle it, each must end within {100 * MARGIN:.0f} points of {level}. Add test people."
 
 
-def _accuracy_table(probes: _Probes) -> DisplayTable:
+def _accuracy_table(probes: Probes) -> DisplayTable:
     target = probes.findings.target
     subjects = [(target.name, "", "")] if target else []
     subjects += [(name, "bias_", attribute) for attribute, name in probes.biases.items()]
@@ -100,9 +80,9 @@ def _accuracy_table(probes: _Probes) -> DisplayTable:
     return DisplayTable("Accuracy, with 95% intervals", header, rows, note)
 
 
-def _gap_tables(probes: _Probes) -> Iterator[DisplayTable]:
-    target, counts = probes.findings.target, probes.findings.counts
-    if target is None or counts is None:
+def _gap_tables(probes: Probes) -> Iterator[DisplayTable]:
+    target, own_gap = probes.findings.target, probes.findings.parity_of_labels
+    if target is None:
         return
     rows = []
     for attribute, name in probes.biases.items():
@@ -110,33 +90,31 @@ def _gap_tables(probes: _Probes) -> Iterator[DisplayTable]:
             cells = [estimate_cell(estimate, percent) for estimate in probes.estimates(metric, attribute).values()]
             rows.append([f"{title}, {name}" if len(probes.biases) > 1 else title, *cells])
     note = "The worst group is the least accurate cell of class and group. The others are mean gaps, where 0 is fair."
-    own_gap = demographic_parity(counts.sum(axis=2, keepdims=True) * np.eye(len(counts))[:, None])
     if np.isfinite(own_gap):
         note += f" By {probes.findings.bias.name}, the true labels have a demographic parity gap of {percent(own_gap)}."
     header = ["", *probes.estimates("bias_accuracy")]
     yield DisplayTable(f"Fairness of the plain probes for {target.name}", header, rows, note)
 
 
-def verdict_section(results: Mapping[str, Results]) -> Section | None:
+def verdict_section(results: Mapping[str, Results], doubts: Sequence[Doubt] = ()) -> Section | None:
     """Returns the section that opens a page, or None unless the non-linear probe ran. Its tone is never `pass`."""
-    main = results.get("probe")
-    if main is None or "bias_accuracy_nonlinear" not in main.metrics:
+    probes = Probes.among(results)
+    if probes is None:
         return None
-    assert isinstance(main.details, ClassificationFindings)
-    probes = _Probes(main, results.get("knn"), main.details)
-    verdicts = {name: _bias_verdict(probes, attribute, name) for attribute, name in probes.biases.items()}
-    paragraphs = [text for _, text in verdicts.values()]
+    verdicts = probes.verdicts(doubts)
+    paragraphs = [_paragraph(probes, verdict) for verdict in verdicts]
     if probes.findings.target is not None:
-        evidence = _best(probes, "balanced_accuracy")[1]
-        paragraphs.append(f"For the target, {probes.findings.target.name}, {evidence}.")
+        paragraphs.append(
+            f"For the target, {probes.findings.target.name}, {_best_clause(probes, 'balanced_accuracy')}."
+        )
     blocks: list[str | DisplayTable] = [*paragraphs, _accuracy_table(probes), *_gap_tables(probes)]
-    worst = max(level for level, _ in verdicts.values())
-    return Section(_TITLES[worst], blocks, tone="fail" if worst == 2 else "doubt")
+    worst = max(verdict.readability for verdict in verdicts)
+    return Section(_WORDS[worst][0], blocks, tone="fail" if worst is Readability.READABLE else "doubt")
 
 
-def verdict_text(results: Mapping[str, Results]) -> str:
+def verdict_text(results: Mapping[str, Results], doubts: Sequence[Doubt] = ()) -> str:
     """Returns the same for a terminal, or an empty string."""
-    section = verdict_section(results)
+    section = verdict_section(results, doubts)
     if section is None:
         return ""
     blocks = [

@@ -57,6 +57,13 @@ class ClassificationFindings:
     mapped: np.ndarray | None = None
     positions: np.ndarray | None = None
 
+    @property
+    def parity_of_labels(self) -> float:
+        """The demographic parity gap of a classifier that is always right, or NaN."""
+        if self.counts is None:
+            return np.nan
+        return demographic_parity(self.counts.sum(axis=2, keepdims=True) * np.eye(len(self.counts))[:, None])
+
 
 def _counts(target: Predicted, bias: Predicted, weights: np.ndarray) -> np.ndarray:
     assert target.answer is not None
@@ -64,13 +71,16 @@ def _counts(target: Predicted, bias: Predicted, weights: np.ndarray) -> np.ndarr
     return confusion_by_group(target.truth[known], target.answer[known], bias.truth[known], weights[known])
 
 
-def _target_warnings(target: Predicted, bias: Predicted, noun: str) -> list[str]:
-    """Counts the examples and the cells that the target's figures leave out, and the cells that are small."""
-    warnings = []
+def _target_doubts(target: Predicted, bias: Predicted, noun: str) -> Iterator[Doubt]:
+    """Counts the examples and the cells that the target's figures leave out, and the cells that are small.
+
+    None of these bears on whether the bias is readable.
+    """
     unknown = np.bincount(bias.truth[target.truth < 0])
     if unknown.any():
         listing = ", ".join(f"{bias.values[group]}: {unknown[group]:,}" for group in unknown.nonzero()[0].tolist())
-        warnings.append(f"{unknown.sum():,} test {noun} have no {target.name} and are not scored for it ({listing}).")
+        text = f"{unknown.sum():,} test {noun} have no {target.name} and are not scored for it ({listing})."
+        yield Doubt(text, stops_pass=False)
     sizes, known = np.zeros((len(target.values), len(bias.values)), int), target.truth >= 0
     np.add.at(sizes, (target.truth[known], bias.truth[known]), 1)
     faults = [
@@ -80,23 +90,23 @@ def _target_warnings(target: Predicted, bias: Predicted, noun: str) -> list[str]
     for cells, lack, effect in faults:
         if cells.any():
             label, group = np.argwhere(cells)[0]
-            warnings.append(
+            text = (
                 f"{cells.sum():,} (class, group) cells have {lack}, such as ({target.values[label]}, "
                 f"{bias.values[group]}). Equalized Odds and the worst group {effect}."
             )
-    return warnings
+            yield Doubt(text, stops_pass=False)
 
 
-def _bias_warnings(bias: Predicted, clusters: np.ndarray) -> list[str]:
+def _bias_doubts(bias: Predicted, clusters: np.ndarray) -> Iterator[Doubt]:
     """Balanced accuracy counts a group of two people as much as any other."""
     groups, sizes = np.unique(np.unique(np.c_[bias.truth, clusters], axis=0)[:, 0], return_counts=True)
-    if sizes.min() >= _FEW_CLUSTERS:
-        return []
-    return [
-        f"{np.sum(sizes < _FEW_CLUSTERS):,} of the {len(groups):,} groups of {bias.name} have fewer than "
-        f"{_FEW_CLUSTERS} people or other independent test examples, such as {bias.values[groups[sizes.argmin()]]} "
-        f"({sizes.min()}). A probe learns little about so small a group, so the bias may be understated."
-    ]
+    if sizes.min() < _FEW_CLUSTERS:
+        text = (
+            f"{np.sum(sizes < _FEW_CLUSTERS):,} of the {len(groups):,} groups of {bias.name} have fewer than "
+            f"{_FEW_CLUSTERS} people or other independent test examples, such as {bias.values[groups[sizes.argmin()]]} "
+            f"({sizes.min()}). A probe learns little about so small a group, so the bias may be understated."
+        )
+        yield Doubt(text, stops_pass=True, families=(bias.name,))
 
 
 def _chance_levels(truth: np.ndarray, plain: MetricKey, balanced: MetricKey) -> dict[str, float]:
@@ -177,12 +187,12 @@ def audit_predictions(
     results.details = ClassificationFindings(accuracy, target, bias, counts, noun)
     levels: dict[str, float] = {}
     if target is not None:
-        results.doubts += [Doubt(text, stops_pass=False) for text in _target_warnings(target, bias, noun)]
+        results.doubts += _target_doubts(target, bias, noun)
         levels |= _chance_levels(target.truth, MetricKey(accuracy), MetricKey("balanced_accuracy"))
     for name, groups in partitions.items():
         keys = (MetricKey(metric, attribute=name) for metric in ("bias_accuracy", "bias_balanced_accuracy"))
         levels |= _chance_levels(groups.truth, *keys)
+        if groups.balanced is not None:
+            results.doubts += _bias_doubts(groups, clusters)
     results.sections[CHANCE_LEVEL] = {name: level for name, level in levels.items() if name in results.metrics}
-    if bias.balanced is not None:
-        results.doubts += [Doubt(text, stops_pass=False) for text in _bias_warnings(bias, clusters)]
     return results

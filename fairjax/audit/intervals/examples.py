@@ -30,9 +30,8 @@ def audit_examples(
     for key, value in metrics.items():
         results.add(key, Estimate(value))
     if len(names) < 2:
-        results.doubts.append(
-            Doubt("There is only one independent example, so there are no intervals.", stops_pass=False)
-        )
+        text = "There is only one independent example, so there are no intervals."
+        results.doubts.append(Doubt(text, stops_pass=True))
         return results
 
     # A bit generator's raw stream is the one thing that NumPy promises to keep between versions.
