@@ -17,7 +17,7 @@ import numpy as np
 import threadpoolctl
 
 from fairjax.audit import audit_embeddings
-from fairjax.comparison.pooling import difference
+from fairjax.audit.intervals.differences import difference
 from fairjax.metrics import fairness
 
 GROUPS = np.array(["a", "b", "c"])

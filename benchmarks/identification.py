@@ -19,8 +19,8 @@ import time
 import numpy as np
 import threadpoolctl
 
+from fairjax.audit.intervals.differences import difference
 from fairjax.audit.search.identification import audit_identification
-from fairjax.comparison.pooling import difference
 
 GROUPS = np.array(["a", "b", "c"])
 NOISE = {"unequal": np.array([0.6, 0.7, 0.85]), "equal": np.array([0.7, 0.7, 0.7])}

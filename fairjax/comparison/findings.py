@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from fairjax.audit.intervals.differences import Difference
 from fairjax.comparison.entries import Entry
 from fairjax.comparison.goals import goal_of
 from fairjax.comparison.likeness import why_unlike
-from fairjax.comparison.pooling import Difference, pool
+from fairjax.comparison.pooling import pool
 from fairjax.comparison.selection import Comparison
 from fairjax.doubts import Doubt
 from fairjax.report.numbers import signed, span

@@ -5,9 +5,10 @@ import fnmatch
 from collections.abc import Sequence
 from pathlib import Path
 
+from fairjax.audit.intervals.differences import Difference, difference
 from fairjax.comparison.entries import Entry, load_entries
 from fairjax.comparison.likeness import why_unlike
-from fairjax.comparison.pooling import Difference, difference, pool
+from fairjax.comparison.pooling import pool
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice, check_range, describe_choices
 from fairjax.outputs.feature_map import FeatureMap, read_feature_map

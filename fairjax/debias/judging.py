@@ -5,18 +5,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fairjax.audit.evidence.fingerprint import fingerprint
 from fairjax.audit.evidence.groups import Group, GroupFamily
+from fairjax.audit.intervals.differences import difference
 from fairjax.audit.intervals.pairs import Population, ScoredPairs
-from fairjax.audit.intervals.resampling import draw_resamples, variance_of
+from fairjax.audit.intervals.resampling import draw_resamples
 from fairjax.audit.verification.findings import GroupFindings, VerificationFindings
 from fairjax.audit.verification.measurement import Measurement, Threshold
 from fairjax.audit.verification.populations import OperatingPoints, ScoredSet, audit_scored_set
 from fairjax.metrics.verification import ErrorCurve
-from fairjax.outputs.results import Estimate, MetricKey, Results
+from fairjax.outputs.results import Estimate, Interval, MetricKey, Results, defined
 
 FACTORS = ("fmr_gap", "highest_fmr")
 _TAIL_PAIRS = 100_000
-_NORMAL_QUANTILE = 1.96
 
 
 def _population(scores: np.ndarray, people: np.ndarray, fmr: float) -> Population:
@@ -28,17 +29,11 @@ def _population(scores: np.ndarray, people: np.ndarray, fmr: float) -> Populatio
     values, first, second = scores[first, second], people[first], people[second]
     same = first == second
     genuine = ScoredPairs.ordered(values[same], first[same], second[same])
-    rows, tail = np.flatnonzero(~same), max(_TAIL_PAIRS, int(3 * fmr * len(values)))
-    curve = ErrorCurve(genuine.scores, values[rows])
-    high = values[rows] >= curve.impostor[-tail] if len(rows) > tail else np.ones(len(rows), bool)
-    stride = 1 + int(np.sum(~high)) // _TAIL_PAIRS
-    thinned = np.random.default_rng(0).choice(rows[~high], np.sum(~high) // stride, replace=False)
-    kept = np.concatenate([thinned, rows[high]])
-    order = np.argsort(values[kept])
-    weights = np.repeat(np.array([stride, 1], np.int32), [len(thinned), high.sum()])[order]
-    kept = kept[order]
-    impostor = ScoredPairs(values[kept].astype(np.float64), first[kept], second[kept], weights)
-    return Population(genuine, impostor, curve)
+    impostors = values[~same], first[~same], second[~same]
+    curve = ErrorCurve(genuine.scores, impostors[0])
+    below = max(curve.impostor_count - max(_TAIL_PAIRS, int(3 * fmr * len(values))), 0)
+    cut = curve.impostor[below] if below else -np.inf
+    return Population(genuine, ScoredPairs.sampled([impostors], cut, below=1 + below // _TAIL_PAIRS), curve)
 
 
 def judged_groups(results: Results) -> list[GroupFindings]:
@@ -85,6 +80,7 @@ def audit_square(scores: np.ndarray, people: np.ndarray, families: list[GroupFam
 
     scored = ScoredSet(overall, select, families, units, list(map(str, range(units))))
     results = audit_scored_set(scored, OperatingPoints(fmr, None, ()))
+    results.fingerprint = fingerprint([], people, families, None)
     _add_gap(results)
     _add_safe_fnmr(results, overall, list(main.values()), units, fmr)
     return results
@@ -100,23 +96,24 @@ class Change:
     """
 
     value: float
-    interval: tuple[float, float]
+    interval: Interval
     direction: int
 
 
 def change(before: Results, after: Results, key: MetricKey) -> Change:
-    scale, back = (np.log, np.exp) if key.metric in FACTORS else (np.asarray, np.asarray)
-    old, new = (
-        scale(np.append(side.estimate(key).value or 0.0, side.replicates[str(key)])) for side in (before, after)
-    )
-    value, reach = new[0] - old[0], _NORMAL_QUANTILE * np.sqrt(variance_of((new - old)[1:]))
-    higher = before if value < 0 else after
-    if key.metric in FACTORS:  # A change in these counts only if the groups differ, on the side where it is higher.
+    is_factor = key.metric in FACTORS
+    found = difference([after], [before], str(key), scale=np.log if is_factor else np.asarray)
+    if found is None:
+        return Change(0.0, (None, None), 0)
+    higher = before if found.value < 0 else after
+    if is_factor:  # A change in these counts only if the groups differ, on the side where it is higher.
         sure = len(judged_groups(higher)) > 1 and higher.estimate("fmr_ratio").beyond_noise
     else:
         sure = not higher.estimate(key).too_few_errors
-    direction = int(np.sign(value)) if sure and abs(value) > reach else 0
-    return Change(float(back(value)), (float(back(value - reach)), float(back(value + reach))), direction)
+    low, high = found.interval or (-np.inf, np.inf)
+    direction = int(np.sign(found.value)) if sure and not low <= 0 <= high else 0
+    value, low, high = np.exp([found.value, low, high]) if is_factor else (found.value, low, high)
+    return Change(float(value), (defined(low), defined(high)), direction)
 
 
 def verdict(changes: Mapping[str, Change], *, is_shown: bool = False) -> str:

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from fairjax.audit import audit_examples
-from fairjax.comparison.pooling import difference, pool
+from fairjax.audit.intervals.differences import difference
+from fairjax.comparison.pooling import pool
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Estimate, MetricKey, Results, combine
 

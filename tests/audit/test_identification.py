@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from fairjax.audit.gate.limits import Limit, judge
+from fairjax.audit.intervals.differences import difference
 from fairjax.audit.search import gallery
 from fairjax.audit.search.identification import audit_identification
-from fairjax.comparison.pooling import difference
 from fairjax.errors import InputError
 from fairjax.main import main
 from fairjax.report import identification as report

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import fairjax
-from fairjax.comparison.pooling import Difference
+from fairjax.audit.intervals.differences import Difference
 from fairjax.jobs.demo import STUDIES, verdicts
 from fairjax.main import main
 

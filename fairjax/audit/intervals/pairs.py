@@ -1,7 +1,7 @@
 """Scored pairs, with the two identities that each one depends on."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -36,6 +36,25 @@ class ScoredPairs:
         """Concatenates bands of scores, which must come in ascending order."""
         names = [field.name for field in dataclasses.fields(cls)]
         return cls(*(np.concatenate([getattr(band, name) for band in bands]) for name in names))
+
+    @classmethod
+    def sampled(cls, blocks: Iterable[Sequence[np.ndarray]], cut: float, *, below: int = 1, above: int = 1) -> Self:
+        """Keeps one pair in `below` of those under `cut`, and one in `above` of the others.
+
+        Errors lie in one tail of the scores, so the bootstrap needs only a sample of the rest. A block is the pairs'
+        scores, first people and second people.
+        """
+        nothing = np.empty(0, np.float32), np.empty(0, np.int32), np.empty(0, np.int32)
+        low, high, random = [nothing], [nothing], np.random.default_rng(0)
+        for scores, first, second in blocks:
+            for band, is_in_band, stride in ((low, scores < cut, below), (high, scores >= cut, above)):
+                rows = np.flatnonzero(is_in_band)[random.integers(stride) :: stride]
+                band.append((scores[rows], first[rows], second[rows]))
+        bands = []
+        for band, stride in ((low, below), (high, above)):
+            scores, first, second = map(np.concatenate, zip(*band, strict=True))
+            bands.append(cls.ordered(scores, first, second, stride))
+        return cls.joined(bands)
 
     def __len__(self) -> int:
         return len(self.scores)

@@ -221,18 +221,8 @@ class AllPairs:
         """Returns the pairs for the bootstrap: all of them or, of very many, the lowest and a sample of the rest."""
         stride = max(len(ascending) // GENUINE_TAIL_PAIRS - 1, 1)
         cut = ascending[GENUINE_TAIL_PAIRS] if stride > 1 else np.inf
-        nothing = np.empty(0, np.float32), np.empty(0, np.int32)
-        low, high, random = [nothing], [nothing], np.random.default_rng(0)
-        for block in self._genuine_of(group):
-            is_low = block.scores < cut
-            sampled = np.flatnonzero(~is_low)[random.integers(stride) :: stride]
-            for band, rows in ((low, is_low), (high, sampled)):
-                band.append((block.scores[rows], self._identity[block.down][block.row[rows]]))
-        bands = []
-        for band, weight in ((low, 1), (high, stride)):
-            scores, people = map(np.concatenate, zip(*band, strict=True))
-            bands.append(ScoredPairs.ordered(scores, people, people, weight))
-        return ScoredPairs.joined(bands)
+        blocks = ((block.scores, self._identity[block.down][block.row]) for block in self._genuine_of(group))
+        return ScoredPairs.sampled(((scores, people, people) for scores, people in blocks), cut, above=stride)
 
     def impostors_from(self, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns the impostor pairs that score at least `threshold`: scores, [P, 2] rows, and weights if sampled."""
