@@ -123,7 +123,7 @@ def test_a_threshold_that_the_probes_do_not_bound_leaves_fnir_unbounded():
     assert results.metrics["fnir"] == 0 and results.intervals["fnir"][1] == 1
 
 
-def test_what_is_left_out_is_counted_and_blocks_a_pass():
+def test_what_is_left_out_is_counted_and_bounded():
     data = crowd()
     probes = np.flatnonzero((data["role"] == "probe") & (data["identity"] % 2 == 1) & (data["identity"] > 60))
     data["embeddings"][probes[:2]] = 0
@@ -132,7 +132,8 @@ def test_what_is_left_out_is_counted_and_blocks_a_pass():
     omitted = {reason: omission["by_group"] for reason, omission in results.notes["omitted"].items()}
     assert omitted == {"unusable_embeddings": {"b": 2}, "no_identity": {"b": 3}}
     assert results.notes["counts"]["non_mated_probes"] == 265
-    assert "no identity" in obstacles(results, "rank1")
+    assert not obstacles(results, "rank1")
+    assert "3 mated probes are missing" in obstacles(results, "rank1", results.intervals["rank1"][0])
 
 
 def test_a_failure_to_enrol_is_a_miss():

@@ -145,7 +145,8 @@ def test_the_bounds_hold_for_any_failed_and_unlabelled_probes(exact, point):
     holed, blanked, failed, unlabelled = embeddings.copy(), group.copy(), [2, 200], [4, 200, 204]
     holed[failed], blanked[unlabelled] = np.nan, ""
     role = np.where(enrolled, "gallery", "probe")
-    results = audit_identification(holed, identity, {"group": blanked}, role=role, **point)
+    named = np.where(np.isin(np.arange(240), [8, 208]), -1, identity)
+    results = audit_identification(holed, named, {"group": blanked}, role=role, **point)
 
     completions, mated, ways = [], identity < 30, [embeddings[3], embeddings[7], -embeddings[enrolled].mean(axis=0)]
     for vectors, labels in itertools.product(itertools.product(ways, repeat=2), itertools.product(GROUPS, repeat=3)):

@@ -34,6 +34,7 @@ class Split:
         enrolled: those meant for the gallery.
         mated: those of someone who is meant to be in the gallery.
         searched: the probes that have an embedding and an identity.
+        nameless: the probes with no identity, which may be mated or not.
         failed: those with no embedding.
         refused: the failures that are known to match nobody.
     """
@@ -41,17 +42,18 @@ class Split:
     enrolled: np.ndarray
     mated: np.ndarray
     searched: np.ndarray
+    nameless: np.ndarray
     failed: np.ndarray
     refused: np.ndarray
 
 
 def note_labels(coverage: Coverage, split: Split, people: np.ndarray) -> list[Doubt]:
     """Only probes and failed images count for their group, so a usable gallery image needs none."""
-    probes, gallery = (people < 0) & ~split.enrolled, (people < 0) & split.enrolled
+    probes, gallery = split.nameless, (people < 0) & split.enrolled
     coverage.omit("no_identity", "probes with no identity", probes)
     distractors = "gallery images have no identity, so each is a stranger to every probe. If so, name each differently"
     return [
-        *describe_rows(coverage, probes, "probes have no identity, and are left out", stops_pass=True),
+        *describe_rows(coverage, probes, "probes have no identity, and are left out", stops_pass=False),
         *describe_rows(coverage, gallery, distractors, stops_pass=True),
         *coverage.note_unlabelled("probes", people, split.searched | split.failed),
     ]
@@ -72,9 +74,9 @@ def search_slacks(
         unlabelled = group.candidates[split.searched] & ~own
         curve = ErrorCurve(scores[own & searches.mated], scores[own & ~searches.mated])
         others = ErrorCurve(scores[unlabelled & searches.mated], scores[unlabelled & ~searches.mated])
-        missing = int(np.sum(lost & group.candidates & ~split.mated & ~split.refused))
+        missing = int(np.sum(((lost & ~split.mated) | split.nameless) & group.candidates & ~split.refused))
         strangers = OpenTrials("non-mated probes", group.label, missing, others.impostor_count)
-        missing = int(np.sum(lost & group.candidates & split.mated))
+        missing = int(np.sum(((lost & split.mated) | split.nameless) & group.candidates))
         mates = OpenTrials("mated probes", group.label, missing, others.genuine_count, found.copies)
         if group is everyone and findings.target_fpir and curve.impostor_count:
             reach = threshold_reach(curve, findings.target_fpir, strangers)

@@ -38,7 +38,7 @@ def _split(people: np.ndarray, causes: np.ndarray, role: ArrayLike | None, paths
             "have a usable embedding. Check the embeddings, the identities and `role`."
         )
     # Someone whose gallery image is unusable was still meant to be found, so their searches are misses.
-    return Split(enrolled, np.isin(people, people[enrolled]), probes, failed, refused(causes))
+    return Split(enrolled, np.isin(people, people[enrolled]), probes, ~enrolled & (people < 0), failed, refused(causes))
 
 
 def _gaps(family: GroupFamily, groups: Mapping[str, SearchGroup], risk: float) -> list[Gap]:
