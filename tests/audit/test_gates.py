@@ -275,6 +275,14 @@ def test_a_limit_covers_every_attribute_in_any_order(others):
     assert [str(ruling.key) for ruling in judge([Limit("fmr/C", 0.5, True)], audits[0])] == ["fmr/race=C"]
 
 
+def test_a_doubt_about_a_column_stops_its_intersections_too():
+    scores, same, people, race = arrays(fair=True)
+    results = audit_scores(scores, same, people, {"gender": people[:, 0] % 2, "race": race}, threshold=THRESHOLD)
+    results.doubts.append(Doubt("Noticed by a reader.", stops_pass=True, families=("race",)))
+    rulings = judge([Limit("eer_std", 0.5, True)], results)
+    assert [str(ruling.key) for ruling in rulings if ruling.verdict == Verdict.PASSES] == ["eer_std/gender"]
+
+
 def test_a_doubt_from_anywhere_stops_the_limits_in_its_scope():
     scores, same, people, group = arrays(fair=True)
     sound = audit_scores(scores, same, people, {"group": group}, threshold=THRESHOLD)

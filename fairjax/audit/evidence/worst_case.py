@@ -27,6 +27,7 @@ class FamilyNote(TypedDict):
     """An entry of `families` in results.json. `people` counts those of each group, or is 0 if they are unknown."""
 
     attribute: str
+    columns: list[str]
     people: dict[str, int]
 
 
@@ -140,7 +141,9 @@ def record_families(results: Results, families: Sequence[GroupFamily], people: M
         results.sections["counts"]["people"] = people[""]
     results.sections["families"] = {
         family.name: FamilyNote(
-            attribute=family.attribute, people={group.label: people.get(group.label, 0) for group in family.groups}
+            attribute=family.attribute,
+            columns=list(family.columns) or [group.label for group in family.groups],
+            people={group.label: people.get(group.label, 0) for group in family.groups},
         )
         for family in families
     }

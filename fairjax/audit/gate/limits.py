@@ -70,11 +70,12 @@ class Ruling:
 
 @dataclasses.dataclass(frozen=True)
 class _Subject:
-    """A metric, with the name of the family of groups that it concerns, or "", and the people in it."""
+    """A metric, with the people behind it and the family of groups that it concerns, or "", and that one's columns."""
 
     key: MetricKey
     family: str
     people: int
+    columns: Sequence[str] = ()
 
     @property
     def names(self) -> set[str]:
@@ -97,7 +98,7 @@ def _subject(key: MetricKey, results: Results) -> _Subject:
         if concerns and name.startswith(prefix):
             is_alone = key.group and key.about.base != "geomean"
             count = people[key.group] if is_alone else min(sum(people.values()), everyone)
-            return _Subject(key, name.removeprefix(prefix), count)
+            return _Subject(key, name.removeprefix(prefix), count, family["columns"])
     return _Subject(key, "", everyone)
 
 
@@ -131,7 +132,7 @@ def _obstacles(limit: Limit, subject: _Subject, results: Results) -> Iterator[st
     for doubt in results.doubts:
         if (
             doubt.stops_pass
-            and (doubt.families is None or subject.family in doubt.families)
+            and (doubt.families is None or {subject.family, *subject.columns} & set(doubt.families))
             and (key.about.at_threshold or not doubt.at_threshold)
             and ((subject.family and takes_every_group) or not doubt.across_groups)
         ):
