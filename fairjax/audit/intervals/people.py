@@ -14,6 +14,7 @@ from scipy import optimize, special
 _UNSEEN_WEIGHT = 0.5
 _UNSEEN_SHARE = 1 / 3
 _ALMOST_ONE = 1 - 1e-12
+_LOG_ALMOST_ONE = math.log(_ALMOST_ONE)
 _ANGLES = np.radians([0, 30, 60, 90])
 
 
@@ -141,18 +142,23 @@ class PersonCounts:
         errors = np.append(self.errors, self.burst)
         trials = np.append(self.trials, self.burst)
         repeats = np.append(self.repeats, _UNSEEN_WEIGHT)
+        rate = float(repeats @ errors / (repeats @ trials))
+        if reach < 1e-9 or rate >= _ALMOST_ONE:
+            return min(rate, 1.0)
         # A person's weight moves only one side of each trial, so with two sides the weights must move twice as far.
         radius = reach * self.sides * special.stdtrit(self._spare_people, 0.975)
         allowed = radius * math.sqrt(self._inflation / 2)
 
+        @functools.cache
         def excess(log_rate: float) -> float:
             return math.sqrt(_log_likelihood_ratio(errors - math.exp(log_rate) * trials, repeats)) - allowed
 
-        lowest = math.log(repeats @ errors / (repeats @ trials))
-        highest = math.log(_ALMOST_ONE)
-        if lowest >= highest or excess(highest) <= 0:
-            return 1.0
-        return math.exp(lowest if excess(lowest) >= 0 else optimize.brentq(excess, lowest, highest, xtol=1e-10))
+        # The search is quickest from a narrow bracket, so it first tries a little past the normal approximation.
+        guess = rate + radius * (math.sqrt(self.variance) + radius * self.burst / self.total_trials)
+        for high in (min(math.log(guess), _LOG_ALMOST_ONE), _LOG_ALMOST_ONE):
+            if excess(high) > 0:
+                return math.exp(optimize.brentq(excess, math.log(rate), high, xtol=1e-10))
+        return 1.0
 
 
 def _log_likelihood_ratio(residuals: np.ndarray, repeats: np.ndarray) -> float:
@@ -164,7 +170,9 @@ def _log_likelihood_ratio(residuals: np.ndarray, repeats: np.ndarray) -> float:
 
     if weighted_sum(0) >= 0:
         return 0.0
-    tilt = optimize.brentq(weighted_sum, 0, _ALMOST_ONE) if weighted_sum(_ALMOST_ONE) > 0 else _ALMOST_ONE
+    # The weights are 1 / (1 - tilt·residual). They average 1, which bounds the largest, and so the tilt.
+    most = 1 - repeats[scaled.argmax()] / repeats.sum() / 2
+    tilt = optimize.brentq(weighted_sum, 0, most, rtol=1e-7)
     return max(float(repeats @ np.log1p(-tilt * scaled)), 0.0)
 
 
