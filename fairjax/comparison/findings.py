@@ -1,5 +1,6 @@
 """What a comparison shows and what it does not, in words."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from fairjax.audit.intervals.differences import Difference
@@ -32,10 +33,15 @@ def _verdict(entry: Entry, baseline: Entry, metric: str) -> str:
 
 
 def _shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> str:
+    """Names the differences that are beyond noise, the largest for their metric's size first."""
+
+    def relative_size(metric: str) -> float:
+        pooled = pool(baseline.runs, metric)
+        return abs(gaps[metric].value / pooled.mean) if pooled and pooled.mean else math.inf
+
     by_verdict: dict[str, list[str]] = {"is worse than": [], "is better than": [], "differs from": []}
-    for metric, gap in gaps.items():
-        if gap.beyond_noise:
-            by_verdict[_verdict(entry, baseline, metric)].append(f"{metric} ({signed(gap.value)})")
+    for metric in sorted((metric for metric in gaps if gaps[metric].beyond_noise), key=relative_size, reverse=True):
+        by_verdict[_verdict(entry, baseline, metric)].append(f"{metric} ({signed(gaps[metric].value)})")
     return " ".join(
         f"{entry.label} {verdict} {baseline.label} beyond noise in {_listing(metrics)}."
         for verdict, metrics in by_verdict.items()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairjax.outputs.results import Interval, Results, defined
+from fairjax.outputs.results import Estimate, Interval, Results, defined
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,12 +26,13 @@ class Pooled:
 
 def pool(runs: Sequence[Results], metric: str) -> Pooled | None:
     """Returns None if any seed lacks the metric, since a mean of the others would be biased."""
-    values = np.array([run.metrics.get(metric) for run in runs], float)
+    estimates = [run.estimate(metric) if metric in run else Estimate(None) for run in runs]
+    values = np.array([estimate.value for estimate in estimates], float)
     if not np.isfinite(values).all():
         return None
     interval = None
-    if all(metric in run.intervals for run in runs):
-        low, high = np.array([run.intervals[metric] for run in runs], float).T
-        interval = defined(low.mean()), defined(high.mean())
+    if all(estimate.interval for estimate in estimates):
+        low, high = np.mean(np.array([estimate.interval for estimate in estimates], float), axis=0)
+        interval = defined(low), defined(high)
     seed_std = float(values.std(ddof=1)) if len(runs) > 1 else None
-    return Pooled(float(values.mean()), seed_std, interval, any(run.estimate(metric).too_few_errors for run in runs))
+    return Pooled(float(values.mean()), seed_std, interval, any(estimate.too_few_errors for estimate in estimates))

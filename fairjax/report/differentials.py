@@ -8,6 +8,7 @@ from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.verification.findings import FamilyFindings
 from fairjax.outputs.metrics import METRICS
 from fairjax.outputs.results import MetricKey, Results
+from fairjax.report.heatmap import label_grid
 from fairjax.report.numbers import FEW_NOTE, UNDEFINED, marked, percent, span
 from fairjax.report.plots import Plot, plot_label
 from fairjax.report.rate_tables import rate_table
@@ -64,16 +65,9 @@ def matrix_plots(family: FamilyFindings) -> list[Plot]:
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         axes.pcolormesh(rates, cmap="Blues", norm=shade, edgecolors="white", linewidth=0.5)
-        axes.set_yticks(np.arange(count) + 0.5, labels)
-        axes.xaxis.tick_top()
-        axes.set_xticks(np.arange(count) + 0.5, labels, rotation=30, ha="left", rotation_mode="anchor")
-        axes.tick_params(length=0)
-        axes.invert_yaxis()
-        axes.spines[:].set_visible(False)
-        for (down, across), value in np.ndenumerate(rates.filled(0)):
-            text = _matrix_cell(matrix[down][across], with_interval=roomy)
-            colour = "white" if value and shade(value) > 0.65 else "black"
-            axes.text(across + 0.5, down + 0.5, text, ha="center", va="center", color=colour, in_layout=False)
+        texts = np.array([[_matrix_cell(rate, with_interval=roomy) for rate in row] for row in matrix])
+        is_dark = rates.filled(0) > shade.inverse(0.65)
+        label_grid(axes, labels, labels, texts, is_dark, slanted=True)
 
     caption = "FMR in percent between each two groups at the shared threshold. Darker is higher, on a log scale. "
     caption += "Brackets hold 95% intervals." if roomy else "The intervals are in results.json."

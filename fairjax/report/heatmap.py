@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairjax.report.numbers import FEW_NOTE, UNDEFINED, marked
@@ -11,6 +12,22 @@ from fairjax.report.plots import Plot, panels, plot_label
 
 _MAX_GROUPS = 100
 _ROWS_IN_PANEL = 40
+
+
+def label_grid(
+    axes: Axes, rows: Sequence[str], columns: Sequence[str], texts: np.ndarray, is_dark: np.ndarray, *, slanted: bool
+) -> None:
+    """Names the rows and columns of a grid of colours, and writes a text in each cell."""
+    slant: dict[str, Any] = {"rotation": 30, "ha": "left", "rotation_mode": "anchor"} if slanted else {}
+    axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
+    axes.xaxis.tick_top()
+    axes.set_xticks(np.arange(len(columns)) + 0.5, columns, **slant)
+    axes.tick_params(length=0)
+    axes.invert_yaxis()
+    axes.spines[:].set_visible(False)
+    for (down, across), text in np.ndenumerate(texts):
+        colour = "white" if is_dark[down, across] else "black"
+        axes.text(across + 0.5, down + 0.5, str(text), ha="center", va="center", color=colour, in_layout=False)
 
 
 def heatmap(
@@ -39,20 +56,13 @@ def heatmap(
     shades = excess / np.maximum(np.abs(excess.filled(0)).max(axis=None if one_scale else 0), 1e-12)
     slanted = max(map(len, columns)) > 8
 
+    texts = np.where(excess.mask, UNDEFINED, np.vectorize(marked)(np.char.mod("%+.2f", excess.filled(0)), few))
+
     def draw(figure: Figure) -> None:
         for axes, rows in zip(panels(figure, len(parts), 2), parts, strict=True):
             axes.pcolormesh(shades[rows], cmap="RdBu_r", vmin=-1, vmax=1, edgecolors="white", linewidth=0.5)
-            axes.set_yticks(np.arange(len(rows)) + 0.5, [plot_label(groups[row], 30) for row in rows])
-            slant: dict[str, Any] = {"rotation": 30, "ha": "left", "rotation_mode": "anchor"} if slanted else {}
-            axes.xaxis.tick_top()
-            axes.set_xticks(np.arange(len(columns)) + 0.5, [plot_label(column) for column in columns], **slant)
-            axes.tick_params(length=0)
-            axes.invert_yaxis()
-            axes.spines[:].set_visible(False)
-            for (down, across), value in np.ndenumerate(excess[rows].filled(np.nan)):
-                text = UNDEFINED if np.isnan(value) else marked(f"{value:+.2f}", bool(few[rows[down], across]))
-                colour = "white" if abs(shades[rows[down], across]) > 0.6 else "black"
-                axes.text(across + 0.5, down + 0.5, text, ha="center", va="center", color=colour, in_layout=False)
+            names = [plot_label(groups[row], 30) for row in rows], [plot_label(column) for column in columns]
+            label_grid(axes, *names, texts[rows], np.abs(shades[rows].filled(0)) > 0.6, slanted=slanted)
 
     label_width = 0.075 * min(max(map(len, groups)), 30) + 0.4
     size = len(parts) * (label_width + 0.75 * len(columns)) + 1.5 * slanted, 0.24 * len(parts[0]) + 0.4 + 1.2 * slanted

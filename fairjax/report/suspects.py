@@ -22,14 +22,11 @@ _SHOWN_OF_EACH = 6
 _THUMBNAIL = 128
 
 
-def _without(group: GroupFindings, kind: str, suspected: list[ExtremePair]) -> str:
+def _without(group: GroupFindings, kind: str, suspects: Suspects) -> str:
     """Returns the FMR or the FNMR, and what it would be without the suspected pairs."""
-    own = [pair for pair in suspected if pair.same == (kind == "fnmr") and group.label in ("", *pair.groups)]
     rate = group.rates[kind]
-    if rate is None or rate.trials == len(own):
-        return UNDEFINED
-    rest = (rate.errors - sum(pair.is_error for pair in own)) / (rate.trials - len(own))
-    return f"{percent(rate.value)} → {percent(rest)}"
+    rest = rate and suspects.rate_without(rate, group.label, genuine=kind == "fnmr")
+    return UNDEFINED if rate is None or rest is None else f"{percent(rate.value)} → {percent(rest)}"
 
 
 def suspects_summary(findings: VerificationFindings) -> list[str]:
@@ -42,7 +39,7 @@ def suspects_summary(findings: VerificationFindings) -> list[str]:
     return [
         f"{len(listed):,} of the pairs in suspects.csv may be mislabelled or duplicates{more}. Without the "
         f"{len(listed):,}: EER {percent(everyone.comparable['eer'].value)} → {percent(suspects.eer_without)}, "
-        f"FMR {_without(everyone, 'fmr', listed)}, FNMR {_without(everyone, 'fnmr', listed)}."
+        f"FMR {_without(everyone, 'fmr', suspects)}, FNMR {_without(everyone, 'fnmr', suspects)}."
     ]
 
 
@@ -96,11 +93,12 @@ def _named_suspects(suspects: Suspects, faces: Path | None) -> list[Block]:
     return blocks
 
 
-def _effect_table(findings: VerificationFindings, listed: list[ExtremePair]) -> DisplayTable:
+def _effect_table(findings: VerificationFindings, suspects: Suspects) -> DisplayTable:
+    listed = suspects.suspected
     touched = {label for pair in listed for label in pair.groups}
     groups = [group for family in findings.families[:1] for group in family.groups if group.label in touched]
     rows = [
-        [group.label or "All pairs", _without(group, "fmr", listed), _without(group, "fnmr", listed)]
+        [group.label or "Everyone", _without(group, "fmr", suspects), _without(group, "fnmr", suspects)]
         for group in (*groups, findings.overall)
     ]
     caption = f"With and without the {len(listed):,} suspected pairs, at the shared threshold"
@@ -127,7 +125,7 @@ def people_sections(findings: VerificationFindings, *, show_people: bool, faces:
             "here includes these pairs. suspects.csv lists the most extreme ones, and --show-people names them here."
         )
         named = _named_suspects(suspects, faces) if show_people else []
-        blocks = [text, *named, _effect_table(findings, suspects.suspected)]
+        blocks = [text, *named, _effect_table(findings, suspects)]
         sections.append(Section("Suspected label errors and duplicates", blocks))
     if show_people and (tables := _identity_tables(findings)):
         sections.append(Section("Identities with the most errors", tables, folded=True))

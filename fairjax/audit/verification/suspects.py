@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fairjax.audit.evidence.groups import GroupFamily
+from fairjax.audit.intervals.rates import Rate
 from fairjax.metrics.verification import ErrorCurve
 
 LISTED = 100
@@ -60,6 +61,12 @@ class Suspects:
         """The people who are in several suspected pairs, with how many."""
         counts = collections.Counter(name for pair in self.suspected for name in dict.fromkeys(pair.identities) if name)
         return {name: count for name, count in counts.most_common() if count >= _MANY}
+
+    def rate_without(self, rate: Rate, label: str, *, genuine: bool) -> float | None:
+        """Returns a group's error rate on one kind of pair without the suspected ones, or None if no pair remains."""
+        own = [pair for pair in self.suspected if pair.same == genuine and label in ("", *pair.groups)]
+        remaining = rate.trials - len(own)
+        return (rate.errors - sum(pair.is_error for pair in own)) / remaining if remaining else None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
