@@ -25,7 +25,7 @@ _THUMBNAIL = 128
 def _without(group: GroupFindings, kind: str, suspects: Suspects) -> str:
     """Returns the FMR or the FNMR, and what it would be without the suspected pairs."""
     rate = group.rates[kind]
-    rest = rate and suspects.rate_without(rate, group.label, genuine=kind == "fnmr")
+    rest = suspects.rate_without(rate, group.label, genuine=kind == "fnmr") if rate else None
     return UNDEFINED if rate is None or rest is None else f"{percent(rate.value)} → {percent(rest)}"
 
 
