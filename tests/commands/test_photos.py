@@ -19,6 +19,7 @@ from fairjax.models.detection import yunet
 from fairjax.models.onnx.model import OnnxModel
 from fairjax.outputs import journal
 from fairjax.outputs.archives import embeddings_comment
+from tests.face_files import encoded, face, record, write_records
 from tests.models.test_onnx import foreign
 from tests.photographs import photograph, points_of, see_squares, write_yunet
 
@@ -180,6 +181,30 @@ def test_a_pack_s_lost_images_are_failures_to_acquire(root, crowd, alignment, fa
     assert run(f"pack photos {alignment} --out=pack") == run("embed m.onnx --data=pack --out=e.npz") == 0
     assert run(f"audit e.npz --out=out {GATE}") == 0
     assert metrics(root)["fta"] == pytest.approx(faceless / 75)
+
+
+def test_no_gate_passes_on_unaligned_photographs_even_in_a_later_audit(root, crowd):
+    assert run(f"eval m.onnx --data=photos --out=out {GATE}") == 4
+    assert run(f"audit out/embeddings.npz --out=again {GATE}") == 4
+    doubts = json.loads((root / "again/results.json").read_text())["doubts"]
+    assert [doubt["stops_pass"] for doubt in doubts if "look unaligned" in doubt["text"]] == [True]
+
+
+@pytest.mark.parametrize(("stated", "status"), [(75, 0), (90, 4)])
+def test_no_gate_passes_on_records_that_were_cut_short(root, stated, status):
+    write_records(root / "rec", {key: record(key // 3, key, encoded(face(key // 3, key, 16))) for key in range(75)})
+    (root / "rec/property").write_text(f"{stated // 3},16,16\n{stated}\n")
+    assert run("eval m.onnx --data=rec --out=out --fmr=0.1 --at-most=fta=0.2") == status
+
+
+@pytest.mark.parametrize(("kind", "status"), [("warnings", 0), ("doubts", 4)])
+def test_the_sentences_of_an_older_file_keep_their_force_and_stay_off_the_page(root, crowd, capsys, kind, status):
+    assert run(f"{EMBED} {DETECT} --out=e.npz") == 0
+    with zipfile.ZipFile("e.npz", "a") as archive:
+        archive.comment = b"fairjax embed " + json.dumps({"format": 1, "facts": {}, kind: ["See Ann Lee."]}).encode()
+    assert run(f"audit e.npz --out=out {GATE}") == status
+    assert "See Ann Lee." in capsys.readouterr().err
+    assert "Ann Lee" not in (root / "out/results.json").read_text()
 
 
 def test_no_gate_passes_on_a_model_near_chance_even_at_a_second_look(root, crowd, monkeypatch):

@@ -9,6 +9,7 @@ import jax
 import pytest
 
 from fairjax.main import main
+from fairjax.outputs.folder import OutputFolder
 from tests import tiny
 
 SPEC = "labellessface_folder:smoke"
@@ -43,7 +44,8 @@ def test_a_folder_gives_a_model_its_errors_and_a_report(run):
     assert {f"heldout/{name}" for name in names} <= set(results["metrics"])
     assert results["metrics"]["heldout/eer"] < 0.3
     assert results["counts"].items() >= {"classes": 8, "unreadable_images": 4, "heldout/genuine_pairs": 8 * 15}.items()
-    assert sum("broken.jpg" in warning for warning in results["warnings"]) == 4
+    assert any("4 images cannot be read" in warning for warning in results["warnings"])
+    assert "broken.jpg" not in json.dumps(results)
     assert {"report.html", "model.safetensors", "checkpoints", "tensorboard"} <= {path.name for path in run.iterdir()}
     assert json.loads((run / "config.json").read_text())["versions"]["jax"] == jax.__version__
     last = tiny.log_of(run)[-1]
@@ -62,7 +64,7 @@ def test_data_may_move_but_not_change(run, faces, tmp_path, capsys):
     image = moved / "person_4" / "0.png"
     image.write_bytes(image.read_bytes()[:-1] + b"x")
     assert main(flags) == 2
-    assert "The data has changed" in capsys.readouterr().err
+    assert "data has changed" in capsys.readouterr().err
 
 
 def test_a_folder_with_other_content_is_not_touched(faces, tmp_path, capsys):
@@ -130,13 +132,25 @@ def test_an_unknown_monitor_is_refused_before_training(faces, tmp_path, capsys, 
     assert not (tmp_path / "run").exists()
 
 
-def test_eval_warns_of_the_data_that_the_run_trained_on(run, faces, tmp_path):
-    others = tiny.write_faces(tmp_path / "others", people=4, images=2)
-    for data, warned in ((faces, True), (others, False)):
-        out = tmp_path / str(warned)
-        assert main(["eval", str(run), f"--data={data}", f"--out={out}", "--max-unreadable=0.1"]) == 0
-        warnings = json.loads((out / "results.json").read_text())["warnings"]
-        assert any("was trained on people in" in warning for warning in warnings) == warned
+def test_a_run_and_eval_count_unreadable_test_images_alike(run, faces, tmp_path):
+    trained = OutputFolder(run).trained_people()
+    held = shutil.copytree(faces, tmp_path / "held", ignore=lambda *_: trained)
+    assert main(["eval", str(run), f"--data={held}", f"--out={tmp_path / 'out'}", "--max-unreadable=0.1"]) == 0
+    own, again = (json.loads((folder / "results.json").read_text())["metrics"] for folder in (run, tmp_path / "out"))
+    assert own["heldout/fta"] == again["fta"] > 0
+    assert own["heldout/frr"] == pytest.approx(again["frr"])
+    assert own["heldout/frr"] > own["heldout/fnmr"]
+
+
+def test_no_gate_passes_on_the_people_whom_a_run_trained_on_wherever_they_lie(run, faces, tmp_path):
+    trained = OutputFolder(run).trained_people()
+    assert (run / "people.json").stat().st_mode & 0o077 == 0
+    for name, ignored, count in (("strangers", trained, 0), ("one known", trained[1:], 1)):
+        data = shutil.copytree(faces, tmp_path / name, ignore=shutil.ignore_patterns("broken.jpg", *ignored))
+        assert main(["embed", str(run), f"--data={data}", f"--out={data}.npz"]) == 0
+        assert main(["audit", f"{data}.npz", f"--out={data} audit", "--fmr=0.05"]) == 0
+        doubts = json.loads(Path(f"{data} audit/results.json").read_text())["doubts"]
+        assert [doubt["stops_pass"] for doubt in doubts if "occur in training" in doubt["text"]] == [True] * count
 
 
 @pytest.mark.cpu_only
