@@ -6,8 +6,8 @@ PIP_INSTALL := pip install --quiet --constraint constraints.txt
 # JAX's CUDA build is installed where the NVIDIA driver lists a GPU. Override with, say, EXTRAS=dev,cuda13.
 comma := ,
 EXTRAS ?= dev$(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),$(comma)cuda12)
-# The extra that brings ONNX Runtime to a new .venv. ONNX=onnx-gpu runs ONNX models on a GPU.
-ONNX ?= onnx
+# The extra that brings ONNX Runtime to a new .venv, for the same CUDA as JAX.
+ONNX ?= $(if $(findstring cuda12,$(EXTRAS)),onnx-gpu-cuda12,$(if $(findstring cuda13,$(EXTRAS)),onnx-gpu,onnx))
 # Targets that install nothing use .venv if it is there, unless the command line names a PYTHON.
 RUN := $(if $(filter command line,$(origin PYTHON)),$(PYTHON),$(or $(wildcard $(BIN)/python),$(PYTHON)))
 packages_of = $$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')

@@ -22,7 +22,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from checking import machine, speed, training
+from checking import machine, onnx_runtime, speed, training
 from checking.processes import CheckFailed, OutOfTime, Processes
 
 FORMAT = 1
@@ -90,6 +90,7 @@ def run_parts(record: Record, processes: Processes, devices: int | None) -> None
         try:
             at_once = min(cores, 8 // devices)
             checks = training.checks(processes, gpu=gpu, devices=devices, at_once=at_once)
+            checks[onnx_runtime.NAME] = functools.partial(onnx_runtime.check, processes, gpu=gpu)
             outcomes = {name: threads.submit(attempt, check) for name, check in checks.items() if name in names}
             for name, outcome in outcomes.items():
                 record.add(name, outcome.result())
@@ -110,11 +111,11 @@ def commit() -> str | None:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parts = [*training.NAMES, *speed.NAMES]
+    parts = [*training.NAMES, onnx_runtime.NAME, *speed.NAMES]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", type=Path, help="the file to write (default: gpu-check-<time>.json)")
     # A machine without a card may have two cores, on which compiling alone takes most of ten minutes.
-    budget = 570 if machine.listed_cards() else 1800
+    budget = 530 if machine.listed_cards() else 1800
     parser.add_argument("--seconds", type=float, default=budget, help="the time budget (default here: %(default)s)")
     parser.add_argument("--devices", type=int, choices=(1, 2, 4, 8), help="default: one card, or two CPU devices")
     parser.add_argument("--only", nargs="+", default=[""], metavar="PREFIX", help=f"among {', '.join(parts)}")

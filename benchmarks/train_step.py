@@ -1,5 +1,7 @@
 """A full training step of IResNet with ArcFace, against PyTorch's: eager, and compiled with max-autotune.
 
+The peer `graphed` is compiled with CUDA graphs but not tuned, which takes a fraction of the time.
+
 A CPU runs depth 18 in float32. A GPU runs depth 50 in bfloat16, against PyTorch's AMP. With several devices PyTorch
 uses DDP, and both sides normalise each device's rows alone. A step includes the batch's copy from the host and the
 optimiser. `ratio` is against the faster peer.
@@ -32,8 +34,8 @@ from fairjax.training.trainer import Trainer
 
 BATCHES = 16
 TOLERANCE = {"float32": 1e-3, "bfloat16": 1e-2}
-MODES = {"eager": "", "compiled": "max-autotune"}
-TARGETS = {"cpu": {"eager": 1.3, "compiled": 1.3}, "cuda": {"eager": 1.3, "compiled": 1.0}}
+MODES = {"eager": "", "graphed": "reduce-overhead", "compiled": "max-autotune"}
+TARGETS = {"cpu": dict.fromkeys(MODES, 1.3), "cuda": {"eager": 1.3, "graphed": 1.0, "compiled": 1.0}}
 
 
 class RandomFaces:
@@ -157,7 +159,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--image-size", type=int, default=112, help="an even number")
     parser.add_argument("--classes", type=int, default=28_000)
     parser.add_argument("--devices", type=int, default=1, help="without a GPU, these share the cores")
-    parser.add_argument("--peers", nargs="*", choices=MODES, default=list(MODES))
+    parser.add_argument("--peers", nargs="*", choices=MODES, default=["eager", "compiled"])
     # JAX takes the number of CPU devices only before it first looks for a GPU.
     jax.config.update("jax_num_cpu_devices", parser.parse_args().devices)
     if timing.on_gpu():

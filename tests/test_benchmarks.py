@@ -107,6 +107,15 @@ def test_each_disagreement_with_the_cpu_fails(training, run, changes, value, fau
         training.judge_agreement(run(**changes), run(), [rows[0], [3.0, value]], rows)
 
 
+def test_onnx_runtime_fails_if_its_gpu_build_stays_on_the_cpu(load, tmp_path):
+    part = load("checking.onnx_runtime")
+    figures = part.check(load("checking.processes").Processes(tmp_path, 600), gpu=False)
+    with pytest.raises(part.CheckFailed, match="fell back to the CPU"):
+        part.judge(figures | {"gpu_build": True, "provider": "CPUExecutionProvider"}, gpu=True)
+    with pytest.raises(part.CheckFailed, match="not the CPU's"):
+        part.judge(figures | {"gap": 1e-3}, gpu=False)
+
+
 def test_a_child_that_fails_or_outlasts_the_budget_ends_its_part(load, tmp_path):
     check, processes = load("gpu_check"), load("checking.processes").Processes
     failed = check.attempt(lambda: processes(tmp_path, 600).figures("child", ["-c", "exit('no card')"]))
@@ -119,6 +128,7 @@ def test_a_child_that_fails_or_outlasts_the_budget_ends_its_part(load, tmp_path)
     ("name", "stand_in", "fault"),
     [
         ("installed_versions", lambda: {"grain": None, "tensorflow-datasets": None}, "lacks grain."),
+        ("installed_versions", lambda: {"flax": "0.12.4"}, "has flax 0.12.4, not flax>=0.12.8"),
         ("listed_cards", lambda: ["NVIDIA H100"], "JAX finds none"),
     ],
 )

@@ -10,16 +10,23 @@ import subprocess
 import tomllib
 from typing import Any
 
+from packaging.requirements import Requirement
+
 from checking.processes import BENCHMARKS, CheckFailed, Processes
 
-_ONLY_FOR_TFDS = {"tensorflow-datasets", "importlib-resources"}  # The check reads no such data.
+_NOT_NEEDED = {"tensorflow-datasets", "importlib-resources", "python-calamine"}  # The check reads no such data.
 _ALSO_RECORDED = re.compile(r"jaxlib|jax[-_]cuda|nvidia[-_](cudnn|nccl|cublas)|onnxruntime")
+
+
+def requirements() -> list[Requirement]:
+    """Returns our dependencies, and one of Grain's that an installation without pip's resolver tends to lack."""
+    required = tomllib.loads((BENCHMARKS.parent / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    return [Requirement(text) for text in [*required, "portpicker"]]
 
 
 def installed_versions() -> dict[str, str | None]:
     """Returns the version of each dependency, or None if it is missing, and those of the CUDA libraries."""
-    required = tomllib.loads((BENCHMARKS.parent / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
-    names = [re.split(r"[^\w-]", requirement)[0] for requirement in required]
+    names = [requirement.name for requirement in requirements()]
     names += [found.name for found in importlib.metadata.distributions() if _ALSO_RECORDED.match(found.name or "")]
     versions: dict[str, str | None] = dict.fromkeys(sorted(names))
     for name in versions:
@@ -38,12 +45,16 @@ def listed_cards() -> list[str]:
 
 
 def describe(processes: Processes, devices: int | None) -> dict[str, Any]:
-    """Fails if a dependency is missing, or if JAX does not see the cards that are there."""
+    """Fails if a dependency is missing or too old, or if JAX does not see the cards that are there."""
     figures: dict[str, Any] = {"nvidia_smi": listed_cards(), "versions": installed_versions()}
-    missing = [name for name, version in figures["versions"].items() if not version and name not in _ONLY_FOR_TFDS]
+    missing = [name for name, version in figures["versions"].items() if not version and name not in _NOT_NEEDED]
     if missing:
         remedy = "Run `make install`, put them on PYTHONPATH, or choose another interpreter with PYTHON=..."
         raise CheckFailed(f"This interpreter lacks {', '.join(missing)}. {remedy}", figures)
+    for requirement in requirements():
+        version = figures["versions"].get(requirement.name)
+        if version and not requirement.specifier.contains(version, prereleases=True):
+            raise CheckFailed(f"This interpreter has {requirement.name} {version}, not {requirement}.", figures)
     try:
         figures |= processes.figures("machine", ["-m", "checking.machine"])
     except CheckFailed as failure:
