@@ -13,7 +13,7 @@ from fairjax.data.formats.digits import BUNDLED
 
 # The authors' code. Its warm-up never ends, so its rate stays at a hundredth of the configured 0.25.
 RECIPE = (
-    uowreg.GPU
+    uowreg.AUTHORS
     | uowreg.PROBE
     | {
         "data.name": "colored_mnist",
@@ -27,55 +27,63 @@ RECIPE = (
         "data.cache_mb": 128,
         "data.augment": {"degrees": 20.0, "shift": 0.2, "shear_degrees": 10.0, "light": 0.4, "min_zoom": 1.4},
         "data.augment.kornia": True,
+        "data.augment.antialias": False,
+        "data.last_batch": True,
         "model.name": "lenet",
-        "model.torch_init": True,
         "model.width": 32,
         "method.alpha": 0.0,
         "optimizer.learning_rate": 2.5e-3,
         "train.epochs": 100,
-        "evaluation.classifiers": ("knn", "probe"),
+        "evaluation.recoloured": True,
     }
 )
 AS_PRINTED = {"data.coloured": "background", "method.alpha": 0.5}
 
+# One resampling is faster, and a small image needs it smooth. Batches of one size need one compilation.
+QUICK = {"data.augment.kornia": False, "data.augment.antialias": True, "data.last_batch": False}
+
 # Two things hide the colour in a short run. The views cover the smaller scale of the evaluation. And the projector is
 # one square layer, so the features have little room for what the regulariser cannot see.
-CPU = uowreg.CPU | {
-    "data.image_size": 20,
-    "data.augment.shift": 0.07,
-    "data.augment.light": 0.7,
-    "data.augment.min_zoom": 0.9,
-    "data.augment.kornia": False,  # One resampling is faster.
-    "model.torch_init": False,
-    "model.channels": (32, 64),
-    "model.kernels": (5, 3),
-    "model.strides": (2, 2),
-    "model.batch_norm": False,
-    "model.chroma": 1.0,
-    "model.embedding_size": 32,
-    "method.projector": (32,),
-    "method.t": 2 / 32,
-    "method.weight": 0.03,
-    "optimizer.learning_rate": 8e-3,
-    "optimizer.weight_decay": 0.6,
-    "train.batch_size": 128,
-    "train.epochs": 8,
-    "evaluation.classifiers": ("knn",),
-    "evaluation.map_points": 1000,
-}
+CPU = (
+    uowreg.CPU
+    | QUICK
+    | {
+        "data.image_size": 20,
+        "data.augment.shift": 0.07,
+        "data.augment.light": 0.7,
+        "data.augment.min_zoom": 0.9,
+        "model.channels": (32, 64),
+        "model.kernels": (5, 3),
+        "model.strides": (2, 2),
+        "model.batch_norm": False,
+        "model.chroma": 1.0,
+        "model.embedding_size": 32,
+        "method.projector": (32,),
+        "method.t": 2 / 32,
+        "method.weight": 0.03,
+        "optimizer.learning_rate": 8e-3,
+        "optimizer.weight_decay": 0.6,
+        "train.batch_size": 128,
+        "train.epochs": 8,
+        "evaluation.map_points": 1000,
+    }
+)
 BRIEF = CPU | {"optimizer.learning_rate": 1.2e-2, "optimizer.weight_decay": 1.0}
 SHORT = BRIEF | {"data.train_images": 8000, "data.test_images": 2000, "train.epochs": 5, "evaluation.map_points": 0}
 DEMO = BRIEF | {"data.path": BUNDLED, "train.epochs": 80}
-SMOKE = uowreg.SMOKE | {
-    "data.path": BUNDLED,
-    "data.image_size": 16,
-    "data.train_images": 128,
-    "data.test_images": 64,
-    "data.augment.kornia": False,
-    "model.torch_init": False,
-    "evaluation.classifiers": ("knn",),
-    "evaluation.map_points": 50,
-}
+SMOKE = (
+    uowreg.SMOKE
+    | QUICK
+    | {
+        "data.path": BUNDLED,
+        "data.image_size": 16,
+        "data.train_images": 128,
+        "data.test_images": 64,
+        "evaluation.classifiers": ("knn",),
+        "evaluation.recoloured": False,
+        "evaluation.map_points": 50,
+    }
+)
 
 
 def get_config(variants: str = "") -> ConfigDict:

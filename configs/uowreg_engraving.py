@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from fairjax.config import uowreg
 
-# The authors' code, except that a pretrained ResNet stands in for their DINOv3 ConvNeXt-Small.
+# The authors' code with its option resnet18. Their default, and the paper's encoder, is DINOv3 ConvNeXt-Small.
 RECIPE = uowreg.GPU | {
     "data.name": "engraving",
     "data.imprints_per_code": 2,
@@ -18,8 +18,13 @@ RECIPE = uowreg.GPU | {
     "data.image_size": 112,
     "data.ramp": 0.0,
     "data.augment": {"degrees": 30.0, "shift": 0.1, "light": 0.3, "blur": 0.5, "noise": 0.05, "erase": 0.1},
+    "data.augment.pillow": True,
+    "data.repeats": 8,
     "model.name": "resnet18",
-    "model.pretrained": "timm/resnet18.a1_in1k",
+    "model.pretrained": uowreg.RESNET18,
+    "model.grey_stem": "mean",
+    "model.input_mean": "127.5",
+    "model.input_std": "127.5",
     "model.embedding_size": 0,
     "method.projector": (256,),
     "method.discrepancy": "sphere_kl",
@@ -39,15 +44,21 @@ RECIPE = uowreg.GPU | {
 }
 AS_PRINTED = {"data.noise": "uniform", "method.weight": 0.05}
 
-FROM_SCRATCH = uowreg.CPU | {
-    "model.channels": (32, 48, 96),
-    "model.kernels": (4, 3, 3),
-    "model.strides": (4, 2, 2),
-    "model.embedding_size": 256,
-    "optimizer.learning_rate": 6e-3,
-    "optimizer.weight_decay": 0.05,
-    "evaluation.codes_each_epoch": 2,
-}
+FRESH = {"data.augment.pillow": False, "data.repeats": 0, "model.grey_stem": "sum"}
+FRESH |= {"model.input_mean": "", "model.input_std": ""}
+FROM_SCRATCH = (
+    uowreg.CPU
+    | FRESH
+    | {
+        "model.channels": (32, 48, 96),
+        "model.kernels": (4, 3, 3),
+        "model.strides": (4, 2, 2),
+        "model.embedding_size": 256,
+        "optimizer.learning_rate": 6e-3,
+        "optimizer.weight_decay": 0.05,
+        "evaluation.codes_each_epoch": 2,
+    }
+)
 # The paper's views. The encoder is ours: it undoes each view's pose before its first layer.
 REGISTERED = FROM_SCRATCH | {"model.name": "registered_cnn", "train.epochs": 4, "evaluation.codes_each_epoch": 5}
 # Easier views. A plain CNN finds the imprint only if they begin nearly aligned. Hence the ramp.
@@ -59,13 +70,17 @@ CPU = FROM_SCRATCH | {
     "train.epochs": 10,
 }
 SHORT = CPU | {"train.epochs": 4}
-SMOKE = uowreg.SMOKE | {
-    "data.image_size": 64,
-    "data.steps_per_epoch": 3,
-    "evaluation.imprints": 8,
-    "evaluation.codes": 2,
-    "evaluation.codes_each_epoch": 1,
-}
+SMOKE = (
+    uowreg.SMOKE
+    | FRESH
+    | {
+        "data.image_size": 64,
+        "data.steps_per_epoch": 3,
+        "evaluation.imprints": 8,
+        "evaluation.codes": 2,
+        "evaluation.codes_each_epoch": 1,
+    }
+)
 
 
 def get_config(variants: str = "") -> ConfigDict:

@@ -23,6 +23,10 @@ _RETUNED_FOR_DIGITS = frozenset(
     {"data.augment.shift", "data.augment.light", "model.chroma", "model.embedding_size", "train.epochs"}
     | {"method.projector", "method.t", "method.weight", "optimizer.learning_rate", "optimizer.weight_decay"}
 )
+# Until `model.torch_forward` came, UOWReg's recipes had other values for these.
+_RETUNED_FOR_UOWREG = frozenset(
+    {"model.pretrained", "model.input_mean", "model.input_std", "model.dtype", "evaluation.classifiers"}
+)
 _MOST_CHANGES_SHOWN = 5
 _logger = logging.getLogger(__name__)
 
@@ -30,10 +34,17 @@ _logger = logging.getLogger(__name__)
 def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Returns, for each field that a release added, what runs did before it existed."""
     return {
+        "data.augment.antialias": True,
         "data.augment.kornia": False,
         "data.augment.min_zoom": 1.4,
+        "data.augment.pillow": False,
+        "data.last_batch": False,
+        "data.repeats": 0,
+        "evaluation.recoloured": False,
         "method.sample_rate": 1.0,
         **{f"model.{name}": value for name, value in ENCODER_FIELDS.items()},
+        "model.grey_stem": "sum",
+        "model.torch_forward": False,
         "model.torch_init": False,
         "optimizer.backbone_learning_rate": 0.0,
         _SCOPE: "device" if stored.get("train.parallel") == "pmap" else "global",
@@ -57,6 +68,8 @@ def _moved_defaults(stored: Mapping[str, Any], given: Mapping[str, Any]) -> set[
     # A copy of the first release's file lacks the new field, and differs from its own run only by the user's edits.
     if "model.chroma" in stored and "data.augment.min_zoom" in given.keys() - stored.keys():
         moved |= _RETUNED_FOR_DIGITS & stored.keys()
+    if "model.torch_forward" in given.keys() - stored.keys():
+        moved |= _RETUNED_FOR_UOWREG & stored.keys()
     return moved
 
 

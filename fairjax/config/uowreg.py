@@ -10,6 +10,8 @@ from fairjax.config.variants import Variant, apply_variants
 from fairjax.errors import InputError
 
 _SHARED = {
+    "model.torch_init": False,
+    "model.torch_forward": False,
     "method.name": "uowreg",
     "method.projector": (512, 64),
     "method.discrepancy": "sphere_mmd",
@@ -23,8 +25,11 @@ _SHARED = {
     "evaluation": {"split": "test"},
 }
 
+RESNET18 = "timm/resnet18.tv_in1k"
+"""torchvision's weights. The kernels of timm's own are 5 to 15 times larger, so Adam moves them that much slower."""
+
 PROBE = {
-    "evaluation.classifiers": ("probe",),
+    "evaluation.classifiers": ("knn", "probe", "nonlinear"),
     "evaluation.neighbours": 5,
     "evaluation.inverse_penalty": 1.0,
     "evaluation.map_points": 2000,
@@ -50,19 +55,22 @@ PHOTOS = PROBE | {
         "grey_probability": 0.2,
     },
     "model.name": "resnet18",
-    "model.pretrained": "timm/resnet18.a1_in1k",
+    "model.pretrained": RESNET18,
     "model.embedding_size": 256,
     "method.projector": (1024, 64),
     "optimizer.learning_rate": 5e-4,
     "evaluation.inverse_penalty": 0.01,
 }
 
-GPU = {"model.dtype": "bfloat16"}
+AUTHORS = {"model.torch_init": True, "model.torch_forward": True}
+GPU = AUTHORS | {"model.dtype": "bfloat16"}
 
 CPU = CPU_NUMERICS | {
     "data.threads": 1,
     "model.name": "strided_cnn",
     "model.pretrained": "",
+    "model.torch_init": False,
+    "model.torch_forward": False,
     "optimizer.schedule": "cosine",
     "optimizer.warmup_steps": 50,
     "train.patience": 0,

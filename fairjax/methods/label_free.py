@@ -13,7 +13,7 @@ from fairjax.errors import check_range
 from fairjax.losses.shortcut import Shortcut, split_batch
 from fairjax.methods import uowreg
 from fairjax.methods.method import Fields, Key, Logs, LossResult, Method, Outputs, Peers, Splits, State
-from fairjax.methods.two_view import ProjectedModel
+from fairjax.methods.two_view import ProjectedModel, projected_model
 from fairjax.settings import bounded, from_config
 
 _SIDE, _CHANNELS = 4, 3
@@ -68,7 +68,7 @@ def build(config: ConfigDict, num_classes: int, splits: Splits | None = None) ->
             )
         return warnings
 
-    model = ThumbnailModel(labelled.model.backbone, labelled.model.widths)
+    model = projected_model(config, ThumbnailModel)
     return dataclasses.replace(
         labelled, model=model, fields=(), loss=loss, init_state=init_state, diagnose=diagnose, reads_views=True
     )

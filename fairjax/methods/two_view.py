@@ -35,21 +35,40 @@ class ProjectedModel(nn.Module):
     """An encoder and a `Projector` of `widths`.
 
     Its `examples` are the encoder's `features` and the projector's `projections`, each [batch, views, size].
+
+    Attributes:
+        torch_init: the projector's first weights are drawn as PyTorch draws them.
+        torch_forward: the pass of the PyTorch code of UOWReg's authors. Each view goes through by itself, so that
+            BatchNorm never pools the views, and GELU is exact.
     """
 
     backbone: Backbone
     widths: tuple[int, ...]
+    torch_init: bool = dataclasses.field(default=False, kw_only=True)
+    torch_forward: bool = dataclasses.field(default=False, kw_only=True)
 
     @nn.compact
     def __call__(self, views: jax.Array, *, train: bool, peers: Peers) -> Outputs:
-        features = self.backbone(views.reshape(-1, *views.shape[2:]), train=train)
-        projector = Projector(self.widths)
+        projector = Projector(self.widths, torch_init=self.torch_init, exact_gelu=self.torch_forward)
         nn.share_scope(self, projector)  # Stored runs have its layers beside the backbone.
-        arrays = {"features": features, "projections": projector(features, train=train)}
-        return Outputs({name: array.reshape(*views.shape[:2], -1) for name, array in arrays.items()}, {})
+
+        def forward(views: jax.Array) -> dict[str, jax.Array]:
+            features = self.backbone(views.reshape(-1, *views.shape[2:]), train=train)
+            arrays = {"features": features, "projections": projector(features, train=train)}
+            return {name: array.reshape(*views.shape[:2], -1) for name, array in arrays.items()}
+
+        passes = [forward(part) for part in jnp.split(views, views.shape[1] if self.torch_forward else 1, axis=1)]
+        return Outputs(jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=1), *passes), {})
 
     def embed(self, images: jax.Array) -> jax.Array:
         return self.backbone(images, train=False)
+
+
+def projected_model(config: ConfigDict, kind: type[ProjectedModel] = ProjectedModel) -> ProjectedModel:
+    """Returns the config's encoder under its `method.projector`."""
+    widths = tuple(from_config(ProjectorSettings, config, "method").projector)
+    options = {name: config.model.get(name, False) for name in ("torch_init", "torch_forward")}
+    return kind(build_backbone(config.model), widths, **options)
 
 
 def check_labelled(name: str, num_classes: int) -> None:
@@ -104,7 +123,6 @@ def two_view_method(
         return warnings
 
     if "model" not in parts:
-        widths = tuple(from_config(ProjectorSettings, config, "method").projector)
-        parts["model"] = ProjectedModel(build_backbone(config.model), widths)
+        parts["model"] = projected_model(config)
     usual: dict[str, Any] = {"num_views": 2, "diagnose": diagnose}
     return Method(fields=fields, loss=logged_loss, **(usual | parts))

@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from fairjax.data.images import Frame
-from fairjax.errors import InputError
+from fairjax.errors import InputError, check_choice
 from fairjax.models.nets.freezing import WHOLE_STAGES
 from fairjax.models.nets.iresnet import OPTIONS
 from fairjax.models.sources import load_weights
@@ -16,6 +16,7 @@ from fairjax.models.weights.feeding import feeding_changes
 from fairjax.models.weights.trained import expected_shapes, first_misfit
 
 _logger = logging.getLogger(__name__)
+_MERGINGS: dict[str, Any] = {"sum": np.sum, "mean": np.mean}
 _STEMS = ("params/trunk/conv0/kernel", "params/trunk/conv1/kernel", "params/trunk/tokens/patches/kernel")
 
 
@@ -57,8 +58,10 @@ def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarra
     arrays, mean, std = _part(weights.arrays, "trunk"), weights.preprocessing.mean, weights.preprocessing.std
     stem = next((path for path in _STEMS if np.ndim(arrays.get(path, 0)) == 4), None)
     if stem and frame.channels != weights.preprocessing.frame.channels:
-        # With these weights, a grey image and its copy in three equal channels give about the same features.
-        arrays[stem] = arrays[stem].sum(axis=2, keepdims=True).repeat(frame.channels, axis=2) / frame.channels
+        # With the sum, a grey image and its copy in three equal channels give about the same features.
+        check_choice("model.grey_stem", merging := model.get("grey_stem", "sum"), _MERGINGS)
+        merged = _MERGINGS[merging](arrays[stem], axis=2, keepdims=True)
+        arrays[stem] = merged.repeat(frame.channels, axis=2) / frame.channels
         mean, std = (float(np.mean(mean)),), (float(np.mean(std)),)
     if misfit := first_misfit(arrays, _part(shapes, "trunk")):
         raise InputError(f"{model.pretrained} does not fit this {name}: {misfit}. Use the model fields that it has.")

@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 from fairjax.data.experiment import Batch, Data
 from fairjax.data.images import unit_range
 from fairjax.data.pipeline.loader import training_batches
-from fairjax.errors import RunError, check_choice
+from fairjax.errors import InputError, RunError, check_choice
 from fairjax.evaluators.dispatch import evaluate
 from fairjax.methods.method import Logs, Measure, Method
 from fairjax.training.fine_tuning import with_backbone
@@ -57,6 +57,10 @@ class Trainer:
         self._pretrained = pretrained or {}
         self._both = functools.cache(_both)  # `jit` compiles once for each function object.
         self.steps_per_epoch = data.feed.steps_per_epoch
+        if (rows := getattr(data.feed, "last_rows", 0)) % mesh.size:
+            raise InputError(
+                f"{mesh.size} devices cannot share an epoch's last batch of {rows}. Set data.last_batch=false."
+            )
         self.total_steps = train.epochs * self.steps_per_epoch
         schedule = build_schedule(settings.optimizer, self.total_steps)
         optimizer = build_optimizer(settings.optimizer, schedule, freezing.paths if freezing else ())

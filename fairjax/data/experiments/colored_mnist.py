@@ -1,6 +1,7 @@
 """Colored MNIST as UOWReg uses it: the target is the digit, and the bias a colour that misleads at test time."""
 
 import dataclasses
+from typing import ClassVar
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -11,6 +12,7 @@ from fairjax.data.experiment import Data
 from fairjax.data.experiments.tasks import Names, ProbeSettings
 from fairjax.data.formats.digits import load_digits
 from fairjax.data.images import Frame, Preprocessing
+from fairjax.data.pipeline import transforms
 from fairjax.data.pipeline.feed import ShuffledFeed
 from fairjax.data.pipeline.views import DIGIT_CANVAS, DIGIT_ZOOM, DigitViews
 from fairjax.errors import InputError, check_range
@@ -29,6 +31,7 @@ class DigitSettings:
     train_images: int = bounded(at_least=0)
     test_images: int = bounded(at_least=0)
     split_seed: int = bounded(at_least=0)
+    last_batch: bool = False
 
     def __post_init__(self) -> None:
         if len(self.colour_noise) != 3:
@@ -45,6 +48,8 @@ class ColoredDigits:
         coloured: the `stroke`, on black; the `background` of a white stroke; or `nothing`, which hides the colour.
         resampling: if given, the matrix that takes each axis to the size at which the images are read.
     """
+
+    always_readable: ClassVar[bool] = True
 
     strokes: np.ndarray
     colours: np.ndarray
@@ -69,9 +74,14 @@ class ColoredDigits:
     def fingerprint(self) -> str:
         return digest(self.strokes, self.colours, self.coloured)
 
-    def framed(self, size: int, zoom: float) -> "ColoredDigits":
+    def framed(self, size: int, zoom: float, antialias: bool = True) -> "ColoredDigits":
         """Returns the digits padded to their canvas, zoomed and resized. One matrix does all three quickly."""
         side = self.strokes.shape[1]
+        if not antialias:
+            canvas = round(DIGIT_CANVAS * side)
+            positions = (np.arange(canvas) - (canvas - 1) / 2) / zoom + (side - 1) / 2
+            resampling = transforms.interpolation(np.linspace(0, canvas - 1, size), canvas)
+            return dataclasses.replace(self, resampling=resampling @ transforms.interpolation(positions, side))
         kept = side * DIGIT_CANVAS / zoom
         padded = Image.fromarray(np.pad(np.eye(side, dtype=np.float32), ((side, side), (0, 0))))
         box = (0, (3 * side - kept) / 2, side, (3 * side + kept) / 2)
@@ -95,6 +105,10 @@ def build(config: ConfigDict) -> Data:
     """The thirds of MNIST's training set are the three environments.
 
     To validate, every fifth training image is held out and coloured as in the test environment.
+
+    The digit alone gives the colour for 67.5% of the training images and for 30% of the test images. So features with
+    no trace of the colour score 0.30, and a faint trace can pass for chance. `evaluation.recoloured` therefore probes
+    once more, with a coin deciding each colour on both sides. There, whatever exceeds 0.5 is the colour itself.
     """
     data, probes = from_config(DigitSettings, config, "data"), from_config(ProbeSettings, config, "evaluation")
     views = from_config(DigitViews, config, "data.augment", size=data.image_size)
@@ -113,23 +127,30 @@ def build(config: ConfigDict) -> Data:
         raise InputError(f"The {len(train)} training digits have a single colour. Use more (data.train_images).")
 
     def dataset(source: ColoredDigits, size: int, rows: np.ndarray) -> Dataset:
-        fields = {"label": digits[rows].astype(np.int32), "group": colours[rows, None]}
+        fields = {"label": digits[rows].astype(np.int32), "group": source.colours[rows, None]}
         return Dataset(source, Frame(size), rows, fields)
 
     tests = {}
+    framings = {zoom: source.framed(data.image_size, zoom, views.antialias) for zoom in (DIGIT_ZOOM, 1.0)}
     # The authors evaluate without the zoom that all their training views have.
     for suffix, zoom in {"": DIGIT_ZOOM, "_unzoomed": 1.0}.items():
-        framed = source.framed(data.image_size, zoom)
-        reference, scored_set = (dataset(framed, data.image_size, part) for part in (train, test))
+        reference, scored_set = (dataset(framings[zoom], data.image_size, part) for part in (train, test))
         for name, task in probes.tasks(reference, scored_set, NAMES).items():
             tests[name + suffix] = dataclasses.replace(task, map_points=0) if suffix else task
+    if config.evaluation.get("recoloured"):
+        tossed = np.random.default_rng([data.split_seed, 1]).integers(2, size=len(digits), dtype=np.int32)
+        recoloured = dataclasses.replace(framings[1.0], colours=tossed)
+        reference, scored_set = (dataset(recoloured, data.image_size, part) for part in (train, test))
+        for name, task in probes.tasks(reference, scored_set, dataclasses.replace(NAMES, target="")).items():
+            tests[f"{name}_recoloured"] = dataclasses.replace(task, map_points=0)
     fed = dataset(source, strokes.shape[1], train)
+    batches = {"batch_size": config.train.batch_size, "last_batch": data.last_batch}
     return Data(
-        feed=ShuffledFeed(fed, batch_size=config.train.batch_size, seed=config.seed, cache_mb=config.data.cache_mb),
+        feed=ShuffledFeed(fed, seed=config.seed, cache_mb=config.data.cache_mb, **batches),
         augment=views,
         preprocessing=Preprocessing(Frame(data.image_size)),
         tests=tests,
         num_classes=len(NAMES.classes),
         fingerprint=fed.fingerprint(),
-        splits={"train": dataset(source.framed(data.image_size, DIGIT_ZOOM), data.image_size, train)},
+        splits={"train": dataset(framings[DIGIT_ZOOM], data.image_size, train)},
     )

@@ -71,17 +71,25 @@ def _displace(images: np.ndarray, imprints: np.ndarray) -> np.ndarray:
 
 
 def engrave(
-    random: np.random.Generator, rendered: np.ndarray, imprints: np.ndarray, noise: str = "gaussian", part: Part = WHOLE
+    random: np.random.Generator, rendered: np.ndarray, imprints: np.ndarray, noise: str = "gaussian"
 ) -> np.ndarray:
     """Returns each rendered code under its imprint, as uint8 [images, 64, 64, 1].
 
     Each gets fresh pixel noise with a deviation of 0.05, `gaussian` or `uniform`, which all its views then share.
-    Where the images are a `part` of a batch, they get the noise that they would have in the whole.
     """
-    whole = (len(rendered) * part.count, SIZE, SIZE)
+    return with_noise(random, deform(rendered, imprints), noise)
+
+
+def deform(rendered: np.ndarray, imprints: np.ndarray) -> np.ndarray:
+    return _stretch(_displace(rendered, imprints))
+
+
+def with_noise(random: np.random.Generator, deformed: np.ndarray, noise: str, part: Part = WHOLE) -> np.ndarray:
+    """Where the images are a `part` of a batch, they get the noise that they would have in the whole."""
+    whole = (len(deformed) * part.count, SIZE, SIZE)
     if noise == "uniform":
         grain = (random.random(whole, np.float32) - 0.5) * 12**0.5
     else:
         grain = random.standard_normal(whole, np.float32)
-    images = _stretch(_displace(rendered, imprints)) + 0.05 * part.of(grain)
+    images = deformed + 0.05 * part.of(grain)
     return np.round(255 * np.clip(images, 0, 1)).astype(np.uint8)[..., None]

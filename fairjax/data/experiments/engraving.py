@@ -18,7 +18,7 @@ from fairjax.errors import InputError, check_range
 from fairjax.settings import bounded, from_config, one_of
 
 # Each has a random stream of its own, so no imprint occurs in two of them.
-_STREAMS = {"train": 0, "validation": 1, "test": 2}
+_STREAMS = {"train": 0, "validation": 1, "test": 2, "pool": 4}
 _FIRST_MOTION = 0.1
 
 
@@ -29,6 +29,7 @@ class EngravingSettings:
     image_size: int = bounded(at_least=engraver.SIZE, at_most=512)
     ramp: float = bounded(at_least=0, at_most=1)
     noise: str = one_of("gaussian", "uniform")
+    repeats: int = bounded(0, at_least=0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +46,10 @@ class EngravingFeed:
 
     If `per_code` does not divide the batch, the last code has fewer. The views' motion rises to its full size over
     `ramp_steps`. `augment` does not know the step, so each image carries that motion in a second channel.
+
+    With `repeats`, the codes and imprints come from a fixed pool: an epoch shows each of its batches that many times
+    in a row, and all epochs and seeds are alike but for the pixel noise. The authors' loader does so, as each of its
+    8 workers replays one stream.
     """
 
     batch_size: int
@@ -53,19 +58,32 @@ class EngravingFeed:
     ramp_steps: int
     noise: str
     seed: int
+    repeats: int = 0
 
     def __call__(self, step: int, part: Part = WHOLE) -> Batch:
         random = np.random.default_rng([_STREAMS["train"], self.seed, step])
-        index = part.of(np.arange(self.batch_size, dtype=np.int32))
-        group = index // self.per_code
-        codes = engraver.draw_codes(random, -(-self.batch_size // self.per_code))
-        rendered = engraver.render(codes[group[0] : group[-1] + 1])[group - group[0]]
-        imprints = engraver.draw_imprints(random, self.batch_size, part)
-        images = engraver.engrave(random, rendered, imprints, self.noise, part)
+        if self.repeats:
+            deformed, codes = _from_pool(self, step % self.steps_per_epoch // self.repeats, part)
+        else:
+            deformed, codes = self.draw(random, part)
+        images = engraver.with_noise(random, deformed, self.noise, part)
         motion = np.interp(step, [0, self.ramp_steps], [_FIRST_MOTION, 1]) if self.ramp_steps else 1
         images = np.concatenate([images, np.full_like(images, round(255 * motion))], axis=-1)
-        bits = codes[group].reshape(len(group), -1).astype(np.uint8)
-        return Batch({"image": images, "index": index, "group": group[:, None], "code": bits})
+        index = part.of(np.arange(self.batch_size, dtype=np.int32))
+        bits = codes.reshape(len(index), -1).astype(np.uint8)
+        return Batch({"image": images, "index": index, "group": index[:, None] // self.per_code, "code": bits})
+
+    def draw(self, random: np.random.Generator, part: Part) -> tuple[np.ndarray, np.ndarray]:
+        """Returns `part` of a batch of engravings without their pixel noise, and the code of each."""
+        group = part.of(np.arange(self.batch_size)) // self.per_code
+        codes = engraver.draw_codes(random, -(-self.batch_size // self.per_code))
+        rendered = engraver.render(codes[group[0] : group[-1] + 1])[group - group[0]]
+        return engraver.deform(rendered, engraver.draw_imprints(random, self.batch_size, part)), codes[group]
+
+
+@functools.lru_cache(maxsize=16)
+def _from_pool(feed: EngravingFeed, number: int, part: Part) -> tuple[np.ndarray, np.ndarray]:
+    return feed.draw(np.random.default_rng([_STREAMS["pool"], number]), part)
 
 
 def _ramped_view(views: EngravingViews, key: jax.Array, image: jax.Array) -> jax.Array:
@@ -115,10 +133,11 @@ def build(config: ConfigDict) -> Data:
     def task(split: str, codes: int, *, across_codes: bool) -> RetrievalTask:
         galleries = Galleries(split, evaluation.imprints, data.noise, views)
         harder = dataclasses.replace(galleries, views=dataclasses.replace(views, erase=0.0), recoded=True)
-        return RetrievalTask(codes, galleries, harder if across_codes else None, repr(galleries))
+        description = repr(galleries) + (" warped by Pillow" if views.pillow else "")
+        return RetrievalTask(codes, galleries, harder if across_codes else None, description)
 
     ramp_steps = round(data.ramp * data.steps_per_epoch * config.train.epochs)
-    feed = EngravingFeed(batch_size, per_code, data.steps_per_epoch, ramp_steps, data.noise, config.seed)
+    feed = EngravingFeed(batch_size, per_code, data.steps_per_epoch, ramp_steps, data.noise, config.seed, data.repeats)
     watched = evaluation.codes_each_epoch
     view = functools.partial(_view_all, views)
     return Data(

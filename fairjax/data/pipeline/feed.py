@@ -14,6 +14,7 @@ _logger = logging.getLogger(__name__)
 _REPLACEMENT_TRIES = 100
 _STORED_UP_TO = 2**16  # A longer order is computed as it is needed, so memory hardly grows with the data set.
 _ROUNDS = 8
+_DEVICES = 8
 
 
 @functools.lru_cache(maxsize=3)  # Prefetching straddles the end of an epoch.
@@ -43,22 +44,30 @@ def shuffled(positions: np.ndarray, *, size: int, seed: int, epoch: int) -> np.n
 class ShuffledFeed:
     """Each epoch is a fresh permutation of the data set. Its last partial batch is dropped.
 
+    With `last_batch` that batch is kept, as PyTorch's loader keeps it, but for the few rows that 8 devices could not
+    share. The step then compiles twice.
+
     An unreadable example is replaced, fields and all, by another that depends only on the seed and on its own index.
     Up to `cache_mb` of framed images are kept, so a small set is decoded once and a large one is still streamed.
     """
 
-    def __init__(self, dataset: Dataset, *, batch_size: int, seed: int, cache_mb: int = 0) -> None:
+    def __init__(
+        self, dataset: Dataset, *, batch_size: int, seed: int, cache_mb: int = 0, last_batch: bool = False
+    ) -> None:
         if len(dataset) < batch_size:
             _logger.info(f"Batches of {batch_size} repeat images, as there are only {len(dataset)} to train on.")
         self.dataset, self.batch_size, self.seed = dataset, batch_size, seed
-        self.steps_per_epoch = max(1, len(dataset) // batch_size)
+        whole, left_over = divmod(max(len(dataset), batch_size), batch_size)
+        self.last_rows = left_over // _DEVICES * _DEVICES if last_batch else 0
+        self.steps_per_epoch = whole + (self.last_rows > 0)
         self._cached_below = cache_mb * 2**20 // math.prod(dataset.frame.shape)
         self._cache: dict[int, np.ndarray] = {}
 
     def indices(self, step: int) -> np.ndarray:
         """Returns the examples of a step. Override this to sample another way."""
         epoch, position = divmod(step, self.steps_per_epoch)
-        positions = (np.arange(self.batch_size) + position * self.batch_size) % len(self.dataset)
+        rows = self.last_rows if self.last_rows and position == self.steps_per_epoch - 1 else self.batch_size
+        positions = (np.arange(rows) + position * self.batch_size) % len(self.dataset)
         return shuffled(positions, size=len(self.dataset), seed=self.seed, epoch=epoch)
 
     def __call__(self, step: int, part: Part = WHOLE) -> Batch:

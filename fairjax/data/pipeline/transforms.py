@@ -1,5 +1,7 @@
 """Image transforms in JAX. Each takes one float image [height, width, channels] in [0, 1]; the step maps it."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,10 +13,9 @@ def _linear(fraction: jax.Array) -> list[jax.Array]:
     return [1 - fraction, fraction]
 
 
-def _cubic(fraction: jax.Array) -> list[jax.Array]:
-    """Keys' kernel with a = -0.75, which PyTorch's bicubic sampling uses."""
-    inner = [(1.25 * distance - 2.25) * distance**2 + 1 for distance in (fraction, 1 - fraction)]
-    return [-0.75 * fraction * (1 - fraction) ** 2, *inner, -0.75 * (1 - fraction) * fraction**2]
+def _cubic(a: float, fraction: jax.Array) -> list[jax.Array]:
+    inner = [((a + 2) * distance - (a + 3)) * distance**2 + 1 for distance in (fraction, 1 - fraction)]
+    return [a * fraction * (1 - fraction) ** 2, *inner, a * (1 - fraction) * fraction**2]
 
 
 def warp(
@@ -25,11 +26,12 @@ def warp(
     shift: jax.Array | tuple[float, float] = (0.0, 0.0),
     zoom: jax.Array | float = 1.0,
     shear_degrees: jax.Array | float = 0.0,
-    cubic: bool = False,
+    cubic: float | None = None,
 ) -> jax.Array:
     """Returns the image sheared, turned anticlockwise and zoomed about its centre, on a black square of `size`.
 
-    `shift` then moves it down and right, in pixels of the result. All of it is one resampling.
+    `shift` then moves it down and right, in pixels of the result. All of it is one resampling: bilinear, or
+    bicubic by Keys' kernel with a = `cubic`. PyTorch samples with a = -0.75, and Pillow warps with a = -1.
     """
     cos, sin, tan = jnp.cos(jnp.radians(degrees)), jnp.sin(jnp.radians(degrees)), jnp.tan(jnp.radians(shear_degrees))
     backwards = jnp.array([[cos, sin], [-sin - tan * cos, cos - tan * sin]]) / zoom
@@ -38,7 +40,7 @@ def warp(
     rows, columns = jnp.tensordot(backwards, grid - jnp.asarray(shift)[:, None, None], 1, precision="highest")
 
     # With a black border as wide as the kernel, a clipped position reads black and no tap needs a bounds check.
-    kernel, taps = (_cubic, 4) if cubic else (_linear, 2)
+    kernel, taps = (_linear, 2) if cubic is None else (functools.partial(_cubic, cubic), 4)
     height, width, channels = image.shape
     flat = jnp.pad(image, ((taps, taps), (taps, taps), (0, 0))).reshape(-1, channels)
     stride = width + 2 * taps
@@ -52,6 +54,11 @@ def warp(
             tap = flat.at[corner + row * stride + column].get(mode="promise_in_bounds", wrap_negative_indices=False)
             result += tap * (row_weight * column_weight)[..., None]
     return result
+
+
+def interpolation(positions: np.ndarray, length: int) -> np.ndarray:
+    """Returns the matrix that reads an axis of `length` pixels at `positions`: linearly, with black beyond its ends."""
+    return np.maximum(1 - np.abs(positions[:, None] - np.arange(length)), 0).astype(np.float32)
 
 
 def crop(image: jax.Array, size: int, corner: jax.Array, extent: jax.Array) -> jax.Array:

@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from fairjax.data.pipeline import transforms
 from fairjax.fusion import materialized
@@ -42,11 +43,13 @@ class DigitViews(_AffineViews):
         min_zoom: each view's zoom is drawn between this and `DIGIT_ZOOM`. The authors' views all have `DIGIT_ZOOM`.
         kornia: warp and relight on the canvas, and resize last. The light changes as in Kornia's `RandomBrightness`
             and `RandomContrast`: the first adds to the pixels, and the second scales them about black.
+        antialias: whether that last resize smooths. Kornia's does not, and aligns the corners.
     """
 
     shear_degrees: float = bounded(at_least=0, at_most=60)
     min_zoom: float = bounded(DIGIT_ZOOM, at_least=0.5, at_most=DIGIT_ZOOM)
     kornia: bool = False
+    antialias: bool = True
 
     def __call__(self, key: jax.Array, image: jax.Array) -> jax.Array:
         signed = jax.random.uniform(key, (6,), minval=-1)
@@ -64,7 +67,10 @@ class DigitViews(_AffineViews):
             return self._relight(image, signed[4:])
         image = jnp.clip(materialized(image) + self.light * signed[4], 0, 1)
         image = transforms.brightness(image, 1 + self.light * signed[5])  # Kornia calls this contrast.
-        return jax.image.resize(image, (self.size, self.size, image.shape[2]), "linear")
+        if self.antialias:
+            return jax.image.resize(image, (self.size, self.size, image.shape[2]), "linear")
+        resize = transforms.interpolation(np.linspace(0, side - 1, self.size), side)
+        return jnp.einsum("ij,jkc,lk->ilc", resize, image, resize, precision="highest")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,11 +81,14 @@ class EngravingViews(_AffineViews):
         blur: the largest σ, in pixels.
         noise: the bound of the uniform noise.
         erase: the largest share of the canvas that one rectangle hides. The smallest is a fifth of it.
+        pillow: warp as torchvision does a Pillow image: by whole pixels, with a sharper kernel, and to 8 bits.
+            Brightness then changes before contrast.
     """
 
     blur: float = bounded(at_least=0, at_most=2)
     noise: float = bounded(at_least=0, at_most=1)
     erase: float = bounded(at_least=0, at_most=0.5)
+    pillow: bool = dataclasses.field(default=False, repr=False)  # Stored runs know their galleries by this repr.
 
     def __call__(self, key: jax.Array, image: jax.Array, motion: jax.Array | float = 1.0) -> jax.Array:
         """`motion` scales the rotation and the shift."""
@@ -87,8 +96,13 @@ class EngravingViews(_AffineViews):
         draws = jax.random.uniform(key, (10,))
         signed = 2 * draws - 1
         degrees, shift = motion * self.degrees * signed[0], motion * self.shift * self.size * signed[1:3]
-        image = transforms.warp(image, self.size, degrees=degrees, shift=shift, cubic=True)
-        image = self._relight(image, signed[3:5])
+        if self.pillow:
+            image = transforms.warp(image, self.size, degrees=degrees, shift=jnp.round(shift), cubic=-1.0)
+            image = transforms.brightness(jnp.floor(255 * jnp.clip(image, 0, 1)) / 255, 1 + self.light * signed[4])
+            image = transforms.contrast(image, 1 + self.light * signed[3])
+        else:
+            image = transforms.warp(image, self.size, degrees=degrees, shift=shift, cubic=-0.75)
+            image = self._relight(image, signed[3:5])
         if self.blur:
             image = transforms.blur(image, 0.01 + draws[5] * max(self.blur - 0.01, 0))
         image += self.noise * jax.random.uniform(noise_key, image.shape, minval=-1)

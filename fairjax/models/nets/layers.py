@@ -6,6 +6,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from fairjax.models.nets.cpu_convolution import convolve
 from fairjax.models.nets.freezing import WHOLE_STAGES, partly_frozen
@@ -54,6 +55,15 @@ def convolution(width: int, size: int, stride: int = 1, **options: Any) -> nn.Co
     """Returns a convolution without a bias, for an odd `size`."""
     # With stride 2, "SAME" would pad one side only and shift every feature against PyTorch's.
     return nn.Conv(width, (size, size), stride, size // 2, use_bias=False, conv_general_dilated=convolve, **options)
+
+
+def initializers(fan_in: int, torch_init: bool) -> dict[str, Any]:
+    """Returns a layer's keywords: none for Flax's draw. PyTorch draws weights and biases uniformly in ±1/√fan_in."""
+
+    def uniform(key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
+        return jax.random.uniform(key, shape, dtype, -1, 1) * fan_in**-0.5
+
+    return {"kernel_init": uniform, "bias_init": uniform} if torch_init else {}
 
 
 def batch_norm(train: bool, **options: Any) -> nn.BatchNorm:

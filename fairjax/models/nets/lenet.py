@@ -1,7 +1,5 @@
 """The encoder that UOWReg's authors use on Colored MNIST."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -11,16 +9,7 @@ from ml_collections import ConfigDict
 from fairjax.errors import check_range
 from fairjax.models.nets.cpu_convolution import MIN_PRODUCTS
 from fairjax.models.nets.cpu_lenet import lenet_blocks
-from fairjax.models.nets.layers import Backbone, max_pool
-
-
-def _initializers(fan_in: int, torch_init: bool) -> dict[str, Any]:
-    """Returns a layer's keywords. PyTorch draws weights and biases alike, uniformly within ±1/√fan_in."""
-
-    def uniform(key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
-        return jax.random.uniform(key, shape, dtype, -1, 1) * fan_in**-0.5
-
-    return {"kernel_init": uniform, "bias_init": uniform} if torch_init else {}
+from fairjax.models.nets.layers import Backbone, initializers, max_pool
 
 
 class LeNetTrunk(nn.Module):
@@ -36,7 +25,7 @@ class LeNetTrunk(nn.Module):
         if train and not self.is_initializing() and jax.default_backend() == "cpu" and products >= MIN_PRODUCTS:
             return lenet_blocks(x, self.get_variable("params", "conv0"), self.get_variable("params", "conv1"))
         for block in range(2):
-            layer = {"dtype": self.dtype, "name": f"conv{block}", **_initializers(25 * x.shape[-1], self.torch_init)}
+            layer = {"dtype": self.dtype, "name": f"conv{block}", **initializers(25 * x.shape[-1], self.torch_init)}
             convolution = nn.Conv(self.width << block, (5, 5), padding="VALID", **layer)
             x = nn.relu(max_pool(convolution(x)))
         return x
@@ -50,7 +39,7 @@ class LeNetNeck(nn.Module):
     @nn.compact
     def __call__(self, features: jax.Array, *, train: bool) -> jax.Array:
         x = nn.Dropout(self.dropout, deterministic=not train)(features.reshape(len(features), -1).astype(jnp.float32))
-        return nn.relu(nn.Dense(self.embedding_size, name="fc", **_initializers(x.shape[-1], self.torch_init))(x))
+        return nn.relu(nn.Dense(self.embedding_size, name="fc", **initializers(x.shape[-1], self.torch_init))(x))
 
 
 def build(model: ConfigDict) -> Backbone:

@@ -1,9 +1,11 @@
 """The layers between an encoder and a self-supervised loss."""
 
+import dataclasses
+
 import flax.linen as nn
 import jax
 
-from fairjax.models.nets.layers import batch_norm
+from fairjax.models.nets.layers import batch_norm, initializers
 
 
 class Projector(nn.Module):
@@ -11,14 +13,21 @@ class Projector(nn.Module):
 
     BatchNorm pools all leading axes, so the views of a batch share its statistics. With `train`, apply it with
     `mutable=["batch_stats"]`. The result is not normalised. Without widths it is the input.
+
+    Attributes:
+        torch_init: draws the first weights as PyTorch does.
+        exact_gelu: PyTorch's GELU, in place of Flax's approximation.
     """
 
     widths: tuple[int, ...]
+    torch_init: bool = dataclasses.field(default=False, kw_only=True)
+    exact_gelu: bool = dataclasses.field(default=False, kw_only=True)
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
         if not self.widths:
             return x
         for width in self.widths[:-1]:
-            x = nn.gelu(batch_norm(train)(nn.Dense(width, use_bias=False)(x)))
-        return nn.Dense(self.widths[-1])(x)
+            x = nn.Dense(width, use_bias=False, **initializers(x.shape[-1], self.torch_init))(x)
+            x = nn.gelu(batch_norm(train)(x), approximate=not self.exact_gelu)
+        return nn.Dense(self.widths[-1], **initializers(x.shape[-1], self.torch_init))(x)

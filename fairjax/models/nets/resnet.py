@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from fairjax.errors import check_range
 from fairjax.models.nets.feature_norm import FeatureNorm
-from fairjax.models.nets.layers import Backbone, convolution, overlapping_max_pool, subsample
+from fairjax.models.nets.layers import Backbone, convolution, initializers, overlapping_max_pool, subsample
 
 LAYOUTS = {"resnet18": ((2, 2, 2, 2), False), "resnet34": ((3, 4, 6, 3), False), "resnet50": ((3, 4, 6, 3), True)}
 """The blocks of each stage, and whether they are bottlenecks."""
@@ -68,15 +68,19 @@ class PoolingNeck(nn.Module):
 
     embedding_size: int
     dropout: float
+    torch_init: bool = False
 
     @nn.compact
     def __call__(self, features: jax.Array, *, train: bool) -> jax.Array:
         x = nn.Dropout(self.dropout, deterministic=not train)(features.astype(jnp.float32).mean(axis=(1, 2)))
-        return nn.Dense(self.embedding_size, name="fc")(x) if self.embedding_size else x
+        if not self.embedding_size:
+            return x
+        return nn.Dense(self.embedding_size, name="fc", **initializers(x.shape[-1], self.torch_init))(x)
 
 
 def build(model: ConfigDict) -> Backbone:
     check_range("model.embedding_size", model.embedding_size, at_least=0)
     blocks, bottleneck = LAYOUTS[model.name]
     size = model.embedding_size or WIDTHS[-1] * (EXPANSION if bottleneck else 1)
-    return Backbone(Trunk(blocks, bottleneck, model.dtype), PoolingNeck(model.embedding_size, model.dropout), size)
+    neck = PoolingNeck(model.embedding_size, model.dropout, model.get("torch_init", False))
+    return Backbone(Trunk(blocks, bottleneck, model.dtype), neck, size)
