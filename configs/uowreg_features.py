@@ -43,12 +43,14 @@ RECIPE = uowreg.PROBE | {
     "optimizer.warmup_steps": 20,
     "train.epochs": 4,
     "checkpoint.every_epochs": 100,
-    "evaluation.classifiers": ("probe", "nonlinear"),
     "evaluation.map_points": 0,
 }
 SMOKE = {"data.steps_per_epoch": 4, "train.epochs": 2, "train.batch_size": 32, "optimizer.warmup_steps": 0}
 # No network: the standardised features themselves, for LEACE, for a classifier alone, or to be probed as they are.
 RAW = {"model.hidden": (), "model.embedding_size": 0, "model.unit_length": False, "method.projector": (16,)}
+# UOWReg and its self-supervised baselines, OW among them, get the same batches, so that they differ in the loss alone.
+# The supervised methods draw theirs as published, and `label_free` must not see the bias.
+DECOUPLED = ("uowreg", "decorrelated", "simclr", "fscl_dagger", "lejepa", "vicreg")
 ON_THE_SPHERE = ("uowreg", "label_free", "decorrelated", "contrastive")
 
 
@@ -60,8 +62,7 @@ def get_config(variants: str = "") -> ConfigDict:
         network={"raw": RAW},
         method={"leace": uowreg.LEACE | RAW | {"train.epochs": 1}},
     )
-    # The baselines draw their batches as published.
-    config.data.decouple = config.method.name == "uowreg" and config.method.alpha < 1
+    config.data.decouple = config.method.get("loss", config.method.name) in DECOUPLED
     if config.method.name not in ON_THE_SPHERE or config.method.get("discrepancy") == "gaussian_mmd":
         config.model.unit_length = False
     return config

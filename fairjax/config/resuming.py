@@ -25,7 +25,8 @@ _RETUNED_FOR_DIGITS = frozenset(
 )
 # Until `model.torch_forward` came, UOWReg's recipes had other values for these.
 _RETUNED_FOR_UOWREG = frozenset(
-    {"model.pretrained", "model.input_mean", "model.input_std", "model.dtype", "evaluation.classifiers"}
+    {"model.pretrained", "model.input_mean", "model.input_std", "model.dtype"}
+    | {"data.decouple", "evaluation.classifiers"}
 )
 _MOST_CHANGES_SHOWN = 5
 _logger = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
         "data.last_batch": False,
         "data.repeats": 0,
         "evaluation.recoloured": False,
+        "method.by_person": False,
         "method.sample_rate": 1.0,
         **{f"model.{name}": value for name, value in ENCODER_FIELDS.items()},
         "model.grey_stem": "sum",

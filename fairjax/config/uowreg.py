@@ -150,7 +150,9 @@ METHODS: dict[str, Variant] = {
     "leace": LEACE,
     "erm": _supervised("erm"),
     "groupdro": _supervised("groupdro", step_size=0.01),
-    "dfr": _supervised("dfr", held_out=0.2, inverse_penalties=(1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01), retrainings=20),
+    "dfr": _supervised(
+        "dfr", held_out=0.2, by_person=True, inverse_penalties=(1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01), retrainings=20
+    ),
     "adversary": _supervised("adversary", adversary=(100,), weight=0.1),
 }
 

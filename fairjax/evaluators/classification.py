@@ -1,7 +1,9 @@
 """Probes frozen, standardised features for the target and for the bias."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.manifold import TSNE
@@ -15,6 +17,7 @@ from fairjax.evaluators.embedding import Embed, embed_dataset
 from fairjax.outputs.results import Results
 
 Fields = Mapping[str, np.ndarray]
+_ROWS_PER_FEATURE = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,16 +30,25 @@ class Labels:
     fingerprint: str
 
 
-def _audit(
-    classify: classifiers.Classify, labels: Labels, accuracy: str = "accuracy", *, probe_bias: bool = True
-) -> Results:
-    names, fitted = labels.names, len(labels.reference["label"])
+class Unseen(NamedTuple):
+    """The features and the field `group` of `ClassificationTask.unseen`."""
 
+    features: np.ndarray
+    groups: np.ndarray
+
+
+def _clusters(fields: Fields) -> np.ndarray:
+    return fields.get("cluster", np.arange(len(fields["group"])))
+
+
+def _audit(
+    for_target: classifiers.Classify, for_bias: classifiers.Classify, labels: Labels, accuracy: str = "accuracy"
+) -> Results:
+    names, scored = labels.names, len(labels.test["label"])
     classes, groups = (np.concatenate([labels.reference[field], labels.test[field]]) for field in ("label", "group"))
 
-    def predict(name: str, value_names: list[str], values: np.ndarray) -> Predicted:
-        answers = classify(values[:fitted]) if probe_bias or values is classes else []
-        return Predicted(name, value_names, values[fitted:], *answers)
+    def predict(name: str, value_names: list[str], values: np.ndarray, classify: Any = for_bias) -> Predicted:
+        return Predicted(name, value_names, values[-scored:], *classify(values[:-scored]))
 
     attributes = names.groups
     combinations, combined = np.unique(groups, axis=0, return_inverse=True)
@@ -44,11 +56,11 @@ def _audit(
         " & ".join(values[code] for values, code in zip(attributes.values(), row, strict=True)) for row in combinations
     ]
     return audit_predictions(
-        predict(names.target, names.classes, classes) if names.target else None,
+        predict(names.target, names.classes, classes, for_target) if names.target else None,
         predict(" & ".join(attributes), combined_names, combined),
         [predict(name, attributes[name], groups[:, n]) for n, name in enumerate(attributes) if len(attributes) > 1],
         accuracy=accuracy,
-        clusters=labels.test.get("cluster", np.arange(len(classes) - fitted)),
+        clusters=_clusters(labels.test),
         fingerprint=labels.fingerprint,
         noun=names.noun,
     )
@@ -59,7 +71,8 @@ def _floor(labels: Labels, weightings: classifiers.Weightings) -> Results:
     known = labels.test["label"] != UNKNOWN
     test = {field: values[known] for field, values in labels.test.items()}
     classify = classifiers.from_target_alone(labels.reference["label"], test["label"], weightings)
-    return _audit(classify, dataclasses.replace(labels, test=test, names=dataclasses.replace(labels.names, target="")))
+    names = dataclasses.replace(labels.names, target="")
+    return _audit(classify, classify, dataclasses.replace(labels, test=test, names=names))
 
 
 def _include(results: Results, other: Results, suffix: str) -> None:
@@ -79,24 +92,55 @@ def _with_map(findings: ClassificationFindings, features: np.ndarray, points: in
     return dataclasses.replace(findings, mapped=rows, positions=positions)
 
 
-def probe_features(probe: Probe, reference: np.ndarray, test: np.ndarray, labels: Labels) -> Results:
-    """Fits to the `reference` features and scores on `test`. To save memory, it standardises both in place."""
-    notes = []
+def _few_unseen(fitted: int, size: int, noun: str) -> list[Doubt]:
+    if fitted >= _ROWS_PER_FEATURE * size:
+        return []
+    text = (
+        f"The probes for the bias may be fitted only on {noun} that training never saw. That leaves {fitted:,} for "
+        f"{size:,} features, so they may miss it. Raise data.test_share, or run `fairjax probe` on more {noun}."
+    )
+    return [Doubt(text, stops_pass=True)]
+
+
+def probe_features(
+    probe: Probe, reference: np.ndarray, test: np.ndarray, labels: Labels, unseen: Unseen | None = None
+) -> Results:
+    """Fits to the `reference` features and scores on `test`. To save memory, it standardises both in place.
+
+    With `unseen`, the bias is probed by cross-validation on those features instead.
+    """
+    notes, doubts = [], []
     if not np.ptp(reference, axis=0).any():
         notes.append(f"The representation has collapsed: all training {labels.names.noun} have the same features.")
     scaler = StandardScaler(copy=False)
     reference, test = scaler.fit_transform(reference), scaler.transform(test)
     weightings = (None, "balanced") if probe.thorough else (None,)
+    bias_labels = labels
+    if unseen is not None:
+        # Half of a large set fills the non-linear probe, and two fits are quicker than five.
+        count = 2 if len(test) >= 2 * classifiers.MOST_SVM_ROWS else 5
+        folds = classifiers.deal_folds(labels.test["group"], _clusters(labels.test), count)
+        bias_labels = dataclasses.replace(labels, reference={**labels.reference, "group": unseen.groups})
+        unseen_features = scaler.transform(unseen.features, copy=True)
+        doubts += _few_unseen(len(test) - np.bincount(folds).max(), test.shape[1], labels.names.noun)
+
+    def audit(fit: classifiers.Fit, accuracy: str = "accuracy") -> Results:
+        for_target = for_bias = fit(reference, test)
+        if unseen is not None:
+            for_bias = classifiers.cross_fitted(fit, unseen_features, test, folds)
+        return _audit(for_target, for_bias, bias_labels, accuracy)
+
     if probe.classifier == "knn":
-        classify = classifiers.nearest_neighbours(reference, test, weightings, probe.neighbours)
-        results = _audit(classify, labels, accuracy="target_accuracy")
+        nearest = functools.partial(classifiers.nearest_neighbours, weightings=weightings, neighbours=probe.neighbours)
+        results = audit(nearest, "target_accuracy")
     else:
-        results = _audit(classifiers.linear_probe(reference, test, weightings, probe.inverse_penalty, notes), labels)
-    if probe.thorough and probe.classifier == "probe":
-        classify = classifiers.support_vector_machine(reference, test, weightings, notes)
-        _include(results, _audit(classify, labels), "_nonlinear")
-        if labels.names.target:
+        options: dict[str, Any] = {"weightings": weightings, "notes": notes}
+        results = audit(functools.partial(classifiers.linear_probe, inverse_penalty=probe.inverse_penalty, **options))
+        if probe.thorough:
+            _include(results, audit(functools.partial(classifiers.support_vector_machine, **options)), "_nonlinear")
+        if probe.thorough and labels.names.target:
             _include(results, _floor(labels, weightings), "_floor")
+    results.doubts += doubts
     results.doubts += [Doubt(text, stops_pass=False) for text in dict.fromkeys(notes)]
     assert isinstance(results.details, ClassificationFindings)
     results.details = _with_map(results.details, test, probe.map_points)
@@ -110,9 +154,12 @@ def _labels(task: ClassificationTask) -> Labels:
 def evaluate_answers(task: ClassificationTask, answers: np.ndarray) -> Results:
     """Scores the classes that some other classifier gives the test examples. The bias is not probed."""
     found = [answers, answers] if task.thorough else [answers]
-    return _audit(lambda _: found, _labels(task), probe_bias=False)
+    return _audit(lambda _: found, lambda _: [], _labels(task))
 
 
 def evaluate(task: ClassificationTask, embed: Embed) -> Results:
-    labels = _labels(task)
-    return probe_features(task.probe, embed_dataset(embed, task.reference), embed_dataset(embed, task.test), labels)
+    reference, test, unseen = embed_dataset(embed, task.reference), embed_dataset(embed, task.test), None
+    if task.unseen is not None and np.ptp(_clusters(task.test.fields)):
+        features = test.copy() if task.unseen is task.test else embed_dataset(embed, task.unseen)
+        unseen = Unseen(features, task.unseen.fields["group"])
+    return probe_features(task.probe, reference, test, _labels(task), unseen)

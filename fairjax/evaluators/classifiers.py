@@ -25,6 +25,30 @@ Weightings = Sequence[str | None]
 """scikit-learn's `class_weight`: None for a plain fit, and `balanced` to give each value the same total weight."""
 
 
+Fit = Callable[[np.ndarray, np.ndarray], Classify]
+"""Takes the reference and the test features."""
+
+
+def deal_folds(groups: np.ndarray, clusters: np.ndarray, count: int) -> np.ndarray:
+    """Returns each example's fold. A cluster stays whole, and each group's clusters are spread evenly."""
+    _, first, members = np.unique(clusters, return_index=True, return_inverse=True)
+    order = np.lexsort([np.random.default_rng(0).random(len(first)), *groups[first].T])
+    return (np.argsort(order) % count)[members]
+
+
+def cross_fitted(fit: Fit, reference: np.ndarray, test: np.ndarray, folds: np.ndarray) -> Classify:
+    """Answers for each fold from a fit to the others. `reference` and `test` hold the same examples, row for row."""
+    held_out = [folds == fold for fold in np.unique(folds)]
+    fitted = [fit(reference[~held], test[held]) for held in held_out]
+    order = np.argsort(np.argsort(folds, kind="stable"))
+
+    def classify(values: np.ndarray) -> list[np.ndarray]:
+        answers = [answer(values[~held]) for answer, held in zip(fitted, held_out, strict=True)]
+        return list(np.concatenate(answers, axis=1)[:, order])
+
+    return classify
+
+
 def nearest_neighbours(reference: np.ndarray, test: np.ndarray, weightings: Weightings, neighbours: int) -> Classify:
     @functools.cache  # The search is the cost, and the target and the bias can usually share it.
     def search(mask: bytes) -> np.ndarray:
@@ -81,7 +105,7 @@ def support_vector_machine(
         rows, sizes = _svm_sample(values), np.bincount(values[values != UNKNOWN])
         if len(rows) < sizes.sum():
             notes.append(
-                f"The non-linear probe is fitted on {len(rows):,} of the {sizes.sum():,} examples, which is its limit. "
+                f"The non-linear probe is fitted on only {len(rows):,} examples, which is its limit. "
                 "With them all it might read more."
             )
         sample, labels = reference[rows], values[rows]

@@ -40,6 +40,7 @@ class DFRSettings:
     inverse_penalties: tuple[float, ...]
     held_out: float = bounded(at_least=0, below=1)
     retrainings: int = bounded(at_least=1, at_most=1000)
+    by_person: bool = False
 
     def __post_init__(self) -> None:
         if not self.inverse_penalties:
@@ -94,11 +95,20 @@ def retrain(
     return kernel, layer[-1] - scaler.mean_ @ kernel
 
 
-def _held_out(rows: np.ndarray, share: float) -> np.ndarray:
-    """Marks that share of each cell, rounded up. All seeds hold out the same examples."""
+def _held_out(rows: np.ndarray, people: np.ndarray, share: float) -> np.ndarray:
+    """Marks whole people, until that share of each cell is marked. All seeds hold out the same examples."""
     held = np.zeros(len(rows), bool)
-    for cell in _shuffled_cells(rows, np.random.default_rng(0)):
-        held[cell[: int(np.ceil(share * len(cell)))]] = True
+    for cell in sorted(_shuffled_cells(rows, np.random.default_rng(0)), key=len):
+        missing, free = np.ceil(share * len(cell)) - held[cell].sum(), people[cell[~held[cell]]]
+        candidates, first, sizes = np.unique(free, return_index=True, return_counts=True)
+        order = np.argsort(first)
+        marked_before = np.cumsum(sizes[order]) - sizes[order]
+        held |= np.isin(people, candidates[order][marked_before < missing])
+    if held.all():
+        raise InputError(
+            "DFR holds out whole people of each class and group, which leaves nobody to train on. Add people, or "
+            "lower method.held_out."
+        )
     return held
 
 
@@ -121,7 +131,9 @@ def build(config: ConfigDict, num_classes: int, splits: Splits) -> Method:
     check_labelled("DFR", num_classes)
     if splits and not settings.held_out:
         _check_validation(splits)
-    held = _held_out(cell_rows(split_fields(splits, "train")), settings.held_out)
+    training = split_fields(splits, "train")
+    people = training["cluster"] if settings.by_person and "cluster" in training else np.arange(len(training["label"]))
+    held = _held_out(cell_rows(training), people, settings.held_out)
     split = "train" if settings.held_out else "validation"
     rows = cell_rows(split_fields(splits, split))
     retrained = held if settings.held_out else rows[:, 0] != UNKNOWN

@@ -49,6 +49,7 @@ def finished(method: Method, data: Data, variables: dict[str, Any], embed: Embed
 def _classifier_tasks(data: Data) -> dict[str, ClassificationTask]:
     """Returns a task for each test set that is probed: `classifier_unzoomed` for `knn_unzoomed`, and so on."""
     probed = {name: task for name, task in data.tests.items() if isinstance(task, ClassificationTask)}
+    probed = {name: task for name, task in probed.items() if task.names.target}
     return {"classifier" + name.removeprefix(task.classifier): task for name, task in probed.items()}
 
 

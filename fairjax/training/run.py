@@ -55,12 +55,16 @@ class Prepared:
 def _with_readable_tests(data: Data, max_unreadable: float) -> tuple[Data, dict[str, str]]:
     """Reads every test image now, so that a bad test set is found before training and not after it."""
     unreadable: dict[str, str] = {}
+    masks: dict[int, tuple[Dataset, np.ndarray]] = {}  # Tasks share data sets. Holding one keeps its id its own.
 
     def mask_of(dataset: Dataset) -> np.ndarray:
-        tally = UnreadableTally(len(dataset), max_unreadable)
-        mask = read_causes(dataset, tally) == ""
-        unreadable.update(tally.causes)
-        return mask
+        if getattr(dataset.source, "always_readable", False):
+            return np.ones(len(dataset), bool)
+        if id(dataset) not in masks:
+            tally = UnreadableTally(len(dataset), max_unreadable)
+            masks[id(dataset)] = dataset, read_causes(dataset, tally) == ""
+            unreadable.update(tally.causes)
+        return masks[id(dataset)][1]
 
     for task in data.tests.values():
         check(task)

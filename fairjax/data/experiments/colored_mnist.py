@@ -9,7 +9,7 @@ from PIL import Image
 
 from fairjax.data.dataset import Dataset, digest
 from fairjax.data.experiment import Data
-from fairjax.data.experiments.tasks import Names, ProbeSettings
+from fairjax.data.experiments.tasks import ClassificationTask, Names, ProbeSettings
 from fairjax.data.formats.digits import load_digits
 from fairjax.data.images import Frame, Preprocessing
 from fairjax.data.pipeline import transforms
@@ -130,19 +130,23 @@ def build(config: ConfigDict) -> Data:
         fields = {"label": digits[rows].astype(np.int32), "group": source.colours[rows, None]}
         return Dataset(source, Frame(size), rows, fields)
 
-    tests = {}
-    framings = {zoom: source.framed(data.image_size, zoom, views.antialias) for zoom in (DIGIT_ZOOM, 1.0)}
+    def tasks(digits: ColoredDigits, names: Names) -> dict[str, ClassificationTask]:
+        return probes.tasks(dataset(digits, data.image_size, train), dataset(digits, data.image_size, test), names)
+
     # The authors evaluate without the zoom that all their training views have.
-    for suffix, zoom in {"": DIGIT_ZOOM, "_unzoomed": 1.0}.items():
-        reference, scored_set = (dataset(framings[zoom], data.image_size, part) for part in (train, test))
-        for name, task in probes.tasks(reference, scored_set, NAMES).items():
-            tests[name + suffix] = dataclasses.replace(task, map_points=0) if suffix else task
+    zoomed, unzoomed = (source.framed(data.image_size, zoom, views.antialias) for zoom in (DIGIT_ZOOM, 1.0))
+    as_in_training = _draw_colours(digits, rows % 2, data)
+    tests = {}
+    for suffix, framed in {"": zoomed, "_unzoomed": unzoomed}.items():
+        unseen = dataset(dataclasses.replace(framed, colours=as_in_training), data.image_size, test)
+        for name, task in tasks(framed, NAMES).items():
+            # 5-NN is the paper's measure, and keeps its protocol.
+            tests[name + suffix] = dataclasses.replace(task, unseen=None if name == "knn" else unseen)
     if config.evaluation.get("recoloured"):
         tossed = np.random.default_rng([data.split_seed, 1]).integers(2, size=len(digits), dtype=np.int32)
-        recoloured = dataclasses.replace(framings[1.0], colours=tossed)
-        reference, scored_set = (dataset(recoloured, data.image_size, part) for part in (train, test))
-        for name, task in probes.tasks(reference, scored_set, dataclasses.replace(NAMES, target="")).items():
-            tests[f"{name}_recoloured"] = dataclasses.replace(task, map_points=0)
+        recoloured = tasks(dataclasses.replace(unzoomed, colours=tossed), dataclasses.replace(NAMES, target=""))
+        tests |= {f"{name}_recoloured": task for name, task in recoloured.items()}
+    tests |= {name: dataclasses.replace(task, map_points=0) for name, task in tests.items() if "_" in name}
     fed = dataset(source, strokes.shape[1], train)
     batches = {"batch_size": config.train.batch_size, "last_batch": data.last_batch}
     return Data(
@@ -152,5 +156,5 @@ def build(config: ConfigDict) -> Data:
         tests=tests,
         num_classes=len(NAMES.classes),
         fingerprint=fed.fingerprint(),
-        splits={"train": dataset(framings[DIGIT_ZOOM], data.image_size, train)},
+        splits={"train": dataset(zoomed, data.image_size, train)},
     )

@@ -76,7 +76,8 @@ class ProbeSettings:
         }
 
     def tasks(self, train: Dataset, test: Dataset, names: Names) -> dict[str, "ClassificationTask"]:
-        return {name: ClassificationTask(train, test, names, **vars(probe)) for name, probe in self.probes().items()}
+        probes = self.probes().items()
+        return {name: ClassificationTask(train, test, names, **vars(probe), unseen=test) for name, probe in probes}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +89,10 @@ class ClassificationTask:
     Attributes:
         reference: what the classifier is fitted on.
         test: what it is scored on. Examples with the same value in its field `cluster` are not independent.
-        classifier: this and the later attributes are those of `Probe`.
+        classifier: this and the next four attributes are those of `Probe`.
+        unseen: the examples of `test`, row for row, as the probes for the bias are fitted on them: each fold is
+            scored by a fit to the others. A method that has hidden the bias in its own training rows leaves a probe
+            nothing to learn there, however plain the bias is in new ones. None fits to `reference` all the same.
     """
 
     evaluator: ClassVar[str] = "classification"
@@ -101,6 +105,7 @@ class ClassificationTask:
     inverse_penalty: float = 1.0
     map_points: int = 0
     thorough: bool = False
+    unseen: Dataset | None = None
 
     def __post_init__(self) -> None:
         for part, dataset in {"training": self.reference, "evaluation": self.test}.items():
@@ -115,7 +120,8 @@ class ClassificationTask:
 
     def readable(self, mask_of: Callable[[Dataset], np.ndarray]) -> Self:
         reference, test = (dataset.take(mask_of(dataset)) for dataset in (self.reference, self.test))
-        return dataclasses.replace(self, reference=reference, test=test)
+        unseen = test if self.unseen is self.test else self.unseen and self.unseen.take(mask_of(self.test))
+        return dataclasses.replace(self, reference=reference, test=test, unseen=unseen)
 
     def fingerprint(self) -> str:
         """Depends on the test set alone, so that results of different training sets can be paired."""

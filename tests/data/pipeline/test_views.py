@@ -25,7 +25,7 @@ def test_warp_agrees_with_scipy():
 
 def test_cubic_warp_has_keys_weights_and_reads_black_far_outside():
     spot = np.pad(np.ones((1, 1, 1), np.float32), ((3, 3), (3, 3), (0, 0)))
-    shifted = jax.jit(lambda image, by: transforms.warp(image, 7, shift=by, cubic=True))
+    shifted = jax.jit(lambda image, by: transforms.warp(image, 7, shift=by, cubic=-0.75))
     expected = [-0.10546875, 0.87890625, 0.26171875, -0.03515625]
     np.testing.assert_allclose(shifted(spot, np.array([0, 0.25]))[3, 2:6, 0], expected, atol=1e-6)
     assert not any(shifted(spot + 1, np.array(by)).any() for by in ([9.5, 0.0], [0.0, -9.5], [-50.0, 50.0]))
