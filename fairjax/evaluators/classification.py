@@ -109,9 +109,10 @@ def probe_features(
 
     With `unseen`, the bias is probed by cross-validation on those features instead.
     """
-    notes, doubts = [], []
+    doubts = []
     if not np.ptp(reference, axis=0).any():
-        notes.append(f"The representation has collapsed: all training {labels.names.noun} have the same features.")
+        text = f"The representation has collapsed: all training {labels.names.noun} have the same features."
+        doubts.append(Doubt(text, stops_pass=True))
     scaler = StandardScaler(copy=False)
     reference, test = scaler.fit_transform(reference), scaler.transform(test)
     weightings = (None, "balanced") if probe.thorough else (None,)
@@ -134,14 +135,13 @@ def probe_features(
         nearest = functools.partial(classifiers.nearest_neighbours, weightings=weightings, neighbours=probe.neighbours)
         results = audit(nearest, "target_accuracy")
     else:
-        options: dict[str, Any] = {"weightings": weightings, "notes": notes}
+        options: dict[str, Any] = {"weightings": weightings, "doubts": doubts}
         results = audit(functools.partial(classifiers.linear_probe, inverse_penalty=probe.inverse_penalty, **options))
         if probe.thorough:
             _include(results, audit(functools.partial(classifiers.support_vector_machine, **options)), "_nonlinear")
         if probe.thorough and labels.names.target:
             _include(results, _floor(labels, weightings), "_floor")
-    results.doubts += doubts
-    results.doubts += [Doubt(text, stops_pass=False) for text in dict.fromkeys(notes)]
+    results.doubts += dict.fromkeys(doubts)
     assert isinstance(results.details, ClassificationFindings)
     results.details = _with_map(results.details, test, probe.map_points)
     return results

@@ -12,6 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC
 
 from fairjax.data.experiments.tasks import UNKNOWN
+from fairjax.doubts import Doubt
 
 MOST_SVM_ROWS = 5000
 _ITERATIONS = 1000
@@ -66,7 +67,7 @@ def nearest_neighbours(reference: np.ndarray, test: np.ndarray, weightings: Weig
 
 
 def linear_probe(
-    reference: np.ndarray, test: np.ndarray, weightings: Weightings, inverse_penalty: float, notes: list[str]
+    reference: np.ndarray, test: np.ndarray, weightings: Weightings, inverse_penalty: float, doubts: list[Doubt]
 ) -> Classify:
     def fit_and_predict(values: np.ndarray, weighting: str | None) -> np.ndarray:
         known = values != UNKNOWN
@@ -78,10 +79,11 @@ def linear_probe(
             warnings.simplefilter("ignore", ConvergenceWarning)
             probe.fit(reference[known], values[known])
         if probe.n_iter_.max() >= _ITERATIONS:
-            notes.append(
+            text = (
                 f"A probe had not converged after {_ITERATIONS} steps. Lower evaluation.inverse_penalty, "
                 "or --inverse-penalty in `fairjax probe`."
             )
+            doubts.append(Doubt(text, stops_pass=True))
         return probe.predict(test)
 
     return lambda values: [fit_and_predict(values, weighting) for weighting in weightings]
@@ -96,7 +98,7 @@ def _svm_sample(values: np.ndarray) -> np.ndarray:
 
 
 def support_vector_machine(
-    reference: np.ndarray, test: np.ndarray, weightings: Weightings, notes: list[str]
+    reference: np.ndarray, test: np.ndarray, weightings: Weightings, doubts: list[Doubt]
 ) -> Classify:
     """scikit-learn's default `SVC`. Its kernel is computed here, since a matrix product is far quicker than libsvm."""
     gamma = 1 / (float(reference.var(axis=0).sum()) or 1)
@@ -104,10 +106,8 @@ def support_vector_machine(
     def classify(values: np.ndarray) -> list[np.ndarray]:
         rows, sizes = _svm_sample(values), np.bincount(values[values != UNKNOWN])
         if len(rows) < sizes.sum():
-            notes.append(
-                f"The non-linear probe is fitted on only {len(rows):,} examples, which is its limit. "
-                "With them all it might read more."
-            )
+            text = f"The non-linear probe is fitted on at most {len(rows):,} examples. With all it might read more."
+            doubts.append(Doubt(text, stops_pass=False))
         sample, labels = reference[rows], values[rows]
         if not np.ptp(labels):
             return [np.full(len(test), labels[0]) for _ in weightings]

@@ -1,7 +1,10 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
+from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -14,6 +17,7 @@ from fairjax.data.images import Frame
 from fairjax.evaluators import classifiers
 from fairjax.evaluators.classification import Labels, evaluate, evaluate_answers, probe_features
 from fairjax.jobs.writing import write_output
+from fairjax.methods.leace import fit_eraser
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import combine
 from fairjax.report.classification import describe
@@ -129,7 +133,7 @@ def test_the_capped_machine_keeps_a_rare_group_and_says_that_it_sampled(monkeypa
     reference, test = random.normal(size=(2, 3000, 2)) + 1.5 * values[:, None]
     plain, balanced = classifiers.support_vector_machine(reference, test, (None, "balanced"), notes)(values)
     assert balanced_accuracy_score(values, balanced) > 0.75 and np.mean(plain == values) > 0.98
-    assert "60 of the 3,000" in notes[0]
+    assert "at most 60 examples" in notes[0].text
 
 
 def test_another_classifiers_answers_are_scored_without_a_probe_of_the_bias():
@@ -137,3 +141,38 @@ def test_another_classifiers_answers_are_scored_without_a_probe_of_the_bias():
     assert results.metrics["accuracy"] == np.mean((GROUPS[200:, 0] == 0) | (LABEL[200:] == 0))
     assert results.metrics["worst_group_accuracy/site"] == 0 and "bias_accuracy" not in results.metrics
     assert "reveal" not in describe(results).summary[0]
+
+
+def probed(features, fields, fitted, classifier="probe", **changes):
+    """Probes features whose first `fitted` rows a method has trained on. Each image is its row number."""
+    rows = np.arange(len(features))
+    pixels = np.c_[rows // 256, rows % 256, 0 * rows].astype(np.uint8)[:, None, None]
+    dataset = Dataset(ArraySource(pixels), Frame(1), rows, {"label": np.full(len(rows), -1), **fields})
+    settings = ProbeSettings(split="test", classifiers=(classifier,), neighbours=1, inverse_penalty=1, map_points=0)
+    names = Names("", [], {"site": ["north", "south"]})
+    task = settings.tasks(dataset.take(rows[:fitted]), dataset.take(rows[fitted:]), names)[classifier]
+    return evaluate(dataclasses.replace(task, **changes), lambda images: features[images[:, 0, 0] @ [256, 1, 0]])
+
+
+def test_a_bias_that_an_eraser_hid_only_in_its_own_rows_is_found():
+    random = np.random.default_rng(0)
+    site = random.integers(0, 2, (1080, 1))
+    features = random.normal(size=(1080, 64)) + 0.7 * site
+    mean, matrix = fit_eraser(features[:80], site[:80])
+    erased = features - (features - mean) @ matrix
+    folds = PredefinedSplit(classifiers.deal_folds(site[80:], np.arange(1000), 5))
+    scaled = StandardScaler().fit(erased[:80]).transform(erased[80:])
+    expected = cross_val_score(LogisticRegression(max_iter=1000), scaled, site[80:, 0], cv=folds).mean()
+    results = probed(erased, {"group": site}, 80)
+    assert expected > 0.7
+    assert results.metrics["bias_accuracy"] == pytest.approx(expected, abs=0.005)
+    assert not results.doubts
+    assert probed(erased, {"group": site}, 80, unseen=None).metrics["bias_accuracy"] < 0.55
+    assert any(doubt.stops_pass for doubt in probed(erased[:100], {"group": site[:100]}, 80).doubts)
+
+
+def test_a_probe_is_never_scored_on_a_person_that_it_was_fitted_on():
+    random, person = np.random.default_rng(0), np.arange(1200) // 4
+    features, site = random.normal(size=(300, 8))[person], random.integers(0, 2, (300, 1))[person]
+    assert probed(features, {"group": site, "cluster": person}, 200, "knn").metrics["bias_accuracy"] < 0.6
+    assert probed(features, {"group": site}, 200, "knn").metrics["bias_accuracy"] > 0.95

@@ -149,6 +149,16 @@ def test_dfr_retrains_on_exactly_the_examples_that_give_no_gradient():
     assert "DFR retrains on only 1 of each cell" in method.diagnose([{"spread": 1, "effective_rank": 2}])[0]
 
 
+def test_dfr_holds_out_whole_people_and_enough_of_each_cell():
+    person = np.random.default_rng(0).integers(0, 100, len(TRAIN))
+    train = dataclasses.replace(TRAIN, fields={**TRAIN.fields, "cluster": person})
+    held = refitted_on(method_of("dfr", {"train": train}, method__retrainings=1))[1]
+    cells = 3 * TRAIN.fields["label"] + TRAIN.fields["group"][:, 0]
+    assert not np.intersect1d(person[held], person[~held]).size
+    assert min(held[cells == cell].mean() for cell in np.unique(cells)) >= 0.2
+    assert held.mean() < 0.35
+
+
 def test_dfr_can_retrain_on_the_validation_split():
     method = method_of("dfr", {"train": TRAIN, "validation": TRAIN}, method__held_out=0, method__retrainings=1)
     split, selection = refitted_on(method)

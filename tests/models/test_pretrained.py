@@ -24,6 +24,8 @@ def test_a_hugging_face_resnet_gives_its_trunk_and_scaling_to_grey_images(tmp_pa
     expected = resnet18()["conv1.weight"].sum(axis=1).transpose(1, 2, 0)
     np.testing.assert_allclose(arrays["params/trunk/conv1/kernel"][:, :, 0], expected, atol=1e-6)
     assert inherited["mean"] == pytest.approx((0.449,))
+    arrays, _ = fit_pretrained(config_of("uowreg_engraving", model__pretrained="a/b.c").model, Frame(32, channels=1))
+    np.testing.assert_allclose(arrays["params/trunk/conv1/kernel"][:, :, 0], expected / 3, atol=1e-6)
     with pytest.raises(InputError, match="Hugging Face did not deliver"):
         fit_pretrained(model_of(name="resnet18", pretrained="a/other"), Frame(32))
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from fairjax.data.dataset import Dataset, digest
 from fairjax.data.experiment import Data
-from fairjax.data.experiments.tasks import ClassificationTask, Names, ProbeSettings
+from fairjax.data.experiments.tasks import Names, ProbeSettings
 from fairjax.data.formats.digits import load_digits
 from fairjax.data.images import Frame, Preprocessing
 from fairjax.data.pipeline import transforms
@@ -108,7 +108,7 @@ def build(config: ConfigDict) -> Data:
 
     The digit alone gives the colour for 67.5% of the training images and for 30% of the test images. So features with
     no trace of the colour score 0.30, and a faint trace can pass for chance. `evaluation.recoloured` therefore probes
-    once more, with a coin deciding each colour on both sides. There, whatever exceeds 0.5 is the colour itself.
+    the test digits once more, with a coin deciding each colour. There, whatever exceeds 0.5 is the colour itself.
     """
     data, probes = from_config(DigitSettings, config, "data"), from_config(ProbeSettings, config, "evaluation")
     views = from_config(DigitViews, config, "data.augment", size=data.image_size)
@@ -130,22 +130,21 @@ def build(config: ConfigDict) -> Data:
         fields = {"label": digits[rows].astype(np.int32), "group": source.colours[rows, None]}
         return Dataset(source, Frame(size), rows, fields)
 
-    def tasks(digits: ColoredDigits, names: Names) -> dict[str, ClassificationTask]:
-        return probes.tasks(dataset(digits, data.image_size, train), dataset(digits, data.image_size, test), names)
-
     # The authors evaluate without the zoom that all their training views have.
     zoomed, unzoomed = (source.framed(data.image_size, zoom, views.antialias) for zoom in (DIGIT_ZOOM, 1.0))
     as_in_training = _draw_colours(digits, rows % 2, data)
     tests = {}
     for suffix, framed in {"": zoomed, "_unzoomed": unzoomed}.items():
         unseen = dataset(dataclasses.replace(framed, colours=as_in_training), data.image_size, test)
-        for name, task in tasks(framed, NAMES).items():
+        reference, scored_set = (dataset(framed, data.image_size, part) for part in (train, test))
+        for name, task in probes.tasks(reference, scored_set, NAMES).items():
             # 5-NN is the paper's measure, and keeps its protocol.
             tests[name + suffix] = dataclasses.replace(task, unseen=None if name == "knn" else unseen)
     if config.evaluation.get("recoloured"):
         tossed = np.random.default_rng([data.split_seed, 1]).integers(2, size=len(digits), dtype=np.int32)
-        recoloured = tasks(dataclasses.replace(unzoomed, colours=tossed), dataclasses.replace(NAMES, target=""))
-        tests |= {f"{name}_recoloured": task for name, task in recoloured.items()}
+        recoloured = dataset(dataclasses.replace(unzoomed, colours=tossed), data.image_size, test)
+        colour_alone = probes.tasks(recoloured, recoloured, dataclasses.replace(NAMES, target=""))
+        tests |= {f"{name}_recoloured": task for name, task in colour_alone.items()}
     tests |= {name: dataclasses.replace(task, map_points=0) for name, task in tests.items() if "_" in name}
     fed = dataset(source, strokes.shape[1], train)
     batches = {"batch_size": config.train.batch_size, "last_batch": data.last_batch}

@@ -130,3 +130,14 @@ def test_without_noise_the_colour_follows_the_digit():
 def test_bad_noise_is_refused(field, value):
     with pytest.raises(InputError, match=field):
         build_data(tiny.config_of("uowreg_cmnist:smoke", **{f"data__{field}": value}))
+
+
+def test_the_probes_for_the_colour_are_fitted_on_test_digits_coloured_as_in_training_or_by_a_coin():
+    tests = build_data(tiny.config_of("uowreg_cmnist:demo")).tests
+    assert tests["knn_unzoomed"].unseen is None
+    for name, share in {"probe_unzoomed": 0.675, "probe_recoloured": 0.5, "knn_recoloured": 0.5}.items():
+        unseen = tests[name].unseen
+        colours = unseen.fields["group"][:, 0]
+        np.testing.assert_array_equal(unseen.rows, tests[name].test.rows)
+        assert np.mean(colours == (unseen.fields["label"] >= 5)) == pytest.approx(share, abs=0.05)
+        assert [unseen.image(row).sum(axis=(0, 1)).argmax() for row in range(20)] == colours[:20].tolist()

@@ -81,3 +81,12 @@ def test_motion_ramps_up_in_training():
 def test_more_imprints_on_a_code_than_fit_a_batch_are_refused():
     with pytest.raises(InputError, match=r"at most train.batch_size"):
         data_of(data__imprints_per_code=17)
+
+
+def test_the_authors_pool_has_13_batches_that_come_eight_times_in_a_row_with_fresh_noise():
+    feed = build_data(tiny.config_of("uowreg_engraving", train__batch_size=2)).feed
+    codes = [feed(step).arrays["code"].tobytes() for step in range(200)]
+    first, again = (feed(step).arrays["image"][..., 0] / 255 for step in (0, 107))
+    assert len(set(codes)) == 13
+    assert codes == 2 * [codes[step // 8 * 8] for step in range(100)]
+    assert np.std(first - again) == pytest.approx(0.05 * 2**0.5, rel=0.1)

@@ -103,8 +103,10 @@ def test_the_weights_make_label_and_group_independent_and_keep_their_frequencies
     np.testing.assert_allclose(cells, 100 * np.outer([0.6, 0.4], [0.7, 0.3]).ravel())
 
 
-@pytest.mark.parametrize(("variant", "agreement"), [("uowreg", 0.5), ("ow", 0.75), ("erm", 0.75)])
-def test_only_uowreg_decouples_its_batches(configure, variant, agreement):
+@pytest.mark.parametrize(
+    ("variant", "agreement"), [("uowreg", 0.5), ("ow", 0.5), ("simclr", 0.5), ("label_free", 0.75), ("erm", 0.75)]
+)
+def test_uowreg_and_its_self_supervised_baselines_decouple_their_batches(configure, variant, agreement):
     batch = build_data(configure(variant, train__batch_size=8192)).feed(3).arrays
     assert np.mean(batch["label"] == batch["group"][:, 0]) == pytest.approx(agreement, abs=0.04)
 

@@ -75,3 +75,11 @@ def test_the_cache_holds_no_more_than_it_is_allowed():
 def test_embedding_covers_the_last_partial_batch():
     features = embed_dataset(lambda images: images[:, 0, 0, :1].astype(float), dataset_of(11), flip=True, batch_size=4)
     assert features[:, 0].tolist() == [2 * index for index in range(11)]
+
+
+@pytest.mark.parametrize(("count", "sizes"), [(48, [32, 16]), (53, [32, 16]), (35, [32]), (20, [32])])
+def test_the_last_batch_can_be_kept_in_whole_eights(count, sizes):
+    feed = ShuffledFeed(dataset_of(count), batch_size=32, seed=0, last_batch=True)
+    epoch = [feed(step).arrays["index"] for step in range(feed.steps_per_epoch, 2 * feed.steps_per_epoch)]
+    assert [len(batch) for batch in epoch] == sizes
+    assert len(np.unique(np.concatenate(epoch))) == min(count, sum(sizes))
