@@ -77,6 +77,8 @@ def assert_same_training(folder, log, metrics):
     found = read(f"{folder}/results.json")["metrics"]
     assert metrics.keys() <= found.keys()
     main_ones = [name for name in metrics if name.endswith(("/auc", "/eer", "accuracy", "/map_given_code"))]
+    # Those releases fitted the probe for the bias on the training rows.
+    main_ones = [name for name in main_ones if "/bias_" not in name]
     assert main_ones
     assert_holds(found, {name: metrics[name] for name in main_ones}, RATE)
 
