@@ -22,10 +22,10 @@ from PIL import Image
 from timing import report, take_turns
 
 import fairjax
-from fairjax.data.formats.groups import DEFAULT_RULES
 from fairjax.data.pipeline.threads import limited_threads
 from fairjax.embedding.acquisition import ImageRequest
 from fairjax.jobs.embed import embed_images
+from fairjax.labels.attributes import DEFAULT_RULES
 
 BARE_BATCHES = (1, 8)
 

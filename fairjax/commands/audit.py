@@ -4,10 +4,10 @@ import argparse
 import dataclasses
 import functools
 
-from fairjax.audit.input_records import InputRequest
 from fairjax.commands.arguments import folder_or_file, renaming
 from fairjax.commands.audit_flags import add_audit_flags, audit_options, print_outcome
 from fairjax.jobs.audit import audit
+from fairjax.labels.request import InputRequest
 from fairjax.outputs.folder import OutputFolder
 
 

@@ -8,12 +8,12 @@ import math
 from typing import Any
 
 from fairjax.audit.gate.limits import Limit, overall_verdict
-from fairjax.audit.input_records import RowChoice
 from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS
 from fairjax.audit.verification.scores import RULES
 from fairjax.commands.arguments import folder_or_file, listed, share
 from fairjax.jobs.audit import AuditOutcome
 from fairjax.jobs.audit_options import AuditOptions
+from fairjax.labels.request import RowChoice
 from fairjax.outputs.folder import OutputFolder
 from fairjax.report.gate import gate_text
 from fairjax.report.output import as_terminal_text

@@ -20,11 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     fit = add_action("fit", "try each design on held-out identities, then fit the winner to everyone").add_argument
     apply = add_action("apply", "copy an embedding file, with its embeddings mapped").add_argument
     debias_export.add_arguments(add_action("export", "write the map as ONNX, alone or after a model"))
-    fit("file", type=folder_or_file, metavar="FILE.npz", help="with the arrays `embeddings` and `identity`")
+    fit("file", type=folder_or_file, metavar="FILE", help="embeddings and their people, as for `audit`")
+    fit("--groups", type=folder_or_file, metavar="TABLE", help="attributes by identity or by image path")
     fit("--out", required=True, type=folder_or_file, metavar="DIR", help="for map.npz, results.json and report.html")
     fit("--overwrite", action="store_true", help="replace another fit in DIR")
-    fit("--group-by", type=listed, default=[], metavar="A,B", help="arrays of groups for the report, not for the fit")
-    fit("--fit-groups", metavar="NAME", help="an array of groups, maybe partly empty, for the fit and the report")
+    fit("--group-by", type=listed, default=[], metavar="A,B", help="columns of groups for the report, not for the fit")
+    fit("--fit-groups", metavar="NAME", help="a column of groups, maybe partly empty, for the fit and the report")
     fit("--holdout", type=share, default=0.3, metavar="SHARE", help="of the identities, for the trial (default: 0.3)")
     fit("--fmr", type=share, default=DEFAULT_FMR, help="the overall FMR at which to judge (default: 0.001)")
     fit("--seed", type=int, default=0, help="picks the held-out identities and any sample (default: 0)")
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     apply("file", type=folder_or_file, metavar="FILE.npz", help="with the array `embeddings`")
     apply("--out", required=True, type=folder_or_file, metavar="FILE.npz", help="a new file")
     for add in (fit, apply):
-        add("--columns", type=renaming, default={}, metavar="ROLE=NAME,…", help="the file's own names for the arrays")
+        add("--columns", type=renaming, default={}, metavar="ROLE=NAME,…", help="the file's own name for each role")
 
 
 def _fit(arguments: argparse.Namespace) -> None:

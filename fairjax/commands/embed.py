@@ -10,12 +10,12 @@ from pathlib import Path
 from fairjax.commands.arguments import folder_or_file, listed
 from fairjax.commands.model_arguments import add_model_and_data_arguments, open_model
 from fairjax.commands.photo_arguments import open_landmarks
-from fairjax.data.formats.groups import AttributeRules
 from fairjax.data.images import RowFrame
 from fairjax.data.pipeline.threads import limited_threads
 from fairjax.embedding.acquisition import ImageRequest
 from fairjax.errors import InputError
 from fairjax.jobs.embed import embed_images, embed_rows
+from fairjax.labels.attributes import AttributeRules
 from fairjax.models.embedder import Embedder
 
 _logger = logging.getLogger(__name__)
@@ -34,6 +34,8 @@ def _rows(model: Embedder, arguments: argparse.Namespace) -> str:
     if given := [f"--{flag}" for flag in _IMAGE_FLAGS if getattr(arguments, flag)]:
         raise InputError(f"{arguments.model} takes rows of features, not images. Leave out {', '.join(given)}.")
     features = embed_rows(model, Path(arguments.data).expanduser(), arguments.out, arguments.features)
+    for doubt in (features.rows.reading | features.left_out()).doubts:
+        _logger.warning(doubt)
     return f"{len(features.values):,} of {len(features.causes):,} rows"
 
 

@@ -5,10 +5,10 @@ import argparse
 from fairjax.commands.audit_flags import add_audit_flags, audit_options, print_outcome
 from fairjax.commands.model_arguments import add_model_and_data_arguments, open_model
 from fairjax.commands.photo_arguments import open_landmarks
-from fairjax.data.formats.groups import AttributeRules
 from fairjax.data.pipeline.threads import limited_threads
 from fairjax.embedding.acquisition import ImageRequest
 from fairjax.jobs.eval import evaluate_model
+from fairjax.labels.attributes import AttributeRules
 from fairjax.outputs.folder import OutputFolder
 
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import fairjax
 from fairjax.commands.photo_arguments import add_alignment_flags
-from fairjax.data.formats.groups import ATTRIBUTE_RULES
 from fairjax.data.images import RowFrame
 from fairjax.errors import InputError
+from fairjax.labels.attributes import ATTRIBUTE_RULES
 
 if TYPE_CHECKING:
     from fairjax.models.embedder import Embedder

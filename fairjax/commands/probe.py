@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from fairjax.commands.arguments import folder_or_file, listed
 from fairjax.commands.model_arguments import add_model_flags, model_flags, open_model
 from fairjax.commands.photo_arguments import add_alignment_flags, open_landmarks
-from fairjax.data.formats.groups import DEFAULT_RULES
 from fairjax.data.images import RowFrame
 from fairjax.data.pipeline.threads import limited_threads
 from fairjax.errors import InputError
 from fairjax.jobs.probe import probe_file
 from fairjax.jobs.probe_plan import ProbeOptions
+from fairjax.labels.attributes import DEFAULT_RULES
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
 from fairjax.report.probes import verdict_text
@@ -99,5 +99,5 @@ def run(arguments: argparse.Namespace) -> int:
         results = _probe_model(arguments, options) if arguments.data else _probe_file(arguments, options)
     for warning in results["probe"].warnings:
         _logger.warning("%s", one_line(warning))
-    print(verdict_text(results), f"Report: {arguments.out.report}", sep="\n\n")
+    print(verdict_text(results, results["probe"].doubts), f"Report: {arguments.out.report}", sep="\n\n")
     return 0

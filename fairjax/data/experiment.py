@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from fairjax.data.dataset import Dataset
 from fairjax.data.images import Preprocessing
 from fairjax.doubts import Doubt
+from fairjax.labels.reading import Reading
 from fairjax.registry import resolve
 
 BUILDERS = {
@@ -106,6 +107,7 @@ class Data:
         validation: a task evaluated after each epoch, for data whose validation is not a split of labelled images.
         people: the names of those who are trained on, so that an evaluation can tell them from strangers.
         doubts: those of reading the data. A task may have its own.
+        reading: how its people, features and attributes were found. A task may have its own.
     """
 
     feed: Feed
@@ -118,6 +120,7 @@ class Data:
     validation: Task | None = None
     people: np.ndarray | None = None
     doubts: tuple[Doubt, ...] = ()
+    reading: Reading = dataclasses.field(default_factory=Reading)
 
 
 def build_data(config: ConfigDict) -> Data:

@@ -136,9 +136,15 @@ class Frame:
 
 @dataclasses.dataclass(frozen=True)
 class RowFrame(Frame):
-    """A row of features, held as one float32 pixel with a channel for each. `columns` are their names in a table."""
+    """A row of features, held as one float32 pixel with a channel for each.
+
+    Attributes:
+        columns: their names, if they came from a table. `labels.features` says what a name means.
+        listed: the same in that table's order, if the model takes them in another.
+    """
 
     columns: tuple[str, ...] = ()
+    listed: tuple[str, ...] = ()
     dtype: ClassVar[type[np.generic]] = np.float32
 
 

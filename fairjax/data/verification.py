@@ -10,43 +10,8 @@ from fairjax.data.dataset import Dataset, digest
 from fairjax.data.failures import as_cause
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
-
-FOLDS = 10
-
-
-def _blocks(count: int) -> np.ndarray:
-    return np.repeat(np.arange(FOLDS), count // FOLDS + (np.arange(FOLDS) < count % FOLDS))
-
-
-@dataclasses.dataclass(frozen=True)
-class Pairs:
-    """A list of comparisons: `rows` [pairs, 2] of a data set, and whether each pair shows the `same` person.
-
-    Attributes:
-        folds: each pair's fold in the cross-validation of a threshold.
-        parts: each pair's subset, where a protocol fits one threshold to each subset, as RFW's does by race.
-    """
-
-    rows: np.ndarray
-    same: np.ndarray
-    folds: np.ndarray | None = None
-    parts: np.ndarray | None = None
-
-    @classmethod
-    def in_folds(cls, rows: np.ndarray, same: np.ndarray) -> Self:
-        """Makes ten consecutive folds. If one would lack genuine or impostor pairs, each kind is split separately."""
-        if min(same.sum(), (~same).sum()) < FOLDS:
-            return cls(rows, same)
-        folds = _blocks(len(same))
-        if len(np.unique(2 * folds + same)) < 2 * FOLDS:
-            folds[same], folds[~same] = _blocks(same.sum()), _blocks((~same).sum())
-        return cls(rows, same, folds)
-
-    def among(self, kept: np.ndarray) -> "Pairs":
-        """Returns the pairs of the images that a mask keeps, renumbered. Each pair stays in its fold."""
-        whole = kept[self.rows].all(axis=1)
-        folds, parts = (None if values is None else values[whole] for values in (self.folds, self.parts))
-        return Pairs((np.cumsum(kept) - 1)[self.rows[whole]], self.same[whole], folds, parts)
+from fairjax.labels.pairs import Pairs
+from fairjax.labels.reading import Reading
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +26,7 @@ class VerificationTask:
         pair_rule: whether a pair counts for a yes/no attribute that `both` of its images have, or `either`.
         causes: why each image gives no embedding, or "". None if every image gives one, as far as is known.
         doubts: those of reading the set.
+        reading: how its people, pairs and attributes were found.
     """
 
     evaluator: ClassVar[str] = "verification"
@@ -73,6 +39,7 @@ class VerificationTask:
     pair_rule: str = "both"
     causes: np.ndarray | None = None
     doubts: tuple[Doubt, ...] = ()
+    reading: Reading = dataclasses.field(default_factory=Reading)
 
     def __post_init__(self) -> None:
         if self.pairs is not None:
@@ -108,4 +75,7 @@ class VerificationTask:
         if self.causes is not None:
             return self.take(self.causes == "").fingerprint()
         pairs = () if self.pairs is None else (self.pairs.rows, self.pairs.same, self.pairs.folds)
-        return digest(self.dataset.fingerprint(), self.identity, *pairs, *self.attributes, *self.attributes.values())
+        # Stored runs have the hash in which a lone attribute is called `group`.
+        is_lone = [values.dtype != bool for values in self.attributes.values()] == [True]
+        names = ["group"] if is_lone else self.attributes
+        return digest(self.dataset.fingerprint(), self.identity, *pairs, *names, *self.attributes.values())

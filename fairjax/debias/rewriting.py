@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fairjax.data.formats.arrays import Arrays, open_arrays
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.rows import directions
 from fairjax.errors import InputError
+from fairjax.labels.arrays import Arrays, open_arrays
 from fairjax.outputs.archives import embeddings_comment
 
 _logger = logging.getLogger(__name__)

@@ -9,24 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.audit.readers.people import join_groups
 from fairjax.data.dataset import Dataset, digest
 from fairjax.data.experiments.face_sources import Landmarks
 from fairjax.data.failures import UNREADABLE, as_cause, describe_failures
-from fairjax.data.formats.groups import AttributeRules
 from fairjax.data.formats.landmarks import landmark_files
 from fairjax.data.pipeline.content_hash import images_sha256
 from fairjax.data.pipeline.detection import DetectedSource
 from fairjax.data.pipeline.loader import ordered_batches, read_causes
 from fairjax.data.pipeline.unreadable import UnreadableTally
-from fairjax.data.verification import Pairs
 from fairjax.doubts import Doubt, store_doubts
 from fairjax.embedding.model_origin import describe_model
 from fairjax.errors import InputError, check_range
 from fairjax.evaluators.embedding import embed_batch
 from fairjax.evaluators.feeding import check_feeding
 from fairjax.files import file_digest
-from fairjax.labels.tables import group_names
+from fairjax.labels.attributes import AttributeRules
+from fairjax.labels.pairs import Pairs
+from fairjax.labels.reading import Reading
 from fairjax.models.embedder import Embedder
 from fairjax.outputs.archives import write_embeddings
 from fairjax.outputs.embedding_files import embedding_arrays
@@ -73,6 +72,7 @@ class Acquisition:
     attributes: Mapping[str, np.ndarray]
     pairs: Pairs | None = None
     doubts: Sequence[Doubt] = ()
+    reading: Reading = dataclasses.field(default_factory=Reading)
 
     def __post_init__(self) -> None:
         taken = sorted(self.attributes.keys() & {"embeddings", "identity", "path"})
@@ -180,21 +180,11 @@ class Acquisition:
         if failures:
             _logger.info(failures)
 
-    def _unknown_flags(self) -> list[Doubt]:
-        """A yes/no attribute is stored as False where it is unknown, so the audit must be told of that."""
-        flags = [name for name, values in self.attributes.items() if values.dtype == bool]
-        if not (flags and self.request.groups):
-            return []
-        columns = join_groups(Path(self.request.groups).expanduser(), self.identity, self.labels["path"])
-        unknown = np.any([group_names(columns[name]())[0] == "" for name in flags if name in columns], axis=0)
-        text = f"{unknown.sum():,} images lack a yes or no in --groups, and are read as no. Fill them in."
-        return [Doubt(text, stops_pass=True)] if unknown.any() else []
-
     def all_doubts(self, acquired: Acquired) -> list[Doubt]:
-        return [*self.doubts, *acquired.doubts, *self._unknown_flags()]
+        return [*self.doubts, *acquired.doubts]
 
     def write(self, path: Path, acquired: Acquired, **origin: Any) -> None:
-        origin |= describe_model(self.model) | {"facts": self.facts}
+        origin |= describe_model(self.model) | {"facts": self.facts, "reading": self.reading.notes()}
         origin |= {"doubts": store_doubts(self.all_doubts(acquired)), "embedding_doubts": store_doubts(acquired.doubts)}
         arrays = embedding_arrays(acquired.embeddings, self.labels, acquired.causes, self.pairs)
         write_embeddings(path, arrays, mapped=self.model.is_mapped, origin=origin)

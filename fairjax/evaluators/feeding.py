@@ -5,9 +5,9 @@ import logging
 import numpy as np
 
 from fairjax.data.dataset import Dataset
-from fairjax.data.verification import Pairs
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
+from fairjax.labels.pairs import Pairs
 from fairjax.metrics.verification import equal_error_rate
 from fairjax.models.embedder import Embedder
 from fairjax.models.weights.feeding import USUAL_FEEDINGS, Feeding

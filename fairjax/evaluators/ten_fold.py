@@ -4,8 +4,8 @@ import numpy as np
 
 from fairjax.audit.intervals.rates import MIN_ERRORS
 from fairjax.audit.verification.embeddings import pair_cosines, unit_rows
-from fairjax.data.verification import Pairs
 from fairjax.doubts import Doubt
+from fairjax.labels.pairs import Pairs
 from fairjax.metrics.verification import ten_fold_accuracy, ten_fold_true_accepts
 from fairjax.outputs.results import ErrorCount, Estimate, MetricKey, Results
 

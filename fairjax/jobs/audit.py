@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,6 @@ from fairjax.audit import audit_embeddings, audit_identification, audit_scores
 from fairjax.audit.evidence.acquisition import failure_causes
 from fairjax.audit.evidence.coverage import Coverage, Omission, listing
 from fairjax.audit.gate.limits import Ruling, judge
-from fairjax.audit.input_records import EmbeddingInput, Excluded, InputRequest, ScoreInput
-from fairjax.audit.readers import read_input
 from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings, findings_of
 from fairjax.audit.verification.scores import REVERSED_AUC
@@ -25,8 +23,10 @@ from fairjax.files import file_digest
 from fairjax.jobs.audit_facts import audit_facts
 from fairjax.jobs.audit_options import AuditOptions
 from fairjax.jobs.writing import write_output
+from fairjax.labels.audited import EmbeddingInput, ScoreInput, read_input
+from fairjax.labels.request import InputRequest
+from fairjax.labels.selection import Excluded
 from fairjax.labels.tables import factorize
-from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.archives import origin_doubts
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
@@ -143,7 +143,7 @@ def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Result
         results = _measure_embeddings(found, shared | of_pairs)
     else:
         results = _measure_scores(found, shared | of_pairs, gated=bool(options.limits))
-    results.doubts += [Doubt(text, stops_pass=True) for text in found.doubts]
+    results.doubts += found.reading.doubts
     if found.excluded.rows:
         _note_excluded(results, found.excluded)
     results.doubts += origin_doubts(origin)
@@ -196,7 +196,7 @@ def _audit_into(
         if discovery:
             out.write_list(out.discovered, ["identity", "group"], discovery.table.items())
         page |= {"show_people": options.show_people, "faces": options.show_faces}
-        write_output(out, {"": results}, facts=facts, rulings=rulings, **page)
+        write_output(out, {"": results}, facts=facts, reading=found.reading, rulings=rulings, **page)
     return AuditOutcome(results, rulings)
 
 
@@ -207,24 +207,20 @@ def audit_embedded(
     description: Mapping[str, Any],
     *,
     title: str,
-    warnings: Sequence[str] = (),
     counts: Mapping[str, int] = {},
 ) -> AuditOutcome:
     """Audits `eval`'s embeddings into its folder, in place of any evaluation. The keywords are `write_output`'s."""
     request = InputRequest(file, **vars(options.choice))
-    with collected_warnings() as own:
-        found = read_input(request)
+    found = read_input(request)
     claim = out.claim("eval", description, overwrite=True)
-    doubts = [Doubt(text, stops_pass=False) for text in [*warnings, *own]]
-    return _audit_into(out, claim, request, options, found, title=title, doubts=doubts, counts=counts)
+    return _audit_into(out, claim, request, options, found, title=title, counts=counts)
 
 
 def audit(request: InputRequest, out: OutputFolder, options: AuditOptions, *, overwrite: bool = False) -> AuditOutcome:
     if options.identification and request.pairs:
         raise InputError("--identification searches a gallery, so --pairs does not apply.")
     out.check("audit")
-    with collected_warnings() as warnings:
-        found = read_input(request)
+    found = read_input(request)
     digests = [file_digest(path) for path in request.sources]
     # Stored folders are compared with these fields, so their form must not change.
     description = options.description() | {
@@ -241,5 +237,4 @@ def audit(request: InputRequest, out: OutputFolder, options: AuditOptions, *, ov
     title = f"Audit of {' and '.join(path.name for path in request.sources)}"
     facts = {f"SHA-256 of {path.name}": digest for path, digest in zip(request.sources, digests, strict=True)}
     claim = out.claim("audit", description, overwrite=overwrite)
-    doubts = [Doubt(text, stops_pass=False) for text in warnings]
-    return _audit_into(out, claim, request, options, found, title=title, facts=facts, doubts=doubts)
+    return _audit_into(out, claim, request, options, found, title=title, facts=facts)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fairjax.audit.gate.limits import Limit
-from fairjax.audit.input_records import RowChoice
 from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS, OperatingPoints
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
+from fairjax.labels.request import RowChoice
 
 
 @dataclasses.dataclass(frozen=True)

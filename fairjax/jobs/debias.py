@@ -5,11 +5,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from fairjax.audit.subset import first_images, listed_people
-from fairjax.audit.verification.embeddings import per_image
-from fairjax.data.formats.arrays import open_arrays
 from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.rewriting import check_unmapped, rewrite
@@ -17,6 +12,9 @@ from fairjax.debias.trial import Trial, run_trial
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
+from fairjax.labels.arrays import open_arrays
+from fairjax.labels.audited import EmbeddingInput, label_embeddings, open_input
+from fairjax.labels.request import InputRequest, RowChoice
 from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.folder import OutputFolder, check_new_file, new_file
 from fairjax.outputs.results import Estimate, Results, combine
@@ -40,31 +38,30 @@ class FitSettings:
     columns: Mapping[str, str]
     people: Path | None = None
     max_images: int | None = None
+    groups: Path | None = None
 
     def __post_init__(self) -> None:
         check_range("--holdout", self.holdout, at_least=0.1, at_most=0.5)
         check_range("--fmr", self.fmr, above=0, at_most=0.1)
         check_range("--seed", self.seed, at_least=0)
-        if self.max_images is not None:
-            check_range("--max-images", self.max_images, at_least=2)
         if "group" in self.columns and "group" not in (*self.group_by, self.fit_groups):
             raise InputError("Groups are read only on request. Name their array with --group-by or --fit-groups.")
 
 
-def _chosen(arrays: dict[str, np.ndarray], settings: FitSettings) -> dict[str, np.ndarray]:
-    """Keeps the rows that `--people` and `--max-images` ask for."""
-    if settings.people is None and settings.max_images is None:
-        return arrays
-    embeddings = np.atleast_1d(arrays["embeddings"])
-    labels = {name: per_image(name, values, len(embeddings)) for name, values in arrays.items() if name != "embeddings"}
-    kept = np.ones(len(embeddings), bool)
-    if settings.people:
-        kept, warnings = listed_people(settings.people, labels["identity"])
-        for warning in warnings:
-            _logger.warning("%s", warning)
-    if settings.max_images:
-        kept &= first_images(labels["identity"], settings.max_images)
-    return {name: values[kept] for name, values in (labels | {"embeddings": embeddings}).items()}
+def _read(file: Path, settings: FitSettings) -> EmbeddingInput:
+    """Reads as `audit` does, except that the input's own groups are read only on request."""
+    if file.suffix.lower() == ".npz":
+        with open_arrays(file) as arrays:
+            check_unmapped(arrays)
+    named = list(dict.fromkeys([*settings.group_by, *filter(None, [settings.fit_groups])]))
+    choice = RowChoice(people=settings.people, max_images=settings.max_images, group_by=named)
+    request = InputRequest(file, groups=settings.groups, columns=settings.columns, **vars(choice))
+    source = open_input(file, request)
+    if source.embeddings is None:
+        raise InputError(f"{file} must hold embeddings, and the person in each.")
+    columns = source.columns if named else source.columns.without(source.columns.find_all("group"))
+    unlabelled = dataclasses.replace(source, columns=columns, pairs=None, origin={})
+    return dataclasses.replace(label_embeddings(unlabelled, request), origin=source.origin)
 
 
 def _stored(trial: Trial, doubts: Sequence[Doubt]) -> Results:
@@ -85,23 +82,25 @@ def _stored(trial: Trial, doubts: Sequence[Doubt]) -> Results:
 def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: bool = False) -> Trial:
     """Tries each design on held-out people, fits the winner to everyone, and writes the map and its report."""
     folder.check(_VERB)
-    fit_groups = [settings.fit_groups] if settings.fit_groups else []
-    judge_by = settings.group_by or fit_groups
-    with open_arrays(file, settings.columns) as opened:
-        check_unmapped(opened)
-        arrays = {name: opened.read(name) for name in ("embeddings", "identity", *judge_by, *fit_groups)}
-        origin = opened.origin
-    count, digest = np.size(arrays["identity"]), file_digest(file)
-    description = {"input_sha256": digest, **vars(settings), "people": settings.people and file_digest(settings.people)}
+    found, digest = _read(file, settings), file_digest(file)
+    assert found.identity is not None
+    embedded = slice(None) if found.causes is None else found.causes == ""
+    groups = {name: values[embedded] for name, values in found.attributes.items()}
+    judge_by = settings.group_by or list(groups)
+    lists = {
+        name: path and file_digest(path) for name, path in (("people", settings.people), ("groups", settings.groups))
+    }
+    description = {"input_sha256": digest, **vars(settings), **lists}
     folder.check(_VERB, description, overwrite=overwrite)
     try:
         with collected_warnings() as warnings:
-            arrays = _chosen(arrays, settings)
+            for doubt in found.reading.doubts:
+                _logger.warning(doubt.text)
             trial = run_trial(
-                arrays["embeddings"],
-                arrays["identity"],
-                fit_groups=arrays[settings.fit_groups] if settings.fit_groups else None,
-                judge_by={name: arrays[name] for name in judge_by},
+                found.embeddings[embedded],
+                found.identity[embedded],
+                fit_groups=groups[settings.fit_groups] if settings.fit_groups else None,
+                judge_by={name: groups[name] for name in judge_by},
                 holdout=settings.holdout,
                 fmr=settings.fmr,
                 seed=settings.seed,
@@ -113,14 +112,15 @@ def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: b
 
     facts = {
         f"SHA-256 of {file.name}": digest,
-        "Embeddings chosen": f"{np.size(arrays['identity']):,} of {count:,}",
+        "Embeddings chosen": f"{len(found.identity):,} of {len(found.identity) + found.excluded.rows:,}",
         "Groups in the fit": settings.fit_groups or "none",
         "Groups in this report": ", ".join(judge_by) or "found in the embeddings",
     }
     with folder.claim(_VERB, description, overwrite=overwrite):
-        dataclasses.replace(trial.map, origin=origin).save(folder.path)
+        dataclasses.replace(trial.map, origin=found.origin).save(folder.path)
         results = _stored(trial, [Doubt(text, stops_pass=False) for text in warnings])
-        facts |= count_facts(trial.counts)
+        results.sections["reading"] = found.reading.notes()
+        facts |= found.reading.facts() | count_facts(trial.counts)
         write_page(folder, f"Repair of {file.name}", [("", trial_chapter(trial))], results.doubts, facts)
         folder.write_results(results)
     return trial

@@ -9,24 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.audit.input_records import InputRequest
-from fairjax.audit.readers.people import Columns
-from fairjax.audit.readers.selection import select
 from fairjax.data.experiments.evaluation_sets import open_test_set
 from fairjax.data.experiments.overlap import overlap_doubts
 from fairjax.data.failures import UNREADABLE
-from fairjax.data.formats.arrays import AllImages, open_arrays
-from fairjax.data.formats.groups import group_column
 from fairjax.data.verification import VerificationTask
 from fairjax.doubts import Doubt, restore_doubts
 from fairjax.embedding.acquisition import Acquired, Acquisition, ImageRequest
 from fairjax.errors import InputError
 from fairjax.evaluators.verification import check
-from fairjax.files import atomic_path
+from fairjax.files import atomic_path, to_plain
 from fairjax.jobs.audit import AuditOutcome, audit_embedded
 from fairjax.jobs.audit_options import AuditOptions
-from fairjax.labels.tables.cells import column_key
-from fairjax.logged_warnings import collected_warnings
+from fairjax.labels.arrays import open_arrays
+from fairjax.labels.audited import asked_for, choose_evidence
+from fairjax.labels.columns import Columns
+from fairjax.labels.rows import PeopleRule, label_rows
+from fairjax.labels.sources import open_source
 from fairjax.models.embedder import Embedder
 from fairjax.models.onnx.model import OnnxModel
 from fairjax.outputs.archives import origin_doubts
@@ -79,30 +77,12 @@ def _check_run(model: Embedder) -> None:
         )
 
 
-def _with_stored_names(options: AuditOptions, groups: str) -> AuditOptions:
-    """A table's only attribute is stored as `group`, and the flags may call it by its name in the table."""
-    choice = options.choice
-    written = group_column(groups) if groups and (choice.group_by or choice.where) else None
-    if written is None:
-        return options
-
-    def stored(name: str) -> str:
-        return "group" if column_key(name) == column_key(written) else name
-
-    where = [(stored(column), value) for column, value in choice.where]
-    choice = dataclasses.replace(choice, group_by=[stored(name) for name in choice.group_by], where=where)
-    return dataclasses.replace(options, choice=choice)
-
-
 def _check_audit(task: VerificationTask, acquisition: Acquisition, options: AuditOptions) -> None:
     """Refuses, before any embedding, an unknown column or person and a set that is too large."""
-    labels = acquisition.labels
-    request = InputRequest(Path(acquisition.request.groups or acquisition.request.data), **vars(options.choice))
-    columns: Columns = {name: values.copy for name, values in labels.items()}
-    if request.group_by or request.attributes or request.where or request.people or request.max_images:
-        selection = select(request, len(task.dataset), columns, {}, ("identity", "path"), task.identity, labels["path"])
-        task = dataclasses.replace(task.take(selection.kept), attributes=selection.attributes)
-    check(task)
+    columns = Columns.of_arrays(acquisition.labels, acquisition.request.groups or acquisition.request.data)
+    rows = label_rows(columns, None, PeopleRule(guess=False))
+    kept, evidence = choose_evidence(rows, options.choice, task.reading.attributes)
+    check(dataclasses.replace(task.take(kept), attributes=evidence["attributes"]))
 
 
 def stored_origin(file: Path) -> dict[str, Any]:
@@ -124,14 +104,14 @@ def _own_file(out: OutputFolder) -> Path:
 
 def kept_embeddings(file: Path, key: str) -> Acquired | None:
     """Returns what an earlier command embedded, if that was the same work and its file is whole."""
-    with contextlib.suppress(InputError), open_arrays(file) as arrays:
-        origin = arrays.origin
-        # Format 1 kept its doubts as sentences, which do not say what they stop.
-        if origin.get("key") == key and not (origin.get("warnings") or origin.get("feeding_doubts")):
-            embeddings = arrays.read("embeddings")
-            causes = AllImages(arrays, len(embeddings)).causes()
-            if causes is not None:
-                return Acquired(embeddings, causes, restore_doubts(origin.get("embedding_doubts", [])))
+    origin = stored_origin(file)
+    # Format 1 kept its doubts as sentences, which do not say what they stop.
+    if origin.get("key") == key and not (origin.get("warnings") or origin.get("feeding_doubts")):
+        with contextlib.suppress(InputError):
+            source = open_source(file)
+            if source.embeddings is not None and source.causes is not None:
+                doubts = restore_doubts(origin.get("embedding_doubts", []))
+                return Acquired(source.embeddings[source.causes == ""], source.causes, doubts)
     return None
 
 
@@ -171,11 +151,12 @@ def _embed_once(
     description = _description(acquisition, task.take(screened == ""), out) | options.description()
     out.check("eval", description, overwrite=overwrite)
 
-    origin = {"key": acquisition.key, "task": task.fingerprint(), "audit_by": list(task.attributes)}
+    origin = {"key": acquisition.key, "task": task.fingerprint(), "audit_by": list(task.reading.attributes)}
     if task.identity is None:
         origin["set_name"] = description["data"]  # Lets `compare` pair models on a set with no names.
-    is_current = acquired and (stored["task"], stored["facts"], list(origin_doubts(stored))) == (
+    is_current = acquired and (stored["task"], stored.get("reading"), stored["facts"], list(origin_doubts(stored))) == (
         origin["task"],
+        to_plain(task.reading.notes()),
         acquisition.facts,
         acquisition.all_doubts(acquired),
     )
@@ -193,20 +174,14 @@ def evaluate_model(
     """Another evaluation in the folder is replaced only with `overwrite`. Its embeddings are reused if they fit."""
     out.check("eval")
     file = _own_file(out)
-    with collected_warnings() as warnings, collected_warnings(only_doubts=True) as logged:
-        _check_run(model)
-        _, task = open_test_set(
-            request.data,
-            model.frame,
-            groups=request.groups,
-            pairs=request.pairs,
-            landmarks=request.landmarks,
-            rules=request.rules,
-        )
-        options = _with_stored_names(options, request.groups)
+    _check_run(model)
+    rules = asked_for(options.choice, request.rules)
+    _, task = open_test_set(
+        request.data, model.frame, groups=request.groups, pairs=request.pairs, landmarks=request.landmarks, rules=rules
+    )
     doubts = [*task.doubts, *training_doubts(model, request.data, task.identity)]
-    doubts += [Doubt(text, stops_pass=True) for text in logged]
-    acquisition = Acquisition(model, request, task.dataset, task.identity, task.attributes, task.pairs, doubts)
+    labels = (task.identity, task.attributes, task.pairs)
+    acquisition = Acquisition(model, request, task.dataset, *labels, doubts, task.reading)
     _check_audit(task, acquisition, options)
     acquired, description = _embed_once(acquisition, task, out, file, options, overwrite=overwrite)
     run = _own_run(model)
@@ -217,6 +192,5 @@ def evaluate_model(
         options,
         description,
         title=f"{name} on {Path(request.data).expanduser().resolve().name}",
-        warnings=warnings,
         counts={"unreadable_images": int(np.strings.startswith(acquired.causes, UNREADABLE).sum())},
     )

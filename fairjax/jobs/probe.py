@@ -1,8 +1,7 @@
 """Probes a file of features for a target and a bias, and writes the report."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,14 @@ import numpy as np
 from fairjax.data.dataset import digest
 from fairjax.data.experiments.probe_rows import ProbeRows
 from fairjax.data.experiments.tasks import ProbeSettings
-from fairjax.data.formats.arrays import open_arrays
-from fairjax.data.formats.features import Features, read_features
-from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.evaluators.classification import Labels, probe_features
 from fairjax.evaluators.classifiers import MOST_SVM_ROWS
 from fairjax.files import file_digest
 from fairjax.jobs.probe_plan import ProbeOptions, plan_rows
 from fairjax.jobs.writing import write_output
-from fairjax.logged_warnings import collected_warnings
+from fairjax.labels.features import Features, read_features
+from fairjax.labels.reading import Reading
 from fairjax.outputs.archives import origin_doubts
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
@@ -37,7 +34,7 @@ class Probed:
     title: str
     noun: str
     facts: Mapping[str, str]
-    doubts: Sequence[Doubt]
+    reading: Reading
 
 
 def _measure(rows: ProbeRows, features: np.ndarray, options: ProbeOptions, noun: str) -> dict[str, Results]:
@@ -71,10 +68,9 @@ def write_probes(
     causes = [f"without features: {cause.partition(':')[0]}" for cause in probed.causes.tolist()]
     rows = rows.without(~has_features, np.array(causes))
     rows.check()
-    with collected_warnings() as left_out:
-        rows.warn()
+    reading = probed.reading | rows.reading()
     results = _measure(rows, probed.features[(rows.causes == "")[has_features]], options, probed.noun)
-    own = list(dict.fromkeys(doubt for found in results.values() for doubt in found.doubts))
+    doubts = list(dict.fromkeys([*reading.doubts, *(doubt for found in results.values() for doubt in found.doubts)]))
     counts = {"rows_fitted": rows.fit.sum(), "rows_scored": rows.test.sum(), "rows_left_out": np.sum(rows.causes != "")}
     counts["clusters_scored"] = len(np.unique(rows.people[rows.test]))
     facts = {
@@ -89,10 +85,11 @@ def write_probes(
             {name: dataclasses.replace(found, doubts=[]) for name, found in results.items()},
             title=probed.title,
             facts=facts,
-            doubts=[*probed.doubts, *(Doubt(text, stops_pass=False) for text in left_out), *own],
+            doubts=doubts,
+            reading=reading,
             counts={name: int(count) for name, count in counts.items()},
         )
-    results["probe"].doubts = own
+    results["probe"].doubts = doubts
     return results
 
 
@@ -102,7 +99,8 @@ def describe_request(options: ProbeOptions, groups: str) -> dict[str, Any]:
 
 
 def probe_table(
-    read: Callable[[], Features],
+    features: Features,
+    file: Path,
     groups: str,
     out: OutputFolder,
     options: ProbeOptions,
@@ -111,29 +109,16 @@ def probe_table(
     title: str,
     overwrite: bool,
 ) -> dict[str, Results]:
-    """Probes the rows that `read` returns. `source` has the facts, besides the file, on which the features depend."""
-    out.check("probe")
-    with collected_warnings() as warnings:
-        features = read()
-        rows, split_facts = plan_rows(features.labels, groups, str(features.path), options)
-    file = features.path
+    """Probes the features of `file`. `source` has the other facts on which they depend."""
+    rows, split_facts, reading = plan_rows(features.rows, options)
     description = describe_request(options, groups) | {"input_sha256": file_digest(file), "features": source}
     out.check("probe", description, overwrite=overwrite)
-    origin: Mapping[str, Any] = {}
-    if file.suffix.lower() == ".npz":
-        with open_arrays(file) as arrays:
-            origin = arrays.origin
+    origin = features.origin
     facts = {**origin.get("facts", {}), f"SHA-256 of {file.name}": description["input_sha256"], **source, **split_facts}
     if groups:
         facts[f"SHA-256 of {Path(groups).name}"] = description["groups_sha256"]
-    probed = Probed(
-        features.values,
-        features.causes,
-        title,
-        "rows",
-        facts,
-        [*origin_doubts(origin), *(Doubt(text, stops_pass=False) for text in warnings)],
-    )
+    reading = Reading(doubts=tuple(origin_doubts(origin))) | reading
+    probed = Probed(features.values, features.causes, title, "rows", facts, reading)
     return write_probes(out, description, rows, probed, options, overwrite=overwrite)
 
 
@@ -143,6 +128,9 @@ def probe_file(
     """`columns` chooses a table's features, as in `read_features`."""
     if not file.is_file() or file.suffix.lower() in _MODEL_SUFFIXES:
         raise InputError(f"{file} is not a file of features. If it is a model, say what to embed with --data=PATH.")
-    read = functools.partial(read_features, file, options.labels, columns)
+    out.check("probe")
+    features = read_features(file, options.people, groups, chosen=columns).by_name()
     source = {"Feature columns": ", ".join(columns)} if columns else {}
-    return probe_table(read, groups, out, options, source=source, title=f"Probe of {file.name}", overwrite=overwrite)
+    return probe_table(
+        features, file, groups, out, options, source=source, title=f"Probe of {file.name}", overwrite=overwrite
+    )

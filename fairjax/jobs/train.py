@@ -1,7 +1,9 @@
 """Trains a config to a finished run: resuming, the folder, training itself, and the report."""
 
 import contextlib
+import functools
 import logging
+import operator
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -18,6 +20,7 @@ from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.jobs.finished_run import Run
 from fairjax.jobs.writing import write_output
+from fairjax.labels.reading import Reading
 from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.kinds import CODE_PREFIX
@@ -121,9 +124,10 @@ def _finish(config: Config, folder: OutputFolder) -> None:
                 facts=_facts(config, prepared.data, mesh, trained),
                 doubts=[Doubt(text, stops_pass=False) for text in [*trained.warnings, *warnings]]
                 + [*prepared.data.doubts, *_unreadable_doubts(unreadable)],
+                reading=_reading(prepared.data),
                 counts={"classes": prepared.data.num_classes, "unreadable_images": len(unreadable)},
             )
-            if verdict := verdict_text(results):
+            if verdict := verdict_text(results, prepared.data.doubts):
                 _logger.info(verdict)
         hosts.share(None)  # JAX gives up on a host that is left behind for long.
 
@@ -132,6 +136,11 @@ def _doubts(prepared: run.Prepared) -> list[Doubt]:
     """Returns what is known before training, when it can still be put right."""
     of_tests = [doubt for task in prepared.data.tests.values() for doubt in getattr(task, "doubts", ())]
     return list(dict.fromkeys([*prepared.data.doubts, *of_tests]))
+
+
+def _reading(data: Data) -> Reading:
+    of_tests = [task.reading for task in data.tests.values() if isinstance(task, VerificationTask)]
+    return functools.reduce(operator.or_, of_tests, data.reading)
 
 
 def _unreadable_doubts(causes: Mapping[str, str]) -> list[Doubt]:

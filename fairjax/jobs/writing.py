@@ -6,6 +6,7 @@ from pathlib import Path
 from fairjax.audit.gate.limits import Ruling
 from fairjax.audit.verification.findings import VerificationFindings
 from fairjax.doubts import Doubt
+from fairjax.labels.reading import Reading
 from fairjax.outputs.feature_map import write_feature_map
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results, combine
@@ -40,6 +41,7 @@ def write_output(
     facts: Mapping[str, str] = {},
     doubts: Sequence[Doubt] = (),
     counts: Mapping[str, int] = {},
+    reading: Reading | None = None,
     rulings: Sequence[Ruling] = (),
     show_people: bool = False,
     faces: Path | None = None,
@@ -54,14 +56,17 @@ def write_output(
         facts: what was tested.
         doubts: shown with the evaluators' own.
         counts: such as `unreadable_images`.
+        reading: how the input was read. Its doubts belong in `doubts`, or in the results that a gate judges.
         rulings: a gate's verdicts, which open the page.
         show_people: whether the page may name people.
         faces: the folder of the images, if the page is to show those of the suspected pairs. It names them too.
     """
     joined, show_people = combine(results, doubts, counts), show_people or faces is not None
+    if reading:
+        joined.sections["reading"], facts = reading.notes(), {**facts, **reading.facts()}
     parts = [(name, describe(found, show_people=show_people, faces=faces)) for name, found in results.items()]
     parts.append(("", Chapter(sections=training_sections(history))))
-    opening = gate_section(rulings) if rulings else verdict_section(results)
+    opening = gate_section(rulings) if rulings else verdict_section(results, doubts)
     write_page(folder, title, parts, joined.doubts, {**facts, **count_facts(counts)}, opening, show_people=show_people)
     if rows := list(_suspect_rows(results)):
         folder.write_list(folder.suspects, _SUSPECT_COLUMNS.split(), rows)

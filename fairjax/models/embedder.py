@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from PIL import Image
 from fairjax.data.images import Frame, RowFrame, UnreadableImage, decode, unit_range, upright
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
+from fairjax.labels.columns import Columns
+from fairjax.labels.features import encode
 from fairjax.models.batching import CPU_BATCH, GPU_BATCH, Batched, Compute, gpu_batch_size, overlapped
 from fairjax.models.onnx.model import MODEL_MARK, OnnxModel
 from fairjax.models.sources import find_model_file, load_weights
@@ -48,12 +50,21 @@ def _pixels(image: AnyImage, position: int) -> Image.Image | np.ndarray:
 
 
 def _rows(rows: Any, frame: RowFrame) -> np.ndarray:
+    """Named columns are matched by name. An array has the features in the order of the table of training."""
+    names = frame.listed or frame.columns
+    if names and (hasattr(rows, "columns") or isinstance(rows, Mapping)):
+        rows, _, doubts = encode(Columns.of(rows, "The table"), names)
+        for doubt in doubts:
+            _logger.warning(doubt.text)
     array = np.asarray(rows)
     if array.dtype.kind not in "biuf" or array.shape[1:] != (frame.channels,) or not np.isfinite(array).all():
         raise InputError(
             f"This model takes finite numbers of the shape [rows, {frame.channels}], and was given {array.dtype} "
             f"{array.shape}. For a file, use `fairjax embed`."
         )
+    if frame.listed:
+        position = {name: index for index, name in enumerate(frame.listed)}
+        array = array[:, [position[name] for name in frame.columns]]
     return array.astype(np.float32).reshape(-1, *frame.shape)
 
 
@@ -125,7 +136,8 @@ class Embedder:
         Args:
             images: paths, Pillow images or uint8 RGB arrays, of any size. Each is cropped and resized as the model's
                 test images were. Nothing is detected or aligned. A single path or Pillow image gives one row.
-                A run of `uowreg_features` takes an array [rows, features] instead.
+                A run of `uowreg_features` takes an array [rows, features] instead, or a DataFrame, whose columns are
+                matched by name.
         """
         if isinstance(self.frame, RowFrame):
             rows = _rows(images, self.frame)

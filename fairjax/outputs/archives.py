@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairjax import files
-from fairjax.data.formats.arrays import EMBEDDINGS_FORMAT, MAPPED_MARK, PLAIN_MARK, open_arrays
 from fairjax.doubts import Doubt, restore_doubts
+from fairjax.labels.arrays import EMBEDDINGS_FORMAT, MAPPED_MARK, PLAIN_MARK, open_arrays
 
 
 def read_archive(path: Path, *, version: int, remedy: str) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fairjax.data.verification import Pairs
+from fairjax.labels.pairs import Pairs
 
 
 def embedding_arrays(

@@ -8,12 +8,12 @@ import pytest
 
 from fairjax.audit import audit_embeddings, audit_scores
 from fairjax.audit.gate.limits import Limit, Verdict, judge, overall_verdict
-from fairjax.audit.input_records import InputRequest
-from fairjax.audit.readers import read_input
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.jobs.audit import measure
 from fairjax.jobs.audit_options import AuditOptions
+from fairjax.labels.audited import read_input
+from fairjax.labels.request import InputRequest
 from fairjax.main import main
 from fairjax.outputs.results import combine
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fairjax.data.verification import Pairs
+from fairjax.labels.pairs import Pairs
 from fairjax.main import main
 from fairjax.metrics.verification import ten_fold_accuracy
 from fairjax.outputs.archives import write_embeddings

@@ -116,7 +116,7 @@ def with_row(value):
         (crowded(59), [], "59 identities, and a fit needs at least 60"),
         (crowded(100, images=1), [], "0 identities have two or more"),
         (ARRAYS | {"identity": np.arange(5)}, [], "Give one value each"),
-        ({"embeddings": ARRAYS["embeddings"]}, [], "no array 'identity'"),
+        ({"embeddings": ARRAYS["embeddings"]}, [], "has no 'identity'"),
         (ARRAYS, ["--group-by=groups"], "Did you mean 'group'"),
         (ARRAYS, ["--group-by=identity"], "past the limit of 40"),
         (ARRAYS | {"group": np.full(1200, "a")}, ["--group-by=group"], "no gap to judge"),

@@ -212,7 +212,9 @@ def test_no_gate_passes_on_a_model_near_chance_even_at_a_second_look(root, crowd
         "fairjax.embedding.acquisition.check_feeding", lambda *_: [Doubt("Near chance.", stops_pass=True)]
     )
     assert run(f"{EVAL} {GATE}") == 4
-    (root / "groups.csv").write_text("identity,group,format\n" + "".join(f"p{i},A,raw\n" for i in range(25)))
+    (root / "groups.csv").write_text(
+        "identity,group,format\n" + "".join(f"p{i},A,{'raw' if i else 'jpeg'}\n" for i in range(25))
+    )
     assert run(f"{EVAL} {GATE}") == 4
     assert metrics(root)["fta/format=raw"] == 0
 

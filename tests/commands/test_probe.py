@@ -8,6 +8,8 @@ from PIL import Image
 from fairjax.comparison.side_by_side import side_by_side
 from fairjax.errors import InputError
 from fairjax.jobs.probe_plan import ProbeOptions, plan_rows
+from fairjax.labels.columns import Columns
+from fairjax.labels.rows import label_rows
 from fairjax.main import main
 from tests.models.test_onnx import foreign
 from tests.tiny import train
@@ -20,10 +22,18 @@ LABELS = {"identity": PERSON, "site": np.where(SITE, "<north>", "south"), "smile
 NOISE = RANDOM.normal(size=(600, 3))
 
 
-def plan(groups="", columns=None, **options):
+def planned(groups="", columns=None, **options):
     options = ProbeOptions(**{"bias": ["site"], "target": "smile"} | options)
     labels = {name: values for name, values in (LABELS | (columns or {})).items() if values is not None}
-    return plan_rows(labels, str(groups), "f.npz", options)[0]
+    return plan_rows(label_rows(Columns.of_arrays(labels, "f.npz"), groups, options.people), options)
+
+
+def plan(*arguments, **options):
+    return planned(*arguments, **options)[0]
+
+
+def doubts(**options):
+    return " ".join(doubt.text for doubt in planned(**options)[2].doubts)
 
 
 def write_table(path, columns):
@@ -121,13 +131,12 @@ def test_a_given_split_is_kept_but_for_the_training_rows_of_scored_people():
     assert (plan(columns={"split": split}, split="draw").test == plan().test).all()
 
 
-def test_a_split_across_everyone_is_refused_unless_they_are_only_folders(caplog):
+def test_a_split_across_everyone_is_refused_unless_they_are_only_folders():
     split = np.where(np.arange(600) % 3, "train", "test")
     with pytest.raises(InputError, match="400 of the 400 rows to fit on share their identity"):
         plan(columns={"split": split})
     assert plan(columns={"split": split}, split_by="").fit.sum() == 400
-    assert plan(columns={"split": split, "identity": None, "folder": PERSON}).fit.sum() == 400
-    assert "not taken for people" in caplog.text
+    assert plan(columns={"split": split, "identity": None, "path": [f"{n}/a.jpg" for n in PERSON]}).fit.sum() == 400
 
 
 def test_unknown_people_and_surplus_rows_are_left_out():
@@ -142,7 +151,7 @@ def test_unknown_people_and_surplus_rows_are_left_out():
         ({"bias": ["Smile"]}, "twice"),
         ({"columns": {"site": PERSON == 0}}, "each value needs two people"),
         ({"columns": {"site": np.strings.add("p", PERSON.astype(str))}}, "'site' has 200"),
-        ({"columns": {"split": np.full(600, "holdout")}}, "'holdout' in row 1"),
+        ({"columns": {"split": np.full(600, "holdout")}}, "row 1: split is 'holdout'"),
         ({"columns": {"split": np.full(600, "test")}}, "--split=draw"),
         ({"split": "test"}, "no column 'split'"),
         ({"max_rows": 0}, "--max-rows"),
@@ -172,17 +181,14 @@ def test_a_run_on_features_gives_its_verdict_and_is_probed_like_its_embeddings(t
     assert "trained on part of" in results(tmp_path / "direct")["warnings"][0]
 
 
-def test_an_id_that_numbers_the_rows_does_not_pass_for_the_people(caplog):
-    plan(columns={"identity": None, "id": PERSON})
-    assert "who is who" not in caplog.text
-    plan(columns={"identity": None, "id": np.arange(600), "author": PERSON})
-    assert "No column says who is who" in caplog.text
+def test_an_id_that_numbers_the_rows_does_not_pass_for_the_people():
+    assert "who is who" not in doubts(columns={"identity": None, "id": PERSON})
+    assert "No column says who is who" in doubts(columns={"identity": None, "id": np.arange(600), "author": PERSON})
 
 
-def test_many_codes_are_groups_and_not_bins_if_unbinned(caplog):
+def test_many_codes_are_groups_and_not_bins_if_unbinned():
     columns = {"site": PERSON % 30}
     assert len(set(plan(columns=columns, unbinned=["site"]).groups["site"].tolist())) == 30
-    plan(columns={"site": 20 + PERSON % 30})
-    assert "--unbinned" not in caplog.text
+    assert "--unbinned" not in doubts(columns={"site": 20 + PERSON % 30})
     assert len(set(plan(columns=columns).groups["site"].tolist())) == 5
-    assert "--unbinned" in caplog.text
+    assert "--unbinned" in doubts(columns=columns)

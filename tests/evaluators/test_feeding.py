@@ -4,9 +4,9 @@ import pytest
 import fairjax
 from fairjax.data.dataset import ArraySource, Dataset
 from fairjax.data.images import Frame
-from fairjax.data.verification import Pairs
 from fairjax.errors import InputError
 from fairjax.evaluators.feeding import check_feeding
+from fairjax.labels.pairs import Pairs
 from tests.models.test_onnx import foreign
 
 RANDOM = np.random.default_rng(0)

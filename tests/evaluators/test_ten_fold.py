@@ -6,10 +6,11 @@ from sklearn.model_selection import KFold
 
 from fairjax.data.dataset import ArraySource, Dataset
 from fairjax.data.images import Frame
-from fairjax.data.verification import Pairs, VerificationTask
+from fairjax.data.verification import VerificationTask
 from fairjax.errors import InputError
 from fairjax.evaluators.dispatch import check, evaluate
 from fairjax.evaluators.ten_fold import add_ten_fold
+from fairjax.labels.pairs import Pairs
 from fairjax.outputs.results import Results
 from fairjax.report.ten_fold import ten_fold_tables
 

@@ -2,16 +2,21 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import numpy as np
 
-from fairjax.data.dataset import Dataset
+from fairjax.data.dataset import Dataset, Source
 from fairjax.data.experiment import Data
 from fairjax.data.experiments.tasks import UNKNOWN, Names, ProbeSettings
-from fairjax.data.formats.annotations import Annotated
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
+from fairjax.labels import roles
+from fairjax.labels.categories import read_categories, read_people, read_split
+from fairjax.labels.columns import noted
+from fairjax.labels.reading import Reading
+from fairjax.labels.rows import LabelledRows, PeopleRule
 from fairjax.labels.tables import factorize
 from fairjax.settings import bounded, one_of
 
@@ -23,6 +28,8 @@ WithoutTests = Callable[[np.ndarray, dict[str, np.ndarray]], Data]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AttributeSettings:
+    """An empty `split_by` looks for the people, and `none` says that the examples are independent."""
+
     bias: tuple[str, ...]
     target: str
     incomplete: str = one_of("refuse", "skip", "keep")
@@ -30,10 +37,16 @@ class AttributeSettings:
     test_share: float = bounded(above=0, below=1)
     validation_share: float = bounded(at_least=0, below=1)
     split_seed: int = bounded(at_least=0)
+    as_listed: bool = False
 
     @property
-    def attributes(self) -> list[str]:
-        return [name for name in dict.fromkeys([*self.bias, self.target, self.split_by]) if name]
+    def labels(self) -> list[str]:
+        return [name for name in dict.fromkeys([*self.bias, self.target]) if name]
+
+    @property
+    def people(self) -> PeopleRule:
+        column = "" if self.split_by == "none" or not self.bias else self.split_by or None
+        return PeopleRule(column=column, flag="--config.data.split_by=", labels=self.labels, guess=not self.as_listed)
 
     def __post_init__(self) -> None:
         if not self.bias and (self.incomplete != "keep" or self.target or self.split_by):
@@ -45,38 +58,87 @@ class AttributeSettings:
             raise InputError(f"{self.target!r} is both data.target and in data.bias. It cannot be kept and removed.")
 
 
-def _complete_rows(data: AttributeSettings, annotated: Annotated) -> np.ndarray:
-    """Returns the images that have a row and every attribute that is needed. Only the target may be unknown."""
+@dataclasses.dataclass(frozen=True)
+class Annotated:
+    """A source and what is known of each of its examples.
+
+    Attributes:
+        origin: what messages call the place of the attributes.
+        columns: each attribute as text, empty where it is unknown.
+        people: each example's person, and the name of their column, if they are known.
+        listed: whether the example has a row at all.
+        split: `train`, `validation`, `test`, or empty for none of them. Data with no split is all `train`.
+        order: the order in which to take the examples.
+        noun: what messages call them.
+    """
+
+    source: Source
+    origin: str
+    columns: Mapping[str, np.ndarray]
+    people: np.ndarray | None
+    people_name: str
+    listed: np.ndarray
+    split: np.ndarray
+    order: np.ndarray
+    reading: Reading
+    noun: str = "images"
+
+
+def annotate(data: AttributeSettings, source: Source, rows: LabelledRows, bins: Mapping[str, int] = {}) -> Annotated:
+    """Reads the labels of a source's examples. `bins` has the number of bins for each that may be a measurement."""
+    columns, doubts = {}, noted([])
+    for name in data.labels:
+        columns[name], found = read_categories(rows.columns[name], bins.get(name, 0))
+        doubts += found
+    people, found = read_people(rows.people) if rows.people else (None, ())
+    listed = rows.table.listed if rows.table else np.ones(len(source), bool)
+    split = np.where(listed, "train", "")
+    if column := rows.columns.find(*roles.SPLIT):
+        split = read_split(column)
+        column.require((split != "") | ~listed, f"{column.name} is empty. Write train, validation or test.")
+    reading = rows.reading | Reading(attributes=tuple(data.labels), doubts=doubts + found)
+    origin = rows.table.columns.source if rows.table else rows.columns.source
+    people_name = rows.people.name if rows.people else ""
+    return Annotated(source, origin, columns, people, people_name, listed, split, np.arange(len(source)), reading)
+
+
+def _complete_rows(data: AttributeSettings, annotated: Annotated) -> tuple[np.ndarray, Reading]:
+    """Returns the examples that have a row and every attribute that is needed. Only the target may be unknown."""
     kept = (annotated.split != "") | ~annotated.listed
-    needs = {"no row": annotated.listed}
-    needs |= {f"no value of {name!r}": annotated.columns[name] != "" for name in (*data.bias, data.split_by) if name}
+    needs = {"no row": annotated.listed} | {
+        f"no value of {name!r}": annotated.columns[name] != "" for name in data.bias
+    }
+    if annotated.people is not None:
+        needs[f"no value of {annotated.people_name!r}"] = annotated.people != ""
+    reading = Reading()
     for lack, present in needs.items():
         lacking = np.flatnonzero(kept & ~present)
-        if len(lacking):
-            finding = (
-                f"{annotated.origin} has {lack} for {len(lacking):,} of the {kept.sum():,} {annotated.noun}, "
-                f"such as {annotated.source.name(lacking[0])}."
+        finding = f"has {lack} for {len(lacking):,} of the {kept.sum():,} {annotated.noun}"
+        if len(lacking) and data.incomplete == "refuse":
+            raise InputError(
+                f"{annotated.origin} {finding}, such as {annotated.source.name(lacking[0])}. Complete it, or set "
+                "--config.data.incomplete to skip or keep."
             )
-            if data.incomplete == "refuse":
-                raise InputError(f"{finding} Complete it, or set --config.data.incomplete to skip or keep.")
+        if len(lacking):
             fate = "They are left out of the probe." if data.incomplete == "keep" else "They are left out."
-            _logger.warning(f"{finding} {fate}")
+            doubts = noted([f"{Path(annotated.origin).name} {finding}. {fate}"])
+            reading |= Reading(rows_left_out={lack: len(lacking)}, doubts=doubts)
         kept &= present
     if not kept.any():
         raise InputError(f"{annotated.origin} leaves no {annotated.noun} with all of {', '.join(data.bias)}.")
-    return np.flatnonzero(kept)
+    return annotated.order[kept[annotated.order]], reading
 
 
 def _unlabelled(
     data: AttributeSettings, annotated: Annotated, complete: np.ndarray, held_out: np.ndarray
 ) -> np.ndarray:
-    """Returns the images outside `complete` that may be trained on. Held-out splits and clusters are excluded."""
+    """Returns the examples outside `complete` that may be trained on. Held-out splits and people are excluded."""
     usable = ((annotated.split == "train") | ~annotated.listed) & (data.incomplete == "keep")
     usable[complete] = False
-    if data.split_by:
-        clusters = annotated.columns[data.split_by]
-        usable &= ~np.isin(clusters, clusters[held_out])
-    return np.flatnonzero(usable)
+    if annotated.people is not None:
+        people = factorize(annotated.people)[1]
+        usable &= ~np.isin(people, people[held_out])
+    return annotated.order[usable[annotated.order]]
 
 
 def _draw(clusters: np.ndarray, among: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
@@ -100,9 +162,6 @@ def _split(
             f"The split leaves {train.sum():,} training and {scored.sum():,} {scored_split} examples. "
             "Add some, or change data.test_share, data.validation_share or data.split_by."
         )
-    shared = np.intersect1d(clusters[train], clusters[scored])
-    if len(shared):
-        _logger.warning(f"The data's own split has {len(shared):,} values of {data.split_by!r} on both sides.")
     return train, scored
 
 
@@ -125,10 +184,16 @@ def attribute_data(
     noun = annotated.noun
     if not data.bias:
         none = np.zeros(0, int)
-        return without_tests(_unlabelled(data, annotated, none, none), {})
-    rows = _complete_rows(data, annotated)
-    clusters = factorize(annotated.columns[data.split_by][rows])[1] if data.split_by else np.arange(len(rows))
+        untested = without_tests(_unlabelled(data, annotated, none, none), {})
+        return dataclasses.replace(untested, reading=annotated.reading, doubts=annotated.reading.doubts)
+    rows, left_out = _complete_rows(data, annotated)
+    clusters = np.arange(len(rows)) if annotated.people is None else factorize(annotated.people[rows])[1]
     train, scored = _split(data, probes.split, annotated.split[rows], clusters)
+    notes = []
+    if shared := len(np.intersect1d(clusters[train], clusters[scored])):
+        notes.append(f"The data's own split has {shared:,} values of {annotated.people_name!r} on both sides.")
+    if annotated.people is None and not data.split_by:
+        _logger.info(f"The {noun} count as independent. If some show one person, set data.split_by.")
 
     attributes = {name: _numbered(annotated.columns[name][rows]) for name in data.bias}
     for name, (values, codes) in attributes.items():
@@ -139,7 +204,7 @@ def attribute_data(
         _check_variety(annotated.origin, data.target, "class", classes, labels[train])
         unknown = np.sum(labels == UNKNOWN)
         if unknown:
-            _logger.warning(f"{unknown:,} {noun} have no {data.target!r}. They are trained on, but not probed for it.")
+            notes.append(f"{unknown:,} {noun} have no {data.target!r}. They are trained on, but not probed for it.")
     group_count = len(np.unique(groups, axis=0))
     if len(classes) ** 2 * group_count > _MAX_CONFUSION_CELLS:
         raise InputError(
@@ -162,4 +227,7 @@ def attribute_data(
     if probes.split == "test" and validation.any():
         splits["validation"] = everything.take(validation)
     num_classes = len(classes) if "label" in fed else 0
-    return dataclasses.replace(untested, tests=tests, num_classes=num_classes, splits=splits)
+    reading = annotated.reading | left_out | Reading(doubts=(*untested.doubts, *noted(notes)))
+    return dataclasses.replace(
+        untested, tests=tests, num_classes=num_classes, splits=splits, reading=reading, doubts=reading.doubts
+    )

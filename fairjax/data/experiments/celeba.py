@@ -1,5 +1,6 @@
 """CelebA, from its original files, Kaggle's copy or TensorFlow Datasets."""
 
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -7,12 +8,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from fairjax.data.experiment import Data
-from fairjax.data.experiments.photos import photo_data
-from fairjax.data.formats.annotations import Annotated, from_tfds, spread_rows, table_columns, table_splits
+from fairjax.data.experiments.attributes import Annotated, AttributeSettings
+from fairjax.data.experiments.photos import from_files, from_tfds, photo_data
 from fairjax.data.formats.folders import existing_folder
 from fairjax.data.formats.image_tree import all_images
 from fairjax.data.formats.tfds import PREFIX, is_tfds
 from fairjax.errors import InputError
+from fairjax.labels.categories import read_split
+from fairjax.labels.columns import Columns
+from fairjax.labels.joins import join
 from fairjax.labels.tables import NoHeaderError, Table, read_lines, read_table
 from fairjax.labels.tables.cells import TEXT
 
@@ -60,19 +64,19 @@ def _partition_table(path: Path) -> Table:
     return table
 
 
-def _from_files(path: str, names: list[str]) -> Annotated:
+def _from_files(path: str, data: AttributeSettings) -> Annotated:
     root = existing_folder("data.path", path)
     attributes = _attribute_table(_find(root, "list_attr_celeba.txt", "list_attr_celeba.csv"))
-    columns = table_columns(attributes, names)
     partitions = _partition_table(_find(root, "list_eval_partition.txt", "list_eval_partition.csv"))
     folder = _find(root, _IMAGES)
     folder = folder / _IMAGES if (folder / _IMAGES).is_dir() else folder
     source = all_images(folder)
-    listed, columns = spread_rows(attributes, _KEY, source, columns)
+    annotated = from_files(source, Columns.of_table(attributes), data)
     key, column = partitions.columns
-    assigned, split = spread_rows(partitions, key, source, {"the split": table_splits(partitions, column)})
-    origin = attributes.path if assigned.all() else partitions.path
-    return Annotated(source, str(origin), columns, listed & assigned, split["the split"])
+    assigned = join(Columns.of_table(partitions), None, np.array(source.paths), key)
+    origin = attributes.path if assigned.listed.all() else partitions.path
+    split = read_split(assigned.columns[column])
+    return dataclasses.replace(annotated, origin=str(origin), listed=annotated.listed & assigned.listed, split=split)
 
 
 def build(config: ConfigDict) -> Data:

@@ -16,9 +16,7 @@ from fairjax.data.formats.bfw import bfw_table, read_bfw
 from fairjax.data.formats.bins import read_bin
 from fairjax.data.formats.downloads import Location, locate
 from fairjax.data.formats.folders import FolderSource, existing_path, file_near
-from fairjax.data.formats.groups import DEFAULT_RULES, AttributeRules, read_groups
 from fairjax.data.formats.image_tree import all_images, image_depth
-from fairjax.data.formats.pair_lists import read_pair_list
 from fairjax.data.formats.people import Gallery, nobody_doubts, people_in_folders
 from fairjax.data.formats.recordio import RecordSource
 from fairjax.data.formats.rfw import is_rfw, read_rfw, read_rfw_download, rfw_bins
@@ -27,12 +25,20 @@ from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.data.verification import VerificationTask
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
+from fairjax.labels.attributes import DEFAULT_RULES, AttributeRules, read_attributes
+from fairjax.labels.columns import Columns
+from fairjax.labels.joins import open_table
+from fairjax.labels.pair_lists import read_pair_list
+from fairjax.labels.paths import name_splits
+from fairjax.labels.reading import Reading
+from fairjax.labels.rows import PeopleRule, label_rows
+from fairjax.labels.tables import identity_names
 
 UNNAMED = "test"
 
 
 def _every_image(location: Location) -> Gallery:
-    """Returns every image. A flat folder, a deeper tree and a single image give no identities."""
+    """Returns every image. A flat folder, a deeper tree, folders such as train and val, or one image name nobody."""
     place = location.path
     if place.is_file() and place.suffix.lower() in IMAGE_SUFFIXES:
         return Gallery.of(FolderSource(place.parent, [place.name]))
@@ -42,9 +48,9 @@ def _every_image(location: Location) -> Gallery:
         if image_depth(folder) not in (1, None):
             return Gallery.of(all_images(folder))
         people = people_in_folders(folder)
-    if isinstance(people.source, RecordSource) and len(people.names) == 1:
+    if name_splits(people.names) or (isinstance(people.source, RecordSource) and len(people.names) == 1):
         return Gallery.of(people.source).doubted(*people.doubts)
-    return people.gallery().identified(place)
+    return people.gallery().identified()
 
 
 def _own_pair_list(location: Location) -> Path | None:
@@ -68,7 +74,7 @@ def read_pairs_at(location: Location, pair_list: Path | None) -> Gallery:
         return read_bin(place, pair_list)
     if pair_list is None:
         return _every_image(location)
-    return read_pair_list(pair_list).select(_every_image(dataclasses.replace(location, path=image_folder(place))))
+    return _every_image(dataclasses.replace(location, path=image_folder(place))).paired(read_pair_list(pair_list))
 
 
 def _recognise(location: Location, pair_list: Path | None) -> tuple[str, Gallery]:
@@ -88,36 +94,48 @@ def _recognise(location: Location, pair_list: Path | None) -> tuple[str, Gallery
     return "lfw" if known and gallery.pairs is not None else UNNAMED, gallery
 
 
-def _with_groups(gallery: Gallery, groups: str, rules: AttributeRules) -> dict[str, np.ndarray]:
-    """Adds a table's attributes. If both have a `group`, the set's own is renamed `race`."""
-    if not groups:
-        return dict(gallery.attributes)
-    paths = gallery.paths()
-    if gallery.identity is None and paths[0].rpartition("/")[2] == "image 0":
+def _with_groups(where: object, gallery: Gallery, groups: str, rules: AttributeRules) -> Gallery:
+    """Joins a table, and keeps the attributes that `rules` asks for. If both have a `group`, the set's is `race`."""
+    paths, table = gallery.paths(), open_table(groups) if groups else None
+    if table and gallery.identity is None and paths[0].rpartition("/")[2] == "image 0":
         raise InputError(f"A .bin file has no names to look up in {groups}. Give the pair list it was packed from too.")
-    table = read_groups(groups, paths, gallery.identity, rules)
-    renamed = {"group": "race"} if "group" in table else {}
-    return {renamed.get(name, name): values for name, values in gallery.attributes.items()} | table
+    renamed = {"group": "race"} if table and table.find("group") else {}
+    stated = {renamed.get(name, name): values for name, values in gallery.attributes.items()}
+    people = {} if gallery.identity is None else {"identity": gallery.identity}
+    own = Columns.of_arrays({"path": paths, **people, **stated}, str(where))
+    rows = label_rows(own, table, PeopleRule(guess=False))
+    found = read_attributes(rows, rules, recorded=list(stated))
+    reading, identity = rows.reading | found.reading | Reading(doubts=found.doubts()), gallery.identity
+    if rows.people is not own.find("identity") and rows.people:
+        identity = np.array(identity_names(rows.people.text)[0].tolist())
+    elif identity is not None:
+        reading |= Reading(people="the data set's folders, records or list")
+    kept = rows.columns.only(rows.columns.find_all(*rules.kept)).without(
+        [rows.people, *own.find_all("path", "identity")]
+    )
+    further = {column.name: column.text for column in kept if not column.is_called(*found.values)}
+    return gallery.read_as(reading, identity=identity, attributes=found.values | further)
 
 
 def gallery_task(
     where: object, gallery: Gallery, frame: Frame, *, groups: str = "", rules: AttributeRules = DEFAULT_RULES
 ) -> VerificationTask:
     """Returns the task of comparing the gallery's pairs, or all its images. Messages call it `where`."""
+    gallery = _with_groups(where, gallery, groups, rules)
     if gallery.identity is None and gallery.pairs is None:
         raise InputError(f"{where} does not say who is who. Give <person>/<image> folders, or a list of pairs.")
     if gallery.identity is not None and gallery.pairs is None and (gallery.identity == "").any():
         known = gallery.identity != ""
         gallery = gallery.take(known).doubted(*nobody_doubts(known))
-    attributes = _with_groups(gallery, groups, rules)
     try:
         return VerificationTask(
             gallery.dataset(frame),
             gallery.identity,
-            attributes,
+            gallery.attributes,
             gallery.pairs,
             pair_rule=rules.pairs,
             doubts=gallery.doubts,
+            reading=gallery.reading,
         )
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
@@ -164,4 +182,4 @@ def open_images(
     only_pairs = place.suffix.lower() == ".bin" or bfw_table(place) or rfw_bins(place)
     gallery = _recognise(location, None)[1] if only_pairs else _every_image(location)
     gallery = aligned_gallery(location, dataclasses.replace(gallery, pairs=None), frame, landmarks)
-    return dataclasses.replace(gallery, attributes=_with_groups(gallery, groups, rules))
+    return _with_groups(place, gallery, groups, rules)

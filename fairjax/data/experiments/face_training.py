@@ -12,7 +12,6 @@ from fairjax.data.experiment import Data
 from fairjax.data.experiments.face_sources import open_people, trainable
 from fairjax.data.experiments.overlap import overlap_doubts
 from fairjax.data.experiments.training_groups import training_groups
-from fairjax.data.formats.groups import ATTRIBUTE_RULES, AttributeRules
 from fairjax.data.formats.people import People, validation_mask
 from fairjax.data.images import Frame, Preprocessing
 from fairjax.data.pipeline.face_augment import augment_face
@@ -20,6 +19,7 @@ from fairjax.data.pipeline.feed import ShuffledFeed
 from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.data.verification import VerificationTask
 from fairjax.errors import InputError, check_range
+from fairjax.labels.attributes import ATTRIBUTE_RULES, AttributeRules
 from fairjax.settings import bounded, one_of
 
 _logger = logging.getLogger(__name__)

@@ -12,10 +12,12 @@ from fairjax.data.experiments.face_sources import aligned, stored_people, traina
 from fairjax.data.experiments.face_training import FaceSettings, face_data
 from fairjax.data.formats.downloads import Location
 from fairjax.data.formats.folders import existing_path, file_near
-from fairjax.data.formats.pair_lists import read_pair_list, read_people
 from fairjax.data.formats.people import Gallery, People
 from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.errors import InputError
+from fairjax.labels.pair_lists import read_pair_list
+from fairjax.labels.tables.cells import composed
+from fairjax.labels.tables.delimiters import read_fields
 from fairjax.settings import from_config
 
 _ALL_PAIRS = "all"
@@ -27,6 +29,26 @@ def _find_list(field: str, name: str, root: Path) -> Path:
     if not path.is_file():
         raise InputError(f"Found no {name} in {root} or beside it. Put LFW's list there, or give its path as {field}.")
     return path
+
+
+def read_people(path: Path, people: People) -> People:
+    """Returns the images of the people listed as `name` or `name count`, one a line."""
+    numbers = {composed(name): label for label, name in enumerate(people.names.tolist())}
+    listed, counts = [], people.counts
+    rows = list(read_fields(path, (1, 2), keep_counts=True))
+    with_counts = any(len(fields) > 1 for _, fields in rows)
+    for number, (name, *stated) in rows:
+        if name.isdecimal() and not stated and (with_counts or name not in numbers):
+            continue  # This is the header, which counts the people. A number can also be a folder's name.
+        if len(stated) > 1 or not all(count.isdecimal() and len(count) < 10 for count in stated):
+            raise InputError(f"{path}, line {number}: expected a name and that person's number of images.")
+        found, wanted = counts[numbers[name]] if name in numbers else 0, int(stated[0]) if stated else 1
+        if found < wanted:
+            raise InputError(f"{path}, line {number}: the data set has {found} images of {name}. Is it unpacked whole?")
+        listed.append(numbers.get(name, -1))
+    if not listed:
+        raise InputError(f"{path} lists no people.")
+    return people.take(np.isin(people.labels, listed))
 
 
 def _other_people(people: People, train: People) -> Gallery:
@@ -45,7 +67,7 @@ def build(config: ConfigDict) -> Data:
     people = dataclasses.replace(people, source=aligned(people.source, settings.landmarks_path, settings.image_size))
     people = people.doubted(*framing_doubts(people.dataset(settings.frame)))
     train = read_people(people_list, people)
-    test = read_pair_list(pair_list).select(people.gallery()) if pair_list else _other_people(people, train)
+    test = people.gallery().paired(read_pair_list(pair_list)) if pair_list else _other_people(people, train)
     where = pair_list or f"The people whom {people_list} does not list"
     task = gallery_task(where, test, settings.frame, groups=settings.groups, rules=settings.rules)
     return face_data(settings, trainable(train), {"lfw": task}, batch_size=config.train.batch_size, seed=config.seed)

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import logging
 from collections.abc import Mapping
 from typing import Self
 
@@ -10,9 +9,10 @@ import numpy as np
 
 from fairjax.data.experiments.tasks import UNKNOWN, Names
 from fairjax.errors import InputError
+from fairjax.labels.columns import noted
+from fairjax.labels.reading import Reading
 from fairjax.labels.tables import factorize
 
-_logger = logging.getLogger(__name__)
 _MOST_GROUPS = 100
 _MOST_CONFUSION_CELLS = 100_000
 _MOST_LISTED = 6
@@ -28,6 +28,7 @@ class ProbeRows:
         people: rows with the same value stay on one side, and are resampled together.
         causes: why a row is left out, or empty.
         scored: whether a row that is not left out is scored, and not fitted on.
+        order: the rows by their paths and labels, so that a draw does not depend on the input's order.
     """
 
     origin: str
@@ -37,6 +38,7 @@ class ProbeRows:
     people: np.ndarray
     causes: np.ndarray
     scored: np.ndarray
+    order: np.ndarray
 
     @property
     def fit(self) -> np.ndarray:
@@ -52,7 +54,7 @@ class ProbeRows:
 
     def drawn(self, random: np.random.Generator) -> Self:
         """Scores half of the people. They are dealt in turn, by the group and class of their first row."""
-        rows = np.flatnonzero(self.causes == "")
+        rows = self.order[self.causes[self.order] == ""]
         _, first, person = np.unique(factorize(self.people[rows])[1], return_index=True, return_inverse=True)
         strata = [factorize(values[rows[first]])[1] for values in (self.classes, *self.groups.values())]
         order = np.lexsort([random.permutation(len(first)), *strata])
@@ -73,7 +75,7 @@ class ProbeRows:
     def capped(self, most: int, random: np.random.Generator) -> Self:
         surplus = np.zeros(len(self.causes), bool)
         for side in (self.fit, self.test):
-            surplus[random.permutation(np.flatnonzero(side))[most:]] = True
+            surplus[random.permutation(self.order[side[self.order]])[most:]] = True
         return self.without(surplus, f"beyond the {most:,} of each side that --max-rows allows")
 
     def check(self) -> None:
@@ -103,23 +105,23 @@ class ProbeRows:
     def left_out(self) -> dict[str, int]:
         return collections.Counter(self.causes[self.causes != ""].tolist())
 
-    def warn(self) -> None:
+    def reading(self) -> Reading:
         """Counts the rows that are left out, by cause and by group, and names the values that cannot be learnt."""
+        notes = []
         for cause, count in self.left_out().items():
             labels = zip(*(values[self.causes == cause].tolist() for values in self.groups.values()), strict=True)
             sizes = collections.Counter(" & ".join(value or "unknown" for value in row) for row in labels)
             listing = ", ".join(f"{group}: {size:,}" for group, size in sizes.most_common(_MOST_LISTED))
             more = ", …" if len(sizes) > _MOST_LISTED else ""
-            _logger.warning(
-                f"Left out {count:,} of the {len(self.causes):,} rows, which are {cause} ({listing}{more})."
-            )
+            notes.append(f"Left out {count:,} of the {len(self.causes):,} rows, which are {cause} ({listing}{more}).")
         for name, values in {**self.groups, self.target: self.classes}.items():
             fitted, scored = (set(values[rows].tolist()) - {""} for rows in (self.fit, self.test))
             if lone := sorted(fitted ^ scored):
-                _logger.warning(
+                notes.append(
                     f"{len(lone):,} values of {name!r} are on one side only, such as {lone[0]!r}. "
                     "A probe never names a value that it was not fitted on."
                 )
+        return Reading(rows_left_out=dict(self.left_out()), doubts=noted(notes))
 
     def numbered(self, noun: str) -> tuple[dict[str, np.ndarray], Names]:
         """Returns the fields of a `ClassificationTask` for the rows that are kept, and what their numbers mean."""

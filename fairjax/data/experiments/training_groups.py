@@ -5,9 +5,11 @@ import logging
 import numpy as np
 
 from fairjax.data.formats.folders import existing_path
-from fairjax.data.formats.groups import read_groups
 from fairjax.data.formats.people import People
 from fairjax.errors import InputError
+from fairjax.labels.attributes import DEFAULT_RULES, read_attributes
+from fairjax.labels.columns import Columns
+from fairjax.labels.rows import PeopleRule, label_rows
 
 _logger = logging.getLogger(__name__)
 _FIELD = "data.train_groups_path"
@@ -23,10 +25,12 @@ def training_groups(people: People, table: str) -> np.ndarray | None:
     """Returns each image's group as [images, 1], from the table or else from the data set. None if neither has any."""
     if not table:
         return None if people.groups is None else _numbered(people.groups)[people.labels, None]
-    attributes = read_groups(existing_path(_FIELD, table), people.paths(), people.identity)
-    if "group" not in attributes:
+    own = Columns.of_arrays({"path": people.paths(), "identity": people.identity}, "the training images")
+    rows = label_rows(own, existing_path(_FIELD, table), PeopleRule(column="identity"))
+    attributes = read_attributes(rows, DEFAULT_RULES).values
+    if "group" not in attributes and len(attributes) != 1:
         raise InputError(f"{table} ({_FIELD}) has several attributes. Name the one to train with `group`.")
-    groups = _numbered(attributes["group"])
+    groups = _numbered(next(iter(attributes.values())).astype(str))
     if groups.max() < 1:
         raise InputError(f"{table} ({_FIELD}) must put the training images in two groups or more. Add the others.")
     unknown = np.sum(groups < 0)

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from fairjax.data.formats.image_tree import images_of_people
-from fairjax.data.formats.pair_lists import read_pair_list
 from fairjax.data.formats.people import Gallery
 from fairjax.errors import InputError
+from fairjax.labels.pair_lists import read_pair_list
 
 _TABLE = "bfw*datatable*"
 _SEARCH_DEPTH = 5
@@ -34,4 +34,4 @@ def _image_folder(table: Path, example: str) -> Path:
 def read_bfw(table: Path) -> Gallery:
     listed = read_pair_list(table)
     folder = _image_folder(table, listed.paths[0])
-    return listed.select(Gallery.of(images_of_people(folder, depth=2)))
+    return Gallery.of(images_of_people(folder, depth=2)).paired(listed)

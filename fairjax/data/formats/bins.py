@@ -9,11 +9,11 @@ from PIL import Image
 
 from fairjax.data.dataset import digest
 from fairjax.data.formats.bin_pickle import load_bin
-from fairjax.data.formats.pair_lists import ListedPairs, distinct, read_pair_list
 from fairjax.data.formats.people import Gallery
 from fairjax.data.images import UnreadableImage, decode
-from fairjax.data.verification import Pairs
 from fairjax.errors import InputError
+from fairjax.labels.pair_lists import ListedPairs, read_pair_list
+from fairjax.labels.pairs import Pairs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,11 +61,13 @@ def read_bin(path: Path, pair_list: Path | None = None) -> Gallery:
     listed = read_pair_list(pair_list) if pair_list else None
     if listed:
         _check_belonging(path, images, same, listed)
-    kept, rows = distinct(zip(images, listed.paths, strict=True) if listed else images)
+    seen: dict[object, int] = {}
+    keys = zip(images, listed.paths, strict=True) if listed else images
+    kept, rows = np.unique([seen.setdefault(key, entry) for entry, key in enumerate(keys)], return_inverse=True)
     places = [f"image {entry} of {path}" for entry in kept]
     names = [listed.paths[entry] if listed else f"image {entry}" for entry in kept]
     origin = f"the pairs of {path.name}" + (f", with the names in {pair_list.name}" if pair_list else "")
     source = EncodedSource([images[entry] for entry in kept], names, places, origin)
     if listed:
-        return listed.describe(Gallery.of(source), rows.reshape(-1, 2))
+        return Gallery.of(source).paired(listed, rows.reshape(-1, 2))
     return Gallery(source, np.arange(len(source)), pairs=Pairs.in_folds(rows.reshape(-1, 2), same))

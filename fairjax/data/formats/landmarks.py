@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fairjax.data.formats.path_index import PATH_COLUMNS, PathIndex
 from fairjax.errors import InputError
+from fairjax.labels import roles
+from fairjax.labels.paths import PathIndex
 from fairjax.labels.tables import NoHeaderError, Table, parse_numbers, read_table
 from fairjax.labels.tables.cells import TEXT
 from fairjax.labels.tables.delimiters import read_fields
@@ -53,7 +54,7 @@ def _from_table(table: Table) -> tuple[np.ndarray, list[str], np.ndarray]:
     points = np.stack([table.numbers(column) for column in _point_columns(table)], axis=1).reshape(len(table), -1, 2)
     if points.shape[1] == 68:
         points = np.stack([points[:, part].mean(axis=1) for part in _FIVE_OF_68], axis=1)
-    return table.lines, table.text(table.find(*PATH_COLUMNS) or ""), points
+    return table.lines, table.text(table.find(*roles.PATH) or ""), points
 
 
 def _from_list(file: Path) -> tuple[np.ndarray, list[str], np.ndarray]:
@@ -91,7 +92,7 @@ def _as_seen(points: np.ndarray) -> np.ndarray:
 
 def _read(file: Path) -> tuple[np.ndarray, list[str], np.ndarray]:
     try:
-        lines, paths, points = _from_table(read_table(file, expect=PATH_COLUMNS))
+        lines, paths, points = _from_table(read_table(file, expect=roles.PATH))
     except NoHeaderError:
         lines, paths, points = _from_list(file)
     points[~np.isfinite(points).all(axis=(1, 2))] = np.nan

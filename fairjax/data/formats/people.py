@@ -1,40 +1,31 @@
 """Images with what is known of who they show, and the ways to split people for training and testing."""
 
 import dataclasses
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fairjax.data.dataset import Dataset, Source
 from fairjax.data.formats.image_tree import images_of_people, owner
 from fairjax.data.images import Frame
-from fairjax.data.verification import Pairs
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
-from fairjax.labels.tables import group_names, identity_names
+from fairjax.labels.columns import noted
+from fairjax.labels.pair_lists import ListedPairs
+from fairjax.labels.pairs import Pairs
+from fairjax.labels.reading import Reading
+from fairjax.labels.tables import identity_names
 from fairjax.labels.tables.cells import composed
 
-_logger = logging.getLogger(__name__)
 
-
-def known_people(names: np.ndarray, where: object) -> np.ndarray:
+def known_people(names: np.ndarray) -> tuple[np.ndarray, tuple[Doubt, ...]]:
     """Spells 7 and 7.0 alike, and gives "" for `unknown`, `-1` and the like, also as the end of <race>/<person>."""
     parts = [name.rpartition("/") for name in names.tolist()]
-    own, warnings = identity_names(np.array([name for _, _, name in parts]), f"the people of {where}")
-    for warning in warnings:
-        _logger.warning(warning)
-    return np.array([race + slash + name if name else "" for (race, slash, _), name in zip(parts, own, strict=True)])
-
-
-def known_groups(names: np.ndarray, what: str) -> np.ndarray:
-    """Gives "" for `nan`, `unknown` and the like, with a warning."""
-    groups, warnings = group_names(names, what)
-    for warning in warnings:
-        _logger.warning(warning)
-    return np.array(groups.tolist(), str)
+    own, warnings = identity_names(np.array([name for _, _, name in parts]), "the people's names")
+    known = [race + slash + name if name else "" for (race, slash, _), name in zip(parts, own, strict=True)]
+    return np.array(known), noted(warnings)
 
 
 def nobody_doubts(known: np.ndarray) -> list[Doubt]:
@@ -78,16 +69,28 @@ class Gallery(Selection):
     identity: np.ndarray | None = None
     attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     pairs: Pairs | None = None
+    reading: Reading = dataclasses.field(default_factory=Reading)
 
     @classmethod
     def of(cls, source: Source) -> "Gallery":
         return cls(source, np.arange(len(source)), doubts=getattr(source, "doubts", ()))
 
-    def identified(self, where: object) -> "Gallery":
-        """Applies `known_people` and `known_groups`. Images of nobody stay, with "" as their identity."""
-        identity = None if self.identity is None else known_people(self.identity, where)
-        attributes = {name: known_groups(values, f"the groups of {where}") for name, values in self.attributes.items()}
-        return dataclasses.replace(self, identity=identity, attributes=attributes)
+    def identified(self) -> "Gallery":
+        """Applies `known_people`. Images of nobody stay, with "" as their identity."""
+        identity, doubts = (None, ()) if self.identity is None else known_people(self.identity)
+        return dataclasses.replace(self, identity=identity).doubted(*doubts)
+
+    def read_as(self, reading: Reading, **fields: Any) -> "Gallery":
+        """Returns the gallery with the `fields` that `reading` records."""
+        return dataclasses.replace(self, reading=self.reading | reading, **fields).doubted(*reading.doubts)
+
+    def paired(self, listed: ListedPairs, rows: np.ndarray | None = None) -> "Gallery":
+        """Returns the images that a list uses, with its pairs. `rows` are those pairs, if it is known to use all."""
+        used, rows = listed.find(self.paths()) if rows is None else (np.arange(len(self)), rows)
+        gallery = self.take(used)
+        images = listed.describe(rows, gallery.identity)
+        attributes = {**gallery.attributes, **images.attributes}
+        return gallery.read_as(images.reading, identity=images.identity, attributes=attributes, pairs=images.pairs)
 
     def take(self, selection: np.ndarray) -> "Gallery":
         """Returns the selected images, without pairs."""
@@ -143,13 +146,13 @@ class People(Selection):
 
     def identified(self, where: object) -> "People":
         """Merges the spellings of one name, and leaves out the images of nobody, as `known_people` defines both."""
-        names = known_people(self.names, where)
+        names, doubts = known_people(self.names)
         known = (names != "")[self.labels]
         if not known.any():
             raise InputError(f"No image of {where} shows a known person. Give each person a folder of their own.")
         _, first, codes = np.unique(names, return_index=True, return_inverse=True)
         labels = first[codes].astype(np.int32)[self.labels]
-        return dataclasses.replace(self, labels=labels, names=names).take(known).doubted(*nobody_doubts(known))
+        return dataclasses.replace(self, labels=labels, names=names).take(known).doubted(*doubts, *nobody_doubts(known))
 
     def take(self, selection: np.ndarray) -> "People":
         """Returns the selected images, with the people who remain numbered from 0 without gaps."""

@@ -9,12 +9,12 @@ import numpy as np
 from fairjax.data.formats.bins import EncodedSource, read_bin
 from fairjax.data.formats.folders import FolderSource
 from fairjax.data.formats.image_tree import images_of_people
-from fairjax.data.formats.pair_lists import read_pair_list
 from fairjax.data.formats.people import Gallery
 from fairjax.data.formats.races import RACES, RFW_NESTINGS, race_folder
-from fairjax.data.verification import Pairs
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
+from fairjax.labels.pair_lists import read_pair_list
+from fairjax.labels.pairs import Pairs
 
 _LIST_FOLDERS = ("", "{race}", "txts", "txts/{race}", "test/txts/{race}", "../txts/{race}")
 
@@ -71,7 +71,7 @@ def _from_folders(folder: Path, lists: Mapping[str, Path]) -> Gallery:
     galleries, paths = {}, []
     for race in sorted(lists):
         source = images_of_people(folder / race, depth=1)
-        galleries[race] = read_pair_list(lists[race]).select(Gallery.of(source))
+        galleries[race] = Gallery.of(source).paired(read_pair_list(lists[race]))
         paths += [f"{race}/{source.paths[row]}" for row in galleries[race].rows]
     return _joined(FolderSource(folder, paths), galleries)
 

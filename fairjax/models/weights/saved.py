@@ -56,7 +56,8 @@ def save_backbone(path: Path, variables: Mapping[str, Any], model: ConfigDict, p
 
 def restore_frame(fields: Mapping[str, Any]) -> Frame:
     if "columns" in fields:
-        return RowFrame(1, operator.index(fields["channels"]), columns=tuple(map(str, fields["columns"])))
+        columns, listed = (tuple(map(str, names)) for names in (fields["columns"], fields.get("listed", ())))
+        return RowFrame(1, operator.index(fields["channels"]), columns=columns, listed=listed)
     frame = Frame(**fields)
     if not (0 < operator.index(frame.size) <= 4096 and 0 < frame.crop <= 1 and frame.channels in (1, 3)):
         raise ValueError(f"no image fits {frame}")

@@ -61,17 +61,23 @@ def test_images_without_a_target_train_only_self_supervised_methods(build):
     assert set(data.tests["probe"].reference.fields["label"]) == {-1, 0, 1}
 
 
-def test_what_is_left_out_is_counted(build, caplog):
-    task = build([*ROWS[3:], "gone.png,P0,Oslo,0,0"], data__incomplete="skip").tests["probe"]
-    assert len(task.reference) + len(task.test) == 37
-    assert "no row for 3 of the 40 images" in caplog.text and "1 of the 38 rows" in caplog.text
+def doubts_of(data):
+    return " ".join(doubt.text for doubt in data.doubts)
+
+
+def test_what_is_left_out_is_counted(build):
+    data = build([*ROWS[3:], "gone.png,P0,Oslo,0,0"], data__incomplete="skip")
+    assert len(data.tests["probe"].reference) + len(data.tests["probe"].test) == 37
+    assert data.reading.rows_left_out == {"in table.csv, but not in the input": 1, "no row": 3}
 
 
 @pytest.mark.parametrize("word", ["nan", "NaN", "NA", "unknown", "None", "-"])
-def test_a_word_for_missing_is_no_group_and_is_counted(build, caplog, word):
+def test_a_word_for_missing_is_no_group_and_is_counted(build, word):
     rows = [row.replace("Oslo", word) if row.startswith("person_0") else row for row in ROWS]
-    assert build(rows, data__incomplete="skip").tests["probe"].names.groups == {"site": ["Lima", "Oslo"]}
-    assert f"{word!r} (5 times)" in caplog.text and "no value of 'site' for 5 of the 40" in caplog.text
+    data = build(rows, data__incomplete="skip")
+    assert data.tests["probe"].names.groups == {"site": ["Lima", "Oslo"]}
+    assert f"{word!r} (5 times)" in doubts_of(data)
+    assert "no value of 'site' for 5 of the 40" in doubts_of(data)
 
 
 def test_a_number_is_one_value_however_it_is_written(build):
@@ -80,9 +86,9 @@ def test_a_number_is_one_value_however_it_is_written(build):
     assert build(rows).tests["probe"].names.groups == {"site": ["12", "7"]}
 
 
-def test_stray_text_among_numbers_is_warned_of(build, caplog):
-    build([ROWS[0].replace("Oslo,0", "Oslo,about 1"), *ROWS[1:]], data__bias="glasses")
-    assert "numbers are mixed with text, such as 'about 1'" in caplog.text
+def test_stray_text_among_numbers_is_warned_of(build):
+    data = build([ROWS[0].replace("Oslo,0", "Oslo,about 1"), *ROWS[1:]], data__bias="glasses")
+    assert "numbers are mixed with text" in doubts_of(data)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +100,7 @@ def test_stray_text_among_numbers_is_warned_of(build, caplog):
         (ROWS[1:], {}, "no row for 1 of the 40 images, such as person_0/0.png"),
         ([ROWS[0].replace("Oslo", "n/a"), *ROWS[1:]], {}, "no value of 'site' for 1 of"),
         ([row.replace("Lima", "Oslo") for row in ROWS], {}, "a single group, 'Oslo'"),
-        ([*ROWS, ROWS[0].replace("Oslo", "Lima")], {}, "lines 2 and 42 disagree about person_0/0.png, in 'site'"),
+        ([*ROWS, ROWS[0].replace("Oslo", "Lima")], {}, "line 2 and line 42 disagree about person_0/0.png, in 'site'"),
         ([row.replace(".png", ".jpg") for row in ROWS], {}, "lists none of the images"),
         ([f"{row}.{n}5" for n, row in enumerate(ROWS)], {}, "is a measurement"),
     ],

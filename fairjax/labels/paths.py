@@ -1,24 +1,39 @@
-"""Finds the image that a table or a list means by a path."""
+"""Finds the image that a table or a list means by a path, and the folder that may name its person."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from fairjax.errors import InputError
-from fairjax.labels.tables.cells import composed
+from fairjax.labels import roles
+from fairjax.labels.tables.cells import TEXT, composed, factorize
 
-PATH_COLUMNS = (
-    "path",
-    "image",
-    "file",
-    "filename",
-    "image_path",
-    "file_path",
-    "image_id",
-    "image_name",
-    "img",
-    "img_filename",
-)
+
+def _parts(path: str) -> list[str]:
+    return [part for part in composed(path).replace("\\", "/").split("/") if part not in ("", ".")]
+
+
+def name_splits(folders: Iterable[str]) -> bool:
+    """Whether folders are called train, val and the like, and so are no people."""
+    words = {word for spellings in roles.SPLIT_VALUES.values() for word in spellings if not word.isdecimal()}
+    return {folder.casefold() for folder in folders} <= {*words, ""}
+
+
+def folders_of(paths: np.ndarray) -> np.ndarray | None:
+    """Returns each path's first folder below those that all paths share and below any split, or None if none has."""
+    distinct, codes = factorize(paths)
+    folders = [_parts(str(path))[:-1] for path in distinct]
+    levels = zip(*filter(None, folders), strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1 or name_splits(names), levels)))
+    names = [parts[shared] if len(parts) > shared else "" for parts in folders]
+    return np.array(names, TEXT)[codes] if any(names) else None
+
+
+def whole_folders(paths: np.ndarray) -> np.ndarray:
+    """Returns each path without its file's name."""
+    distinct, codes = factorize(paths)
+    return np.array(["/".join(_parts(path)[:-1]) for path in distinct], TEXT)[codes]
 
 
 class PathIndex:
@@ -35,7 +50,7 @@ class PathIndex:
     def _find(self, path: str, file: object, line: int) -> int:
         if path in self._whole:
             return self._whole[path]
-        parts = [part for part in composed(path).replace("\\", "/").split("/") if part not in ("", ".")]
+        parts = _parts(path)
         for start in range(len(parts)):
             tail = "/".join(parts[start:])
             if tail in self._whole:

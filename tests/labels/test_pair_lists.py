@@ -3,7 +3,7 @@ import pytest
 
 from fairjax.data.experiment import build_data
 from fairjax.data.experiments.evaluation_sets import open_test_set
-from fairjax.data.formats.pair_lists import read_people
+from fairjax.data.experiments.lfw import read_people
 from fairjax.data.formats.people import people_in_folders
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
@@ -18,6 +18,10 @@ def faces(tmp_path):
     for name in (ANN_1, ANN_2, BOB, "Cy/Cy_0001.jpg"):
         write(tmp_path / "faces" / name, encoded(face(0, 0)))
     return tmp_path / "faces"
+
+
+def doubts_of(task):
+    return " ".join(doubt.text for doubt in task.doubts)
 
 
 def task_of(folder, content):
@@ -35,7 +39,9 @@ def task_of(folder, content):
         f"# two pairs\n{ANN_1}\t{ANN_2}\n{ANN_2}\t{BOB}\n",
         f"Same,Path 1,Path 2\nyes,/data/faces/{ANN_1},Ann_Lé_0002.jpg\nno,./{ANN_2},Bob\\Bob_0010.png\n",
         f"file_x,file_y,Decision\n{ANN_1},{ANN_2},Yes\n{ANN_2},{BOB},No\n",
-        f"img1_path,img2_path,label,match\n{ANN_1},{ANN_2},1,0\n{ANN_2},{BOB},0,0\n",
+        f"img1_path,img2_path,label\n{ANN_1},{ANN_2},1\n{ANN_2},{BOB},0\n",
+        f"{ANN_1} 1\n{ANN_2} 1\n{ANN_2} 0\n{BOB} 0\n",
+        f"name same\n{ANN_1} 7\n{ANN_2} 7\n{ANN_2} 0\n{BOB} 0\n",
         f"left_image,right_image,same,label\n{ANN_1},{ANN_2},1,easy\n{ANN_2},{BOB},0,hard\n",
         f"image_a,image_b\n{ANN_1},{ANN_2}\n{ANN_2},{BOB}\n",
     ],
@@ -62,18 +68,18 @@ def test_a_pair_s_own_group_never_spills_onto_other_pairs(faces):
         task_of(faces, f"path1,path2,same,group\n{ANN_1},{ANN_2},1,x\n{ANN_2},{BOB},0,y\n")
 
 
-def test_unknown_people_are_not_one_person(faces, caplog):
+def test_unknown_people_are_not_one_person(faces):
     task = task_of(faces, f"p1,p2,id1,id2,same\n{ANN_1},{ANN_2},unknown,unknown,1\n{ANN_2},{BOB},unknown,bob,0\n")
     assert (task.identity, task.pairs.same.tolist()) == (None, [True, False])
-    assert "2 images show no known person" in caplog.text
+    assert "2 images show no known person" in doubts_of(task)
 
 
-def test_one_folder_in_front_of_every_path_is_not_a_person(tmp_path, caplog):
+def test_one_folder_in_front_of_every_path_is_not_a_person(tmp_path):
     for name in "abc":
         write(tmp_path / f"flat/{name}.jpg", encoded(face(0, 0)))
     task = task_of(tmp_path / "flat", "file_x,file_y,decision\nset/a.jpg,set/b.jpg,Yes\nset/a.jpg,set/c.jpg,No\n")
     assert (task.identity, task.pairs.same.tolist()) == (None, [True, False])
-    assert "contradict" not in caplog.text
+    assert "contradict" not in doubts_of(task)
 
 
 def test_a_person_s_subfolder_does_not_make_an_impostor(faces):
@@ -82,10 +88,10 @@ def test_a_person_s_subfolder_does_not_make_an_impostor(faces):
         task_of(faces, f"{ANN_1} {ANN_2}\n{ANN_1} {BOB}\n{ANN_1} Ann_Lé/2019/a.jpg\n")
 
 
-def test_labels_win_over_folders(faces, caplog):
+def test_labels_win_over_folders(faces):
     task = task_of(faces, f"{ANN_1} {ANN_2} 0\n{ANN_2} {BOB} 1\n")
     assert (task.identity, task.pairs.same.tolist()) == (None, [False, True])
-    assert "2 pairs, the first on line 1, contradict" in caplog.text
+    assert "2 pairs, the first on line 1, contradict" in doubts_of(task)
 
 
 @pytest.mark.parametrize(
@@ -94,17 +100,17 @@ def test_labels_win_over_folders(faces, caplog):
         ("Ann_Lé 1 2\nAnn_Lé 1 Bob 11\n", "line 2: the data set has no image Bob/Bob_0011"),
         ("Ann_Lé 1 2\nAnn_Lé 1 Bob\n", "line 2: expected 'name n1 n2'"),
         ("Ann_Lé 1 2\n", "both pairs of one person and pairs of two"),
-        (f"p1,p2,same,label\n{ANN_1},{ANN_2},1,1\n{ANN_1},{BOB},0,1\n", "line 3: 'same' and 'label' disagree"),
-        (f"p1,p2,id1,id2,match\n{ANN_1},{ANN_2},1,1,0\n{ANN_1},{BOB},1,2,1\n", "line 2: 'match' contradicts the ids"),
-        (f"p1,p2,id1,id2\n{ANN_1},{BOB},1,2\n{ANN_2},{BOB},-1,-1\n", "line 3: nothing says whether"),
-        (f"{ANN_1} {BOB}\nunknown/a.jpg unknown/b.jpg\n", "line 2: nothing says whether"),
+        (f"p1,p2,match,label\n{ANN_1},{ANN_2},1,1\n{ANN_1},{BOB},0,1\n", "'match' and 'label' disagree.* line 3"),
+        (f"p1,p2,id1,id2,match\n{ANN_1},{ANN_2},1,1,0\n{ANN_1},{BOB},1,2,1\n", "'match' and the people.* line 2"),
+        (f"p1,p2,id1,id2\n{ANN_1},{BOB},1,2\n{ANN_2},{BOB},-1,-1\n", "line 3:.* nothing says whether"),
+        (f"{ANN_1} {BOB}\nunknown/a.jpg unknown/b.jpg\n", "line 2:.* nothing says whether"),
         ("500\n", "lists no pairs"),
         (f"p1,p2,fold\n{ANN_1},{ANN_2},1\n{ANN_1},{BOB},n/a\n", "line 3: the pair has no fold"),
         (f"p1,p2,att1\n{ANN_1},{ANN_2},x\n{ANN_1},{BOB},x\n", "none for the other image"),
-        (f"{ANN_1} {ANN_2} 1\n{ANN_2} {BOB} maybe\n", "line 2: 'maybe' is neither"),
+        (f"{ANN_1} {ANN_2} 1\n{ANN_2} {BOB} maybe\n", "line 2.*'maybe' is neither"),
         (f"{ANN_1} {ANN_2} 1\n{ANN_2} {BOB}\n", "line 2: expected two images"),
         ("path1,path2\nAnn_Lé_0001.jpg,Bob_0010.png\n", "Add a column named same"),
-        (f"path1,other\n{ANN_1},{BOB}\n", "needs the columns path1 and path2"),
+        (f"path1,other\n{ANN_1},{BOB}\n", "Add path2"),
         (f"path1,path2,same\n{ANN_1},{ANN_2},1\n{ANN_1},,0\n", "line 3"),
     ],
 )

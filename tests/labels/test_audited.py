@@ -3,10 +3,10 @@ import argparse
 import numpy as np
 import pytest
 
-from fairjax.audit.input_records import Excluded
-from fairjax.audit.readers import read_input
 from fairjax.commands.audit import add_arguments, input_request
 from fairjax.errors import InputError
+from fairjax.labels.audited import read_input
+from fairjax.labels.selection import Excluded
 
 PAIRS = [("p1", "p1", 0.75), ("p1", "p2", 0.25), ("p2", "p2", 0.5), ("p3", "p2", -0.125), ("p3", "p3", 0.625)]
 SCORES = [score for *_, score in PAIRS]
@@ -24,6 +24,10 @@ def write(name, text):
     with open(name, "w", encoding="utf-8") as file:
         file.write(text)
     return name
+
+
+def stopping(found):
+    return [doubt.text for doubt in found.reading.doubts if doubt.stops_pass]
 
 
 def table(header, row):
@@ -58,7 +62,7 @@ def read(*words):
 )
 def test_the_fields_layouts_give_the_same_pairs(header, row, flags):
     found = read(table(header, row), *flags)
-    assert found.scores.tolist() == SCORES and found.same.tolist() == SAME and not found.doubts
+    assert found.scores.tolist() == SCORES and found.same.tolist() == SAME and not stopping(found)
     assert found.identities.tolist() == [[a, b] for a, b, _ in PAIRS]
 
 
@@ -69,14 +73,14 @@ def test_the_fields_layouts_give_the_same_pairs(header, row, flags):
         ("0,1", "{y},{s}"),
         ("", "u{i} w{i} {s} {y}"),
         ("path1,path2,label,score", "enrolled/{a}.png,probes/{b}.png,{y},{s}"),
-        ("p1,p2,label,score", "north/{a}/1.png,north/{b}/1.png,{y},{s}\nsouth/a/1.png,south/b/1.png,0,"),
+        ("p1,p2,label,score", "north/{a}.png,north/{b}.png,{y},{s}\nsouth/a.png,south/b.png,0,"),
     ],
 )
 def test_labels_serve_where_nothing_names_the_people(header, row):
     found = read(table(header, row))
     scored = ~np.isnan(found.scores)
     assert found.scores[scored].tolist() == SCORES and found.same[scored].tolist() == SAME
-    assert found.identities is None and not found.doubts
+    assert found.identities is None and not stopping(found)
 
 
 def test_no_row_of_a_headerless_table_passes_for_its_header():
@@ -92,7 +96,7 @@ def test_an_identity_is_one_however_its_number_is_written():
     ("header", "row", "flags", "message"),
     [
         ("score,label,match", "{s},{y},{n}", [], "'match' and 'label' disagree.* 5 of 5 rows"),
-        ("id1,id2,distance,match", "{a},{b},{s},1", [], "'match' and the people in 'id1'.* first on line 3"),
+        ("id1,id2,distance,match", "{a},{b},{s},1", [], "'match' and the people.* first on line 3"),
         ("id1,id2,score", "unknown,unknown,{s}", [], "line 2: 'unknown' is no identity"),
         ("id1,id2,score", "{a},-1,{s}", [], "'-1' is no identity"),
         ("id1,id2,score,probe_attack_type", "{a},{b},{s},print", [], "--where=probe_attack_type="),
@@ -101,7 +105,7 @@ def test_an_identity_is_one_however_its_number_is_written():
         ("", "{a} {b} {s}", ["--columns=score=7"], "no column '7'"),
         ("", "{a} {b} {s}", ["--columns=score=3,id1=1,id2=1"], "two roles"),
         ("score,same,set", "{s},{y},dev", ["--where=set=test"], "no row whose set is 'test'"),
-        ("score,same,group1", "{s},{y},a", [], "none for the pair's other image"),
+        ("score,same,group1", "{s},{y},a", [], "none for the other image"),
     ],
 )
 def test_a_table_that_reads_two_ways_is_refused(header, row, flags, message):
@@ -118,13 +122,13 @@ def test_a_table_that_reads_two_ways_is_refused(header, row, flags, message):
     ],
 )
 def test_a_lesser_contradiction_is_handed_on_as_a_doubt(header, row, flags, doubt):
-    [found] = read(table(header, row), *flags).doubts
-    assert doubt in found
+    [found] = read(table(header, row), *flags).reading.doubts
+    assert doubt in found.text
 
 
 def test_naming_the_true_column_settles_a_contradiction():
     found = read(table("score,label,match", "{s},{y},{n}"), "--columns=same=label")
-    assert found.same.tolist() == SAME and not found.doubts
+    assert found.same.tolist() == SAME and not stopping(found)
 
 
 @pytest.mark.parametrize(
@@ -154,10 +158,10 @@ def test_where_counts_what_it_excludes_by_group_and_never_parses_it():
     "groups",
     ["identity,race\np1,x\np2,y\n", "Speaker number\trace\np2\ty\np1\tx\n", "path,race\np1/1.png,x\np2/1.png,y\n"],
 )
-def test_groups_are_joined_by_identity_or_path_and_absent_people_have_none(groups, caplog):
+def test_groups_are_joined_by_identity_or_path_and_absent_people_have_none(groups):
     found = read(table("", "{s} {a}/1.png {b}/1.png"), f"--groups={write('g', groups)}")
     assert found.attributes["race"].tolist() == [["x", "x"], ["x", "y"], ["y", "y"], ["", "y"], ["", ""]]
-    assert "lacks 1 of 3" in caplog.text
+    assert "no row for 1 of the 3" in found.reading.doubts[0].text
 
 
 def test_where_may_name_a_column_of_the_groups_table():
@@ -167,7 +171,7 @@ def test_where_may_name_a_column_of_the_groups_table():
 
 
 def test_a_groups_table_that_contradicts_itself_is_refused():
-    with pytest.raises(InputError, match="lines 2 and 3 disagree about p1"):
+    with pytest.raises(InputError, match="line 2 and line 3 disagree about p1"):
         read(table("", "{a} {b} {s}"), "--groups=" + write("g", "identity,group\np1,x\np1,y\n"))
 
 
@@ -190,7 +194,7 @@ def test_a_list_may_have_an_index_names_or_a_header(text, scores, doubts):
     np.save("i.npy", [[0.125], [0.5]])
     found = read(f"--genuine={write('g', text)}", "--impostor=i.npy")
     np.testing.assert_array_equal(found.scores[found.same], scores)
-    assert len(found.doubts) == doubts
+    assert len(stopping(found)) == doubts
     assert found.scores[~found.same].tolist() == [0.125, 0.5]
 
 
@@ -252,7 +256,7 @@ def test_a_label_that_does_not_fit_the_folders_is_not_taken_for_the_person():
 
 def test_an_attribute_called_target_is_no_rival_of_the_label():
     found = read(table("score,same,target", "{s},{y},{n}"), "--attributes=target")
-    assert found.attributes["target"].tolist() == [not same for same in SAME] and not found.doubts
+    assert found.attributes["target"].tolist() == [not same for same in SAME] and not stopping(found)
 
 
 def test_lfws_attribute_scores_are_joined_as_yes_and_no():

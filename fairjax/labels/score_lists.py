@@ -1,23 +1,21 @@
 """Reads genuine and impostor scores from two lists, or from a list and a histogram."""
 
-import logging
 import re
 from pathlib import Path
 
 import numpy as np
 
-from fairjax.audit.input_records import ScoreInput
-from fairjax.audit.readers.embeddings import read_npy
-from fairjax.audit.readers.score_columns import SCORE_NAMES, holds_fractions, holds_numbers
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
+from fairjax.labels import roles
+from fairjax.labels.arrays import read_npy
+from fairjax.labels.columns import Columns
 from fairjax.labels.tables import parse_numbers, read_lines, read_table
 from fairjax.labels.tables.cells import MISSING, TEXT, column_key, is_number
 
 MAX_COUNTED_PAIRS = 2**31 - 1
 _TWO_WHOLE_NUMBERS = re.compile(r"\d+,-?\d+")
 _INDEX_AND_FRACTION = re.compile(r"\d+,-?\d+\.\d+(e.*)?")
-
-logger = logging.getLogger(__name__)
 
 
 def _is_value(cell: str) -> bool:
@@ -41,15 +39,16 @@ def _lines(path: Path) -> tuple[str, list[int], list[str]]:
     return header, numbers, cells
 
 
-def _last_column(path: Path) -> np.ndarray:
+def _last_column(path: Path, doubts: list[Doubt]) -> np.ndarray:
     """Reads the scores beside an index, or after the names of the images as pyeer allows."""
-    table = read_table(path, SCORE_NAMES, header=None)
-    column = table.find(*SCORE_NAMES)
+    table = Columns.of_table(read_table(path, roles.SCORE, header=None))
+    doubts += table.doubts
+    column = table.find(*roles.SCORE)
     if column is None:
-        *others, column = table.columns
-        if not holds_numbers(table.cells(column)) or any(holds_fractions(table.cells(name)) for name in others):
+        *others, column = table
+        if not column.holds_numbers or any(other.holds_fractions for other in others):
             raise InputError(f"{path} needs one score on each line, alone or as the last value and the only fraction.")
-    return table.numbers(column)
+    return column.numbers()
 
 
 def _has_columns(path: Path, header: str, cells: list[str]) -> bool:
@@ -57,7 +56,7 @@ def _has_columns(path: Path, header: str, cells: list[str]) -> bool:
     if len(names) > 1:
         # In a title, such as "Scores, model A", a space follows the comma.
         named = names[-1:] if ", " in header else names
-        if names[0] in ("", '""') or set(named).intersection(map(column_key, SCORE_NAMES)):
+        if names[0] in ("", '""') or set(named).intersection(map(column_key, roles.SCORE)):
             return True
     sample = cells[-20:]
     if not all(map(_TWO_WHOLE_NUMBERS.fullmatch, sample)):
@@ -72,7 +71,7 @@ def _has_columns(path: Path, header: str, cells: list[str]) -> bool:
     return False
 
 
-def _read_list(path: Path, doubts: list[str]) -> np.ndarray:
+def _read_list(path: Path, doubts: list[Doubt]) -> np.ndarray:
     if path.suffix.lower() == ".npy":
         scores = read_npy(path).squeeze()
         if scores.ndim != 1 or scores.dtype.kind not in "iuf":
@@ -81,15 +80,19 @@ def _read_list(path: Path, doubts: list[str]) -> np.ndarray:
     header, numbers, cells = _lines(path)
     if not cells and not any(map(str.isdigit, header)):
         raise InputError(f"{path} holds no scores. It needs one number on each line.")
-    if not cells or _has_columns(path, header, cells):
-        return _last_column(path)
+    if header == ",0":  # As pandas saves a Series that has no name.
+        cells = [cell.partition(",")[2] for cell in cells]
+    elif not cells or _has_columns(path, header, cells):
+        return _last_column(path, doubts)
     scores = parse_numbers(np.array(cells, TEXT), lambda row: f"{path}, line {numbers[row]}")
     if not header and len(cells) > 2 and cells[0] == "0" and cells.count("0") == 1:
-        finding = f"{path} begins with a lone 0, which may be the header that pandas writes."
+        finding = f"{path.name} begins with a lone 0, which may be the header that pandas writes."
         if not any(cell.lstrip("-").isdecimal() for cell in cells[1:]):
-            doubts.append(f"{finding} It is left out. Remove it, or write 0.0 if it is a score.")
+            doubts.append(
+                Doubt(f"{finding} It is left out. Remove it, or write 0.0 if it is a score.", stops_pass=True)
+            )
             return scores[1:]
-        logger.warning("%s It is read as a score.", finding)
+        doubts.append(Doubt(f"{finding} It is read as a score.", stops_pass=False))
     return scores
 
 
@@ -113,9 +116,14 @@ def _are_whole(scores: np.ndarray) -> bool:
     return bool(np.array_equal(scores, np.round(scores), equal_nan=True))
 
 
-def read_score_lists(genuine: Path, impostor: Path, *, counted: bool) -> ScoreInput:
-    """With `counted`, line k of `impostor`, from 0, counts the pairs that score k."""
-    doubts: list[str] = []
+def read_score_lists(
+    genuine: Path, impostor: Path, *, counted: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, tuple[Doubt, ...]]:
+    """Returns the scores, which are genuine, how many pairs each stands for, and doubts.
+
+    With `counted`, line k of `impostor`, from 0, counts the pairs that score k.
+    """
+    doubts: list[Doubt] = []
     mated, repeats = _read_list(genuine, doubts), None
     if counted:
         counts = _read_counts(impostor)
@@ -129,6 +137,7 @@ def read_score_lists(genuine: Path, impostor: Path, *, counted: bool) -> ScoreIn
     else:
         others = _read_list(impostor, doubts)
         if len(others) < len(mated) and _are_whole(others) and _are_whole(mated) and np.nanmin(others) >= 0:
-            logger.warning("%s holds few numbers, all whole. If it is a histogram, use --impostor-counts.", impostor)
+            text = f"{impostor.name} holds few numbers, all whole. If it is a histogram, use --impostor-counts."
+            doubts.append(Doubt(text, stops_pass=True))
     same = np.repeat([True, False], [len(mated), len(others)])
-    return ScoreInput(np.concatenate([mated, others]), same, repeats=repeats, doubts=doubts)
+    return np.concatenate([mated, others]), same, repeats, tuple(doubts)

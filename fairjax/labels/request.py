@@ -1,0 +1,74 @@
+"""What a user asks `audit`, `eval` or `debias fit` to read."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from fairjax.errors import InputError, check_range
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RowChoice:
+    """Which rows of an input to audit, and by which of its columns.
+
+    Attributes:
+        where: (column, value) conditions. A row is kept if each named column holds one of its values.
+        people: a list of the people to keep.
+        max_images: how many of each person's images to keep.
+        group_by: the columns whose values are groups. By default all of a table of groups, or else `group`.
+        attributes: the yes/no columns. "all" stands for every column that holds only yes and no.
+    """
+
+    where: Sequence[tuple[str, str]] = ()
+    people: Path | None = None
+    max_images: int | None = None
+    group_by: Sequence[str] = ()
+    attributes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.max_images is not None:
+            check_range("--max-images", self.max_images, at_least=2)
+
+
+@dataclasses.dataclass(frozen=True)
+class InputRequest(RowChoice):
+    """The input flags of `fairjax audit`.
+
+    Attributes:
+        file: a table of scores, or embeddings.
+        genuine, impostor: lists of scores, in place of `file`.
+        impostor_counts: a histogram, in place of `impostor`.
+        identity: a label for each row of the embeddings.
+        groups: a table of attributes by identity or by path.
+        pairs: a list of the pairs of embeddings to compare.
+        columns: by role, the file's own name for a column, or its position from 1.
+        scores: what the user says that the scores are.
+    """
+
+    file: Path | None = None
+    genuine: Path | None = None
+    impostor: Path | None = None
+    impostor_counts: Path | None = None
+    identity: Path | None = None
+    groups: Path | None = None
+    pairs: Path | None = None
+    columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    scores: Literal["similarities", "distances"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.impostor and self.impostor_counts:
+            raise InputError("Give the impostor scores once: as --impostor or as --impostor-counts.")
+        lists = [path for path in (self.genuine, self.impostor or self.impostor_counts) if path]
+        if len(lists) != (0 if self.file else 2):
+            raise InputError("Give one FILE, or both --genuine=FILE and --impostor=FILE.")
+        by_person = (self.groups, self.identity, self.pairs, self.people, self.max_images)
+        if lists and any((self.group_by, self.attributes, self.columns, self.where, *by_person)):
+            raise InputError("Lists of scores have no columns or people. For groups, give one table in their place.")
+
+    @property
+    def sources(self) -> list[Path]:
+        """Every file that is read."""
+        paths = (self.file, self.genuine, self.impostor, self.impostor_counts, self.identity, self.groups)
+        return [path for path in (*paths, self.pairs, self.people) if path]

@@ -1,0 +1,129 @@
+"""Chooses rows by `--where`, `--people` and `--max-images`, and counts the others by group."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from fairjax.doubts import Doubt
+from fairjax.errors import InputError, describe_choices
+from fairjax.labels import roles
+from fairjax.labels.columns import Columns
+from fairjax.labels.request import RowChoice
+from fairjax.labels.rows import LabelledRows, rank_within_person
+from fairjax.labels.tables import as_names, factorize, group_names, identity_names, merge_spellings
+from fairjax.labels.tables.cells import TEXT, column_key
+from fairjax.labels.tables.delimiters import read_fields
+
+
+@dataclasses.dataclass(frozen=True)
+class Excluded:
+    """The rows that the user's `flags` removed. A reader drops no others.
+
+    Attributes:
+        rows: how many.
+        by_group: by attribute, then by group, the rows with an image in that group. "" is no group.
+    """
+
+    rows: int = 0
+    by_group: Mapping[str, Mapping[str, int]] = dataclasses.field(default_factory=dict)
+    flags: tuple[str, ...] = ("where",)
+
+
+def _meeting(columns: Columns, choice: RowChoice) -> np.ndarray:
+    wanted = collections.defaultdict(set)
+    for name, value in choice.where:
+        wanted[name].add(value)
+    kept = np.ones(columns.size, bool)
+    for name, values in wanted.items():
+        names, codes = factorize(columns[name].text)
+        fits = np.zeros(len(names), bool)
+        for value in as_names(sorted(values)).tolist():
+            matches = np.array([name.casefold() == value.casefold() for name in names])
+            if not matches.any():
+                raise InputError(
+                    f"{columns.source} has no row whose {name} is {value!r}. {describe_choices(value, names)}"
+                )
+            fits |= matches
+        kept &= fits[codes].reshape(columns.size, -1).all(axis=1)
+    if not kept.any():
+        raise InputError(f"No row of {columns.source} meets every --where. Leave one out.")
+    return kept
+
+
+def _listed(path: Path, people: np.ndarray) -> tuple[np.ndarray, tuple[Doubt, ...]]:
+    """Marks the people whom a file lists. It has a name a line, or LFW's `name count`, and may have a header."""
+    distinct, codes = factorize(people)
+    known = set(distinct) - {""}
+    lines = [fields for _, fields in read_fields(path, (1, 2), keep_counts=True)]
+    if any(len(fields) == 2 and fields[1].isdecimal() for fields in lines):
+        lines = [fields for fields in lines if len(fields) > 1 or not fields[0].isdecimal()]  # LFW counts its people.
+    whole = as_names([" ".join(fields) for fields in lines]).tolist()
+    first = as_names([fields[0] for fields in lines]).tolist()
+    names = [line if line in known else name for line, name in zip(whole, first, strict=True)]
+    headers = map(column_key, (*roles.PERSON, *roles.PERSON_OR_ROW))
+    if names and names[0] not in known and column_key(names[0]) in headers:
+        del names[0]
+    listed, absent = known.intersection(names), sorted(set(names) - known)
+    if not listed:
+        raise InputError(f"{path} lists none of the input's people, such as {distinct[-1]!r}. Give one name a line.")
+    text = f"The input lacks {len(absent):,} of the people in {path.name}."
+    doubts = (Doubt(text, stops_pass=True, private=f"One is {absent[0]}."),) if absent else ()
+    return np.array([name in listed for name in distinct])[codes], doubts
+
+
+def _first_images(people: np.ndarray, images: np.ndarray | None, most: int) -> np.ndarray:
+    """Marks the rows that use only the first `most` images of each person, or images of no known person."""
+    codes = factorize(people)[1]
+    if people.ndim == 1:
+        return (rank_within_person(codes) < most) | (people == "")
+    if images is None:
+        raise InputError("--max-images needs the images of each pair. Name them with --columns=path1=A,path2=B.")
+    # Different people's images may have one name, such as 1.jpg.
+    keys = codes.astype(np.int64) << 32 | factorize(images)[1]
+    _, first, image = np.unique(keys.reshape(-1), return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    within = _first_images(people.reshape(-1)[first[order]], None, most)[np.argsort(order)][image]
+    return within[::2] & within[1::2]
+
+
+def select(rows: LabelledRows, choice: RowChoice) -> tuple[np.ndarray, tuple[Doubt, ...]]:
+    """Returns the mask of the rows that are kept, and doubts about it."""
+    kept = _meeting(rows.columns, choice)
+    if not (choice.people or choice.max_images):
+        return kept, ()
+    if rows.people is None:
+        raise InputError(f"{rows.columns.source} names no people, which --people and --max-images need.")
+    people = identity_names(rows.people.values)[0]
+    listed, doubts = _listed(choice.people, people) if choice.people else (kept, ())
+    kept &= listed.reshape(len(kept), -1).all(axis=1)
+    if not kept.any():
+        raise InputError(f"No row of {rows.columns.source} is left for the people in {choice.people}.")
+    if choice.max_images:
+        kept[kept] = _first_images(people[kept], rows.paths.text[kept] if rows.paths else None, choice.max_images)
+    return kept, doubts
+
+
+def _rows_by_group(groups: np.ndarray) -> dict[str, int]:
+    """Counts each row once for every group that has an image in it."""
+    names, codes, _ = merge_spellings(groups, "")
+    first, last = codes[:, 0], codes[:, -1]
+    return dict(zip(names, np.bincount(np.concatenate([first, last[last != first]])).tolist(), strict=True))
+
+
+def count_excluded(kept: np.ndarray, attributes: Mapping[str, np.ndarray], choice: RowChoice) -> Excluded:
+    """Counts the rows that are not kept by each attribute's groups, and by their intersections."""
+    count = int(np.sum(~kept))
+    if not count:
+        return Excluded()
+    names = [name for name in sorted(attributes, key=lambda name: name != "group") if attributes[name].dtype != bool]
+    groups = {name: group_names(attributes[name][~kept])[0].astype(TEXT).reshape(count, -1) for name in names}
+    if len(groups) > 1:
+        sides = np.broadcast_arrays(*groups.values())
+        crossed = functools.reduce(lambda left, right: left + " & " + right, sides)
+        groups[" & ".join(names)] = np.where(np.all([side != "" for side in sides], axis=0), crossed, "")
+    flags = tuple(flag for flag in ("where", "people", "max_images") if getattr(choice, flag))
+    return Excluded(count, {name: _rows_by_group(values) for name, values in groups.items()}, flags)

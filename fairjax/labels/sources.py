@@ -1,0 +1,170 @@
+"""Opens a file of rows, be it an archive, an array or a table, and finds the embeddings in it."""
+
+import collections
+import dataclasses
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairjax.errors import InputError
+from fairjax.labels import roles
+from fairjax.labels.arrays import Arrays, open_arrays, read_npy
+from fairjax.labels.columns import Column, Columns
+from fairjax.labels.pairs import Pairs
+from fairjax.labels.tables import read_table
+from fairjax.labels.tables.cells import column_key
+
+MIN_UNNAMED_SIZE = 8  # More columns than any layout of scores has.
+_MIN_NUMBERED_SIZE = 3
+_SAVE_ARRAYS = "and save it with numpy.savez(OUT, embeddings=…, identity=…), or scores with numpy.savetxt"
+_CONVERSIONS = {
+    ".mat": f"Read it with scipy.io.loadmat(FILE), {_SAVE_ARRAYS}",
+    ".h5": f"Read it with h5py.File(FILE), {_SAVE_ARRAYS}",
+    ".json": "Convert it with pandas.read_json(FILE).to_csv(OUT, index=False)",
+    ".jsonl": "Convert it with pandas.read_json(FILE, lines=True).to_csv(OUT, index=False)",
+    ".pkl": "Loading it could run code. If you trust it, use pandas.read_pickle(FILE).to_csv(OUT, index=False)",
+    ".pt": f"Read it with torch.load(FILE, weights_only=True), {_SAVE_ARRAYS}",
+    ".tar": "Unpack it, and give the score file inside",
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Source:
+    """An input's rows, before any column has a role. For data in memory, give it `Columns.of(frame, name)`.
+
+    Attributes:
+        embeddings: [rows, D] if the input has such an array, with NaN for an image that gave none.
+        causes: why each image gave none, or "". None if the input does not record failures.
+        origin: what `fairjax embed` or `eval` recorded in the file.
+    """
+
+    columns: Columns
+    embeddings: np.ndarray | None = None
+    causes: np.ndarray | None = None
+    pairs: Pairs | None = None
+    origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def check_kind(path: Path) -> None:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _CONVERSIONS:
+        raise InputError(f"{path} is a {suffix} file, which fairjax does not read. {_CONVERSIONS[suffix]}.")
+
+
+def _checked(path: Path, values: np.ndarray) -> np.ndarray:
+    if values.ndim != 2 or values.dtype.kind not in "biuf" or not values.size:
+        raise InputError(f"{path} must hold embeddings of shape [rows, values], not {values.dtype} of {values.shape}.")
+    return values
+
+
+def _with_failed(arrays: Arrays, values: np.ndarray, failed_name: str) -> np.ndarray:
+    """Merges the embedded images' values with the others'. `outputs.embedding_files` describes the layout."""
+    if "failed/cause" not in arrays.names:
+        return values
+    rows, others = arrays.read("failed/row"), arrays.read(failed_name)
+    every = np.arange(len(values) + rows.size)
+    order = np.concatenate([np.setdiff1d(every, rows), rows.reshape(-1)])
+    if others.shape != rows.shape or len(order) != len(every):
+        raise InputError(f"{arrays.path}: {failed_name!r} does not fit 'failed/row'. Write the file again.")
+    return np.concatenate([values, others])[np.argsort(order)]
+
+
+def _read_label(path: Path, name: str, embedded: int) -> np.ndarray:
+    with open_arrays(path) as arrays:
+        values = arrays.read(name)
+        if values.shape not in ((embedded,), (embedded, 1)):
+            raise InputError(
+                f"{path} has {embedded:,} embeddings, but {name!r} has shape {values.shape}. Give one value each."
+            )
+        return _with_failed(arrays, values.reshape(-1), f"failed/labels/{name}")
+
+
+def _read_pairs(arrays: Arrays, count: int) -> Pairs | None:
+    if "pairs/rows" not in arrays.names:
+        return None
+    rows, same = arrays.read("pairs/rows"), arrays.read("pairs/same")
+    folds, parts = (arrays.read(name) if name in arrays.names else None for name in ("pairs/folds", "pairs/parts"))
+    is_whole = all(values is None or values.shape == rows.shape[:1] for values in (same, folds, parts))
+    if not (is_whole and rows.shape[1:] == (2,) and np.isin(rows, np.arange(count)).all()):
+        raise InputError(f"The pairs in {arrays.path} do not fit its images. Write it again.")
+    return Pairs(rows.astype(int), same.astype(bool), folds, parts)
+
+
+def _open_archive(path: Path, array: str) -> Source:
+    with open_arrays(path, {"embeddings": array}) as arrays:
+        embeddings = embedded = _checked(path, arrays.read("embeddings"))
+        causes = None
+        # A file whose origin has `facts` records failures, so it lacks their arrays only if there were none.
+        if "failed/cause" in arrays.names or "facts" in arrays.origin:
+            causes = _with_failed(arrays, np.full(len(embedded), ""), "failed/cause")
+        if causes is not None and len(causes) > len(embedded):
+            embeddings = np.full((len(causes), embedded.shape[1]), np.nan, np.result_type(embedded, np.float16))
+            embeddings[causes == ""] = embedded
+        own = arrays.find("embeddings")
+        names = [name for name in arrays.names if name != own and not name.startswith(("failed/", "pairs/"))]
+        members = tuple(
+            Column(name, str(path), functools.partial(_read_label, path, name, len(embedded)))
+            for name in names
+            if arrays.layout(name)[0]  # A single value, such as `format`, describes the file.
+        )
+        columns = Columns(str(path), len(embeddings), members)
+        return Source(columns, embeddings, causes, _read_pairs(arrays, len(embeddings)), arrays.origin)
+
+
+def open_source(path: Path, expect: Sequence[str] = (), array: str = "embeddings") -> Source:
+    """Opens a file. Any of the names `expect` marks a table's header, and `array` holds an archive's embeddings."""
+    check_kind(path)
+    if path.suffix.lower() == ".npz":
+        return _open_archive(path, array)
+    if path.suffix.lower() == ".npy":
+        embeddings = _checked(path, read_npy(path))
+        return Source(Columns(str(path), len(embeddings)), embeddings)
+    names = [name for name in expect if name and not name.isdecimal()]
+    table = read_table(path, [*names, *roles.EMBEDDING, "embedding_0"], header=None)
+    table.refuse_summary_row()
+    return Source(Columns.of_table(table))
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A key that sorts e2 before e10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def stem_of(name: str) -> str | None:
+    """Returns "e" for "e_12", and None for a name that does not end in a number."""
+    numbered = re.fullmatch(r"(.*?)\d+", column_key(name))
+    return numbered[1] if numbered else None
+
+
+def embedding_columns(columns: Columns, name: str = "") -> list[Column]:
+    """Returns what may be an embedding: a column of lists, or numbered columns in the order of their numbers.
+
+    `name` is that column's, or the stem of those.
+    """
+    if listed := columns.find(*([name] if name else roles.EMBEDDING)):
+        return [listed]
+    if not name and all(map(str.isdecimal, columns.names)) and "0" not in columns.names:
+        numeric = [column for column in columns if column.holds_numbers]
+        if any(column.holds_fractions for column in numeric):
+            # Without a header, whole numbers that vary at either end of fractions are an index or a label.
+            ends = [end for end in (numeric[0], numeric[-1]) if not end.holds_fractions and len(set(end.sample)) > 1]
+            return [column for column in numeric if column not in ends]
+        return numeric
+    by_stem = collections.defaultdict(list)
+    for column in sorted(columns, key=lambda column: natural_order(column.name)):
+        if (stem := stem_of(column.name)) is not None:
+            by_stem[stem].append(columns[column.name])
+    family = by_stem[column_key(name)] if name else max(by_stem.values(), key=len, default=[])
+    return family if len(family) >= _MIN_NUMBERED_SIZE else []
+
+
+def read_vectors(columns: Sequence[Column]) -> np.ndarray:
+    """Reads a table's columns of numbers, or its one column of lists, as float32. An empty cell gives NaN."""
+    if len(columns) == 1 and columns[0].table:
+        return columns[0].table.vectors(columns[0].name)
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(np.array([column.numbers() for column in columns], np.float32).T)
