@@ -168,7 +168,7 @@ def is_number(cell: str) -> bool:
 
 def _flag_word(cell: str) -> str:
     """Returns "nonmated" for "Non-mated", and "1" for "1.0" or "1.000e+00"."""
-    return re.sub(r"(?<=\w)[ _-]|[.,]0+(e\+00)?$", "", _tidy_number(cell).casefold())
+    return re.sub(r"(?<=\w)[ _-]|(?<=\d)([.,]0+)?(e\+00)?$", "", _tidy_number(cell).casefold())
 
 
 def holds_flags(cells: np.ndarray) -> bool:

@@ -112,6 +112,13 @@ def guess_header(path: Path, head: Sequence[str]) -> Header:
             positions = [str(position + 1) if cell else "" for position, cell in enumerate(cells)]
             return Header(positions, delimiter, index + 1, in_file=False, doubts=(Doubt(finding, stops_pass=False),))
         if _names_the_numbers(cells, head[index + 1 :], delimiter):
+            following = split(head[index + 1], delimiter)
+            if (
+                not all(cells[1:])
+                and all(following[1:])
+                and _names_the_numbers(following, head[index + 2 :], delimiter)
+            ):
+                return _header_at(head, index + 1, delimiter)  # Under headings that each span several columns.
             return _header_at(head, index, delimiter)
         if not has_title:
             return no_header(head, index)

@@ -36,6 +36,7 @@ def table_of(tmp_path, content, expect=("score", "same")):
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-16-be"),
         GZIPPED,
+        CLEAN.replace(",1,", ",1E+00,"),
         CLEAN.replace("\n-", "\n\xa0,,\n\ufeffscore,same,group\n-"),
         bz2.compress(CLEAN.encode()),
         '"score" "same" "group"\n"1" 0.5 1 "Māori"\n"2" -0.25 0 "b"\n',
@@ -160,6 +161,11 @@ def test_a_table_with_no_header_may_have_a_title_and_spaces_after_commas(tmp_pat
     assert table.text("3") == ["a, b", "c", "d"]
     assert table.lines.tolist() == [2, 3, 4]
     assert not table.doubts[0].stops_pass
+
+
+def test_headings_that_span_columns_are_no_header(tmp_path):
+    (tmp_path / "t").write_text("Details,Values,\nname,e0,e1\na,0.5,1\nb,2,0.5\n")
+    assert read_table(tmp_path / "t", header=None).columns == ["name", "e0", "e1"]
 
 
 def test_a_title_that_may_be_a_row_stops_a_pass(tmp_path):
