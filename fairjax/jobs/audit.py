@@ -27,8 +27,8 @@ from fairjax.labels.audited import EmbeddingInput, ScoreInput, read_input
 from fairjax.labels.request import InputRequest
 from fairjax.labels.selection import Excluded
 from fairjax.labels.tables import factorize
-from fairjax.outputs.archives import origin_doubts
 from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.migrations import origin_doubts
 from fairjax.outputs.results import Results
 from fairjax.report.suspects import check_faces
 

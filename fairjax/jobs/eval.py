@@ -27,9 +27,9 @@ from fairjax.labels.rows import PeopleRule, label_rows
 from fairjax.labels.sources import open_source
 from fairjax.models.embedder import Embedder
 from fairjax.models.onnx.model import OnnxModel
-from fairjax.outputs.archives import origin_doubts
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.journal import open_journal
+from fairjax.outputs.migrations import origin_doubts
 
 _logger = logging.getLogger(__name__)
 

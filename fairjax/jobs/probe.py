@@ -18,8 +18,8 @@ from fairjax.jobs.probe_plan import ProbeOptions, plan_rows
 from fairjax.jobs.writing import write_output
 from fairjax.labels.features import Features, read_features
 from fairjax.labels.reading import Reading
-from fairjax.outputs.archives import origin_doubts
 from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.migrations import origin_doubts
 from fairjax.outputs.results import Results
 
 _MODEL_SUFFIXES = (".onnx", ".pt", ".pth", ".ckpt", ".safetensors")

@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairjax import files
-from fairjax.doubts import Doubt, restore_doubts
 from fairjax.labels.arrays import EMBEDDINGS_FORMAT, MAPPED_MARK, PLAIN_MARK, open_arrays
 
 
@@ -36,11 +35,6 @@ def write_archive(
 
 def embeddings_comment(origin: Mapping[str, Any], *, mapped: bool) -> bytes:
     return (MAPPED_MARK if mapped else PLAIN_MARK) + json.dumps({**origin, "format": EMBEDDINGS_FORMAT}).encode()
-
-
-def origin_doubts(origin: Mapping[str, Any]) -> tuple[Doubt, ...]:
-    """Returns the doubts that a file of embeddings records. Format 1 has `warnings` too, which stop no pass."""
-    return restore_doubts(origin.get("doubts", [])) + restore_doubts(origin.get("warnings", []), stops_pass=False)
 
 
 def write_embeddings(
