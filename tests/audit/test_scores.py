@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from fairjax.audit import audit_scores
 from fairjax.audit.gate.limits import Limit, Verdict, judge, overall_verdict
@@ -44,7 +45,8 @@ def test_repeating_pairs_adds_no_certainty_if_identities_are_known():
 def test_independent_pairs_get_a_binomial_interval():
     scores = np.concatenate([np.repeat([0, 1], [81, 182]), np.zeros(50)])
     results = audit_scores(scores, np.arange(313) < 263, threshold=0.5)
-    assert results.intervals["fnmr"] == pytest.approx((0.2553, 0.3662), abs=1e-3)  # Newcombe's example of 81 in 263
+    exact = stats.binomtest(81, 263).proportion_ci(method="exact")
+    assert results.intervals["fnmr"] == pytest.approx(tuple(exact), abs=1e-3)
 
 
 def test_a_real_gap_is_found_and_an_absent_one_is_not():

@@ -76,8 +76,10 @@ class Rate:
 
     def bounds(self) -> tuple[float, float]:
         """Returns the 95% interval that is reported."""
-        low, high = self.wilson()
-        return low, high if self.upper_bound is None else max(self.upper_bound, self.value)
+        if self.upper_bound is None:
+            return self.wilson()
+        corrected = max(self.value - 0.5 / self.effective_sample_size, 0)  # For continuity.
+        return dataclasses.replace(self, value=corrected).wilson()[0], max(self.upper_bound, self.value)
 
     def estimate(self, *, counted: bool = False) -> Estimate:
         """With `counted`, the estimate carries the errors and trials, whose quotient is then its value."""

@@ -147,17 +147,18 @@ def _rate(group: GroupFindings, kind: str) -> Rate:
 def _bases(
     groups: list[GroupFindings], compared: np.ndarray, everyone: GroupFindings, kind: str, reference: str | None
 ) -> dict[str, _Base]:
-    labels, rates = [group.label for group in groups], [_rate(group, kind) for group in groups]
+    def widened(rate: Rate) -> Rate:
+        return dataclasses.replace(rate, effective_sample_size=rate.effective_sample_size / _VARIANCE_FACTORS[kind])
+
+    labels, rates = [group.label for group in groups], [widened(_rate(group, kind)) for group in groups]
     if kind == "fmr":  # Pairs across groups rarely match, so even equal groups would exceed the FMR of all pairs.
         others = [[other for other in rates if other is not rate] for rate in rates]
-        overall = _over_whole(rates, [*map(_pooled, others)], _pooled(rates), compared)
+        overall = _over_whole(rates, [widened(_pooled(rest)) for rest in others], _pooled(rates), compared)
     else:
         overall = _over_whole(rates, [group.fnmr_outside for group in groups], _rate(everyone, kind), compared)
-    sizes = [rate.effective_sample_size / _VARIANCE_FACTORS[kind] for rate in rates]
-    widened = [dataclasses.replace(rate, effective_sample_size=size) for rate, size in zip(rates, sizes, strict=True)]
-    bases = {"overall": overall, "geomean": _over_geomean(widened, compared)}
+    bases = {"overall": overall, "geomean": _over_geomean(rates, compared)}
     if reference in labels:
-        bases["reference"] = _over_reference(widened, labels.index(reference))
+        bases["reference"] = _over_reference(rates, labels.index(reference))
     return bases
 
 
