@@ -63,6 +63,8 @@ class Column:
     @functools.cached_property
     def text(self) -> np.ndarray:
         """Each row's cell as text, with "" for none."""
+        if self.table and self.rows is None:
+            return self.table.names(self.name)
         return self.spread(as_names(self.cells))
 
     @functools.cached_property

@@ -18,7 +18,7 @@ from fairjax.labels.pair_columns import find_genuine, read_pair_columns
 from fairjax.labels.pairs import Pairs
 from fairjax.labels.paths import PathIndex, whole_folders
 from fairjax.labels.reading import Reading
-from fairjax.labels.tables import NoHeaderError, factorize, identity_names, read_table
+from fairjax.labels.tables import NoHeaderError, factorize, identity_names, is_typed_file, read_table
 from fairjax.labels.tables.delimiters import read_fields
 
 _FILE_NAME = re.compile(r".+\.[a-zA-Z][a-zA-Z0-9]{1,3}")
@@ -151,7 +151,7 @@ def _of_names(path: Path, lines: Lines) -> list[dict[str, str]]:
 def _open_list(path: Path) -> Columns:
     """Returns a list in any of its forms as the columns of a table."""
     headers = [first.format(stem) for first, _ in roles.SIDES for stem in roles.PAIR_STEMS["path"]]
-    if path.suffix.lower() in (".parquet", ".xlsx"):
+    if is_typed_file(path):
         return Columns.of_table(read_table(path, headers))
     rows = read_fields(path, (2, 3, 4))
     first = next(rows, None)

@@ -10,7 +10,7 @@ from fairjax.errors import InputError
 from fairjax.labels import roles
 from fairjax.labels.arrays import read_npy
 from fairjax.labels.columns import Columns
-from fairjax.labels.tables import parse_numbers, read_lines, read_table
+from fairjax.labels.tables import is_typed_file, parse_numbers, read_lines, read_table
 from fairjax.labels.tables.cells import MISSING, TEXT, column_key, is_number
 
 MAX_COUNTED_PAIRS = 2**31 - 1
@@ -77,6 +77,8 @@ def _read_list(path: Path, doubts: list[Doubt]) -> np.ndarray:
         if scores.ndim != 1 or scores.dtype.kind not in "iuf":
             raise InputError(f"{path} must hold a vector of scores, not {scores.dtype} of shape {scores.shape}.")
         return scores.astype(np.float64)
+    if is_typed_file(path):
+        return _last_column(path, doubts)
     header, numbers, cells = _lines(path)
     if not cells and not any(map(str.isdigit, header)):
         raise InputError(f"{path} holds no scores. It needs one number on each line.")

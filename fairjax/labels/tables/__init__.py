@@ -3,7 +3,7 @@
 from fairjax.labels.tables.cells import factorize, merge_spellings, parse_numbers
 from fairjax.labels.tables.lines import read_lines
 from fairjax.labels.tables.names import as_names, group_names, identity_names
-from fairjax.labels.tables.reader import NoHeaderError, read_table
+from fairjax.labels.tables.reader import NoHeaderError, is_typed_file, read_table
 from fairjax.labels.tables.table import Table
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "factorize",
     "group_names",
     "identity_names",
+    "is_typed_file",
     "merge_spellings",
     "parse_numbers",
     "read_lines",

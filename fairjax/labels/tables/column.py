@@ -1,6 +1,7 @@
 """A column, held by Arrow with the type that it came with, and read as text, numbers or vectors on demand."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -87,9 +88,9 @@ class Column:
             return as_names(_as_floats(pa.chunked_array([distinct.cast(pa.string())]))).astype(TEXT), codes
         return np.array(list(map(_as_text, distinct.to_pylist())), TEXT), codes
 
-    def cells(self) -> np.ndarray:
+    def cells(self, tidy: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         text, codes = self.encode()
-        return text.astype(object)[codes].astype(TEXT)  # Twice as fast as indexing NumPy's strings.
+        return tidy(text).astype(object)[codes].astype(TEXT)  # Twice as fast as indexing NumPy's strings.
 
     def sample(self, count: int) -> np.ndarray:
         """Returns the text of about `count` rows from all over the column."""

@@ -60,7 +60,7 @@ def _read_text(path: Path, content: bytes, expect: Sequence[str], header: bool |
         finding = f"{path.name} is not UTF-8, so it is read as Windows-1252. If names look wrong, save it as UTF-8."
         doubts += (Doubt(finding, stops_pass=False),)
     table = Table.from_columns(list(zip(top.names, columns, strict=True)), path, lines=numbers)
-    return dataclasses.replace(table, doubts=top.doubts + doubts, has_header=top.in_file, delimiter=top.delimiter)
+    return dataclasses.replace(table, doubts=top.doubts + doubts, delimiter=top.delimiter)
 
 
 def _read_workbook(path: Path, content: bytes, expect: Sequence[str], header: bool | None) -> Table:
@@ -75,7 +75,7 @@ def _read_workbook(path: Path, content: bytes, expect: Sequence[str], header: bo
     kept = [index for index in range(top.lines, len(rows)) if rows[index] != repeat and set(rows[index]) - {"", " "}]
     columns = map(workbooks.typed, zip(*(rows[index] for index in kept), strict=True))
     table = Table.from_columns(list(zip(top.names, columns, strict=False)), path, lines=np.array(kept) + 1)
-    return dataclasses.replace(table, doubts=top.doubts, has_header=top.in_file)
+    return dataclasses.replace(table, doubts=top.doubts)
 
 
 def _read_parquet(path: Path, content: bytes, expect: Sequence[str], header: bool | None) -> Table:
@@ -98,6 +98,14 @@ def _read_parquet(path: Path, content: bytes, expect: Sequence[str], header: boo
 
 
 _READERS = {b"PAR1": _read_parquet, b"PK\x03\x04": _read_workbook, b"\xd0\xcf\x11\xe0": _read_workbook}
+
+
+def is_typed_file(path: Path) -> bool:
+    """Whether a file is Parquet or a workbook, and so has no lines to read."""
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return file.read(4) in _READERS
 
 
 def read_table(path: str | os.PathLike[str], expect: Sequence[str] = (), *, header: bool | None = True) -> Table:

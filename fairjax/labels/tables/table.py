@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,12 +12,11 @@ import numpy as np
 
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, describe_choices
-from fairjax.labels.tables.cells import Place, column_key, decimal_marks, factorize, merge_spellings, parse_flags
+from fairjax.labels.tables.cells import Place, column_key, decimal_marks, parse_flags
+from fairjax.labels.tables.names import as_names
 
 if TYPE_CHECKING:
     from fairjax.labels.tables.column import Column
-
-logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,7 +26,6 @@ class Table:
     Attributes:
         columns: the names, as written. A column with no name, such as an index, is left out.
         positions: where each column stands in the file, from 1.
-        has_header: if not, the columns are named by their positions.
         delimiter: that of a text file, and otherwise empty.
     """
 
@@ -38,7 +35,6 @@ class Table:
     _lines: np.ndarray
     _: dataclasses.KW_ONLY
     positions: Sequence[int]
-    has_header: bool = True
     delimiter: str = ""
     doubts: tuple[Doubt, ...] = ()
     _whole: "Table | None" = None
@@ -80,13 +76,9 @@ class Table:
     def lines(self) -> np.ndarray:
         return self._lines
 
-    def line(self, row: int) -> int:
-        """Returns the line of the file, from 1, on which a row ends."""
-        return int(self._lines[row])
-
     def where(self, row: int) -> str:
-        """Returns the file and the line of a row, for a message."""
-        return f"{self.path}, {'line' if self.delimiter else 'row'} {self.line(row)}"
+        """Returns the file and the line on which a row ends, for a message."""
+        return f"{self.path}, {'line' if self.delimiter else 'row'} {self._lines[row]}"
 
     def require(self, holds: np.ndarray, problem: str) -> None:
         """Refuses the first row for which a condition does not hold."""
@@ -134,19 +126,13 @@ class Table:
         """Returns a column's stripped text as an array of NumPy's variable-width strings."""
         return self._values[self._index(name)].cells()
 
-    def codes(self, name: str) -> tuple[list[str], np.ndarray]:
-        """Returns what `factorize` does for a column's cells, in a fraction of the time."""
-        text, rows = self._values[self._index(name)].encode()
-        names, codes = factorize(text)
-        return names, codes[rows]
+    def names(self, name: str) -> np.ndarray:
+        """Returns what `as_names` does for a column's cells, in a fraction of the time."""
+        return self._values[self._index(name)].cells(as_names)
 
     def sample(self, name: str, n: int = 200) -> np.ndarray:
         """Returns the text of at most `n` cells from all over a column, to tell what it holds."""
         return self._values[self._index(name)].sample(n)
-
-    def items(self) -> list[tuple[str, np.ndarray]]:
-        """Returns every column's name and cells, which is slow for many columns of numbers."""
-        return [(name, column.cells()) for name, column in zip(self.columns, self._values, strict=True)]
 
     def by_column(self) -> Iterator["Table"]:
         """Yields a table for each column, but none for one that repeats an earlier one's name and values."""
@@ -161,10 +147,6 @@ class Table:
     def text(self, name: str) -> list[str]:
         return self.cells(name).tolist()
 
-    def is_typed(self, name: str) -> bool:
-        """Whether a column came as numbers or booleans. In a text file, none does."""
-        return self._values[self._index(name)].is_typed
-
     @functools.cached_property
     def _decimal_marks(self) -> tuple[str, str]:
         """The marks that the columns show to be decimal, and the usual one: semicolons go with decimal commas."""
@@ -177,15 +159,6 @@ class Table:
     def numbers(self, name: str) -> np.ndarray:
         """Returns a column as float64, with NaN where a value is missing. The file's other columns settle 33.767."""
         return self._values[self._index(name)].numbers(self.place(name), lambda: self._decimal_marks)
-
-    def matrix(self, names: Sequence[str]) -> np.ndarray:
-        """Returns several columns of numbers as float32, [rows, columns]."""
-        matrix = np.empty((len(self), len(names)), np.float32)
-        with np.errstate(over="ignore"):
-            for start in range(0, len(names), 16):  # Sixteen values fill a line of the cache.
-                block = slice(start, start + 16)
-                matrix[:, block] = np.array([self.numbers(name) for name in names[block]], np.float32).T
-        return matrix
 
     def holds_lists(self, name: str) -> bool:
         """Whether each cell of a column is a list of numbers."""
@@ -200,17 +173,6 @@ class Table:
         text, rows = self._values[self._index(name)].encode()
         place = self.place(name)
         return parse_flags(text, lambda code: place(int(np.argmax(rows == code))))[rows]
-
-    def labels(self, name: str) -> np.ndarray:
-        """Returns a column of group names as a string array. Spellings of one name are merged, with a warning."""
-        names, codes, warnings = merge_spellings(self.cells(name), f"column {name!r} of {self.path}")
-        for warning in warnings:
-            logger.warning("%s", warning)
-        return np.array(names, str)[codes]
-
-    def column(self, name: str) -> str:
-        """Returns the name, as written, of the column that a user gave by its name or by its position."""
-        return self.columns[self._index(name)]
 
     def take(self, rows: np.ndarray) -> "Table":
         """Returns the rows that a mask selects. They keep their line numbers."""

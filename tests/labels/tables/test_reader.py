@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fairjax.errors import InputError
-from fairjax.labels.tables import delimited, lines, read_lines, read_table
+from fairjax.labels.tables import delimited, lines, merge_spellings, read_lines, read_table
 from fairjax.labels.tables.delimiters import sniff
 
 CLEAN = "score,same,group\n0.5,1,Māori\n-0.25,0,b\n"
@@ -107,12 +107,13 @@ def test_a_row_of_dashes_is_a_row_of_missing_values(tmp_path):
     assert table_of(tmp_path, "score|same\n-|-\n1|1\n").text("score") == ["-", "1"]
 
 
-def test_spellings_of_a_group_are_merged_with_a_warning(tmp_path, caplog):
+def test_spellings_of_a_group_are_merged_with_a_warning(tmp_path):
     table = table_of(
         tmp_path, "group,n\nEast Asian,1\neast  asian,2\nEast Asian,3\nEast Ａsian.,3\n,4\nOther,5\n", ["group"]
     )
-    assert table.labels("group").tolist() == ["East Asian"] * 4 + ["", "Other"]
-    assert "'east  asian' as 'East Asian'" in caplog.text
+    names, codes, warnings = merge_spellings(table.cells("group"), "groups")
+    assert [names[code] for code in codes] == ["East Asian"] * 4 + ["", "Other"]
+    assert "'east  asian' as 'East Asian'" in warnings[0]
 
 
 def test_windows_1252_is_read_with_a_doubt(tmp_path):
@@ -155,7 +156,6 @@ def test_the_whole_file_says_what_a_mark_means(tmp_path, content, expected):
 def test_a_table_with_no_header_may_have_a_title_and_spaces_after_commas(tmp_path):
     (tmp_path / "t").write_text('|1x3 Title\n25, Private, "a, b", <=50K.\n38, ?, c, >50K.\n40, State, d, >50K.\n\n')
     table = read_table(tmp_path / "t", header=None)
-    assert not table.has_header
     assert table.numbers("1").tolist() == [25, 38, 40]
     assert table.text("2") == ["Private", "?", "State"]
     assert table.text("3") == ["a, b", "c", "d"]
@@ -222,10 +222,11 @@ def test_a_name_far_down_a_file_decides_its_encoding(tmp_path, encoding, name):
     assert bool(table.doubts) == (encoding == "cp1252")
 
 
-def test_a_stray_windows_byte_does_not_split_a_group(tmp_path, caplog):
+def test_a_stray_windows_byte_does_not_split_a_group(tmp_path):
     table = table_of(tmp_path, "score,group\n1,Métis\n2,Métis\n".encode() + "3,Métis\n".encode("cp1252"))
-    assert table.labels("group").tolist() == ["Métis"] * 3
-    assert "'MÃ©tis' as 'Métis'" in caplog.text
+    names, codes, warnings = merge_spellings(table.cells("group"), "groups")
+    assert [names[code] for code in codes] == ["Métis"] * 3
+    assert "'MÃ©tis' as 'Métis'" in warnings[0]
 
 
 def test_a_file_that_fits_no_one_encoding_is_refused(tmp_path):

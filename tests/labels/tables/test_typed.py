@@ -8,6 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from fairjax.errors import InputError
+from fairjax.labels.score_lists import read_score_lists
 from fairjax.labels.tables import NoHeaderError, Table, read_table
 
 OFFICE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
@@ -64,12 +65,11 @@ def from_frame(_):
 def test_typed_columns_read_alike_from_every_source(tmp_path, read):
     table = read(tmp_path)
     assert table.columns == list(COLUMNS)
-    assert table.is_typed("score")
     np.testing.assert_array_equal(table.numbers("score"), [33.767, np.nan, 76.705])
     assert table.text("id") == ["7", "12", ""]
     assert table.flags("same").tolist() == [True, False, True]
     assert table.text("group") == ["a", "b", ""]
-    assert table.codes("group")[1].tolist() == [1, 2, 0]
+    assert table.names("id").tolist() == ["7", "12", ""]
     assert table.take(np.array([False, True, False])).text("id") == ["12"]
 
 
@@ -95,10 +95,11 @@ def test_parquet_must_have_an_expected_column(tmp_path):
         from_parquet(tmp_path, expect=["path"])
 
 
-def test_a_matrix_has_the_columns_in_the_order_asked_for():
-    values = np.arange(120.0).reshape(3, 40)
-    table = Table.from_columns({f"e{index}": column for index, column in enumerate(values.T)})
-    np.testing.assert_array_equal(table.matrix(table.columns[::-1]), values[:, ::-1])
+def test_a_list_of_scores_may_be_parquet_or_a_workbook(tmp_path):
+    from_parquet(tmp_path, {"score": [0.5, 0.75]})
+    book = write_workbook(tmp_path / "t.xlsx", {"data": [[0.25], [1.125]]})
+    scores, *_ = read_score_lists(tmp_path / "t.parquet", book, counted=False)
+    assert scores.tolist() == [0.5, 0.75, 0.25, 1.125]
 
 
 def test_arrays_of_any_type_are_columns():
