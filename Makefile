@@ -12,7 +12,7 @@ ONNX ?= $(if $(findstring cuda12,$(EXTRAS)),onnx-gpu-cuda12,$(if $(findstring cu
 RUN := $(if $(filter command line,$(origin PYTHON)),$(PYTHON),$(or $(wildcard $(BIN)/python),$(PYTHON)))
 packages_of = $$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 
-.PHONY: install torch demo test test-gpu test-lowest lint bench gpu-check
+.PHONY: install torch demo test test-fast test-gpu test-lowest lint docs bench gpu-check
 
 install: $(INSTALLED)
 
@@ -40,6 +40,9 @@ test: $(INSTALLED)
 		export PYTHONPATH="$(call packages_of,.venv):$(call packages_of,.venv-torch)" && $(BIN)/python -c 'import torch'; \
 	fi && $(BIN)/pytest -n 2 -q
 
+test-fast: $(INSTALLED)
+	$(BIN)/pytest -n 2 -q -m "not slow"
+
 test-gpu:
 	JAX_PLATFORMS=cuda,cpu $(RUN) -m pytest -n 4 -q $(ARGS)
 
@@ -54,6 +57,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes the manual to build/site. A broken link, or a config field with no meaning, is an error.
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build
 
 # Choose among the benchmarks with, say, ONLY="regularizer favoritism".
 bench: $(INSTALLED) $(TORCH)
