@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from fairjax.debias.rows import check_not_collapsed, directions, number_people, sample_rows
+from fairjax.debias.rows import check_not_collapsed, directions, people_rows, sample_rows
 from fairjax.errors import InputError, check_range
 
 MAX_ROWS = 6000
@@ -110,5 +110,5 @@ def fit_faircal(embeddings: ArrayLike, identity: ArrayLike, *, clusters: int = 1
     score is the mean of its two clusters' calibrations, weighted by their numbers of pairs.
     """
     check_range("The number of clusters", clusters, at_least=1)
-    unit = directions(embeddings)
-    return calibrate_rows(unit, number_people(identity, len(unit), at_least=2), clusters, np.random.default_rng(seed))
+    unit, people, _ = people_rows(embeddings, identity, at_least=2)
+    return calibrate_rows(unit, people, clusters, np.random.default_rng(seed))

@@ -13,7 +13,7 @@ from fairjax.debias.discovery import MIN_GROUP, Sample, means_by, places
 from fairjax.debias.lifting import LearntGroups, fit_lift, learn_groups
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.recentring import Recentring, fit_recentring, mean_separation
-from fairjax.debias.rows import check_not_collapsed, directions, known_groups, number_people, person_groups, sample_rows
+from fairjax.debias.rows import check_not_collapsed, people_rows, person_groups, sample_rows
 from fairjax.errors import InputError, check_range
 
 MIN_PEOPLE = 30
@@ -250,10 +250,9 @@ def fit_map(
         fmr: the overall FMR at which the map will be used.
     """
     check_range("The FMR", fmr, above=0, at_most=0.1)
-    unit = directions(embeddings)
-    people = number_people(identity, len(unit), at_least=MIN_PEOPLE)
-    given = None if groups is None else known_groups("groups", groups, len(unit))
-    folds = make_folds(unit, people, given, HOLDOUT, fmr, seed)
+    named = [] if groups is None else [("groups", groups)]
+    unit, people, known = people_rows(embeddings, identity, named, at_least=MIN_PEOPLE)
+    folds = make_folds(unit, people, next(iter(known), None), HOLDOUT, fmr, seed)
     choice = choose(folds)
     if choice.winner is None:
         _logger.warning(UNCHANGED)

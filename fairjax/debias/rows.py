@@ -1,14 +1,17 @@
 """Checks embeddings and their identities, and picks rows of them."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fairjax.audit.evidence.groups import number_people
 from fairjax.audit.verification.embeddings import per_image, unit_rows
 from fairjax.debias.discovery import places
 from fairjax.errors import InputError
-from fairjax.labels.tables import factorize, group_names, identity_names, merge_spellings
+from fairjax.labels.rows import content_order
+from fairjax.labels.tables import group_names, merge_spellings
 
 MAX_SIZE = 4096
 
@@ -40,30 +43,30 @@ def check_not_collapsed(offsets: np.ndarray) -> None:
         raise InputError("Every identity has the same embedding, so there is nothing to fit. Check the model.")
 
 
-def number_people(identity: ArrayLike, count: int, *, at_least: int) -> np.ndarray:
-    """Returns each row's person as a number from 0, or -1 where the identity is empty or a word such as `unknown`."""
-    identities, warnings = identity_names(per_image("identity", identity, count))
-    for warning in warnings:
-        _logger.warning("%s", warning)
-    names, people = factorize(identities)
-    if names[0] == "":
-        people = people - 1
-        nameless = people < 0
-        _logger.warning(
-            f"{nameless.sum():,} embeddings have no identity, and are left out. The first is row {nameless.argmax()}."
+def people_rows(
+    embeddings: ArrayLike, identity: ArrayLike, groups: Sequence[tuple[str, ArrayLike]] = (), *, at_least: int
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Returns the `directions`, each one's person from 0 or -1, and its group or "" in each of the named `groups`.
+
+    The rows are sorted by person and by value, so that the order of the input changes no random sample.
+    """
+    unit = directions(embeddings)
+    names, people, doubts = number_people(per_image("identity", identity, len(unit)))
+    if len(names) < at_least:
+        raise InputError(
+            f"There are {len(names):,} identities, and a fit needs at least {at_least}. Embed more people."
         )
-    found = people.max() + 1
-    if found < at_least:
-        raise InputError(f"There are {found:,} identities, and a fit needs at least {at_least}. Embed more people.")
-    return people
-
-
-def known_groups(what: str, values: ArrayLike, count: int) -> np.ndarray:
-    """Returns each row's group as text, which is empty where the group is unknown."""
-    names, warnings = group_names(per_image(what, values, count), repr(what))
+    known = [group_names(per_image(name, values, len(unit)), repr(name)) for name, values in groups]
+    warnings = [*(doubt.text for doubt in doubts), *(warning for _, found in known for warning in found)]
+    if (people < 0).any():
+        warnings.append(
+            f"{np.sum(people < 0):,} embeddings have no identity, and are left out. The first is row {people.argmin()}."
+        )
     for warning in warnings:
         _logger.warning("%s", warning)
-    return names
+    order = content_order(unit)
+    order = order[np.argsort(people[order], kind="stable")]
+    return unit[order], people[order], [values[order] for values, _ in known]
 
 
 def person_groups(groups: np.ndarray, people: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from fairjax.debias.fitting import FMR, HOLDOUT, MAX_GROUPS, Attempt, Fold, choo
 from fairjax.debias.judging import Change, audit_square, change, judged_groups, verdict
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.recentring import MAX_PEOPLE
-from fairjax.debias.rows import directions, known_groups, number_people
+from fairjax.debias.rows import people_rows
 from fairjax.errors import InputError
 from fairjax.outputs.results import MetricKey, Results
 
@@ -122,16 +122,15 @@ def run_trial(
     seed: int = 0,
 ) -> Trial:
     """Holds out a fraction of the people. `judge_by` gives the audits their groups, and plays no part in the map."""
-    unit = directions(embeddings)
-    people = number_people(identity, len(unit), at_least=MIN_PEOPLE)
+    groups = [*judge_by.items(), *([] if fit_groups is None else [("groups", fit_groups)])]
+    unit, people, known = people_rows(embeddings, identity, groups, at_least=MIN_PEOPLE)
     repeated = np.sum(np.bincount(people[people >= 0]) > 1)
     if repeated < MIN_REPEATED:
         raise InputError(
             f"{repeated} identities have two or more embeddings, and judging a map needs at least {MIN_REPEATED}. "
             "Embed more images of each person."
         )
-    given = None if fit_groups is None else known_groups("groups", fit_groups, len(unit))
-    labels = {name: known_groups(name, values, len(unit)) for name, values in judge_by.items()}
+    labels, given = dict(zip(judge_by, known, strict=False)), None if fit_groups is None else known[-1]
     folds = make_folds(unit, people, given, holdout, fmr, seed)
     fold, rng = folds[0], np.random.default_rng(seed)
     rows, strangers, unseen = fold.rows, fold.strangers, fold.unseen

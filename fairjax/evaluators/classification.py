@@ -10,7 +10,7 @@ from sklearn.manifold import TSNE
 from sklearn.preprocessing import StandardScaler
 
 from fairjax.audit.classification.predictions import CHANCE_LEVEL, ClassificationFindings, Predicted, audit_predictions
-from fairjax.data.experiments.tasks import UNKNOWN, ClassificationTask, Names, Probe
+from fairjax.data.experiments.tasks import MOST_PROBED_GROUPS, UNKNOWN, ClassificationTask, Names, Probe
 from fairjax.doubts import Doubt
 from fairjax.evaluators import classifiers
 from fairjax.evaluators.embedding import Embed, embed_dataset
@@ -55,9 +55,10 @@ def _audit(
     combined_names = [
         " & ".join(values[code] for values, code in zip(attributes.values(), row, strict=True)) for row in combinations
     ]
+    is_probed = len(attributes) == 1 or len(combinations) <= MOST_PROBED_GROUPS
     return audit_predictions(
         predict(names.target, names.classes, classes, for_target) if names.target else None,
-        predict(" & ".join(attributes), combined_names, combined),
+        predict(" & ".join(attributes), combined_names, combined, for_bias if is_probed else lambda _: []),
         [predict(name, attributes[name], groups[:, n]) for n, name in enumerate(attributes) if len(attributes) > 1],
         accuracy=accuracy,
         clusters=_clusters(labels.test),

@@ -110,7 +110,7 @@ def _by_default(rows: LabelledRows, recorded: Sequence[str], choosing: Sequence[
         raise InputError(f"{table.source} has no column of groups.{listing} Add one named group.")
     named = {"group": group} if group and (group in usable or not usable) else {}
     named |= {column.name: column for column in usable if column is not group}
-    return named, {name: reason for name, reason in reasons.items() if reason}
+    return named, {name: reason for name, reason in reasons.items() if reason and rows.columns[name] is not rows.people}
 
 
 def _flags_among(named: Named, recorded: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ names can read any later table in the same way.
 import collections
 import dataclasses
 import fnmatch
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,9 @@ from fairjax.labels.tables.cells import TEXT, column_key, some
 NO_VALUE = "a feature is missing"
 _FLAGS = "--features or data.features"
 _MOST_CATEGORIES = 100
-_RARE_GAPS = 0.05  # A column with more would cost too many rows, so its gaps are a feature.
+_RARE_GAPS = 0.05  # The share of rows that may be left out for gaps. Beyond it, a column's gaps are a feature.
 _WIDE_EMBEDDING = 32
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:[\d:.]+)?")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,26 +85,43 @@ def _categories(column: Column) -> np.ndarray:
     return np.array([" ".join(name.casefold().split()).rstrip(".") for name in names], TEXT)[codes]
 
 
+def _holds_dates(column: Column) -> bool:
+    return bool(column.sample) and all(map(_DATE.fullmatch, column.sample))
+
+
 def _is_numeric(column: Column) -> bool:
-    """True and False count, as pandas writes them for one-hot columns."""
-    return column.holds_numbers or (bool(column.sample) and set(map(str.lower, column.sample)) <= {"true", "false"})
+    """Dates count, and so do True and False, which pandas writes for one-hot columns."""
+    is_boolean = bool(column.sample) and all(cell.lower() in ("true", "false") for cell in column.sample)
+    return column.holds_numbers or is_boolean or _holds_dates(column)
 
 
 def _numbers(column: Column) -> np.ndarray:
+    """A date is its days since 1970."""
     try:
+        if _holds_dates(column):
+            times = np.array(group_names(column.text)[0].tolist(), "datetime64[us]")
+            return (times - np.datetime64(0, "s")) / np.timedelta64(1, "D")
         return column.numbers()
-    except InputError as error:
-        raise InputError(f"{error} If the column is no feature, name those that are.") from None
+    except ValueError as error:
+        place = "" if isinstance(error, InputError) else f"{column.source}, column {column.name!r}: "
+        raise InputError(f"{place}{error} If the column is no feature, name those that are.") from None
 
 
-def _feature_names(column: Column) -> list[str]:
-    """Returns the features that a column gives: its number, or its commonest values."""
-    if _is_numeric(column):
-        gaps = np.isnan(_numbers(column))
-        return [column.name, f"{column.name}="] if gaps.mean() > _RARE_GAPS else [column.name]
-    names, codes = factorize(_categories(column))
-    commonest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CATEGORIES]
-    return [f"{column.name}={names[code]}" for code in np.sort(commonest)]
+def _feature_names(columns: Sequence[Column]) -> list[str]:
+    """Returns the features that the columns give: each one's number, or its commonest values."""
+    gaps = {column: np.isnan(_numbers(column)) for column in columns if _is_numeric(column)}
+    lacking = np.sum(list(gaps.values()), axis=0)
+    # A row that has none of several numbers is a failed embedding, and is left out.
+    keeps_gaps = np.mean((lacking > 0) & (lacking < max(len(gaps), 2))) > _RARE_GAPS
+    names = []
+    for column in columns:
+        if column in gaps:
+            names += [column.name, f"{column.name}="] if keeps_gaps and gaps[column].any() else [column.name]
+        else:
+            values, codes = factorize(_categories(column))
+            commonest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CATEGORIES]
+            names += [f"{column.name}={values[code]}" for code in np.sort(commonest)]
+    return names
 
 
 def _source_of(name: str, columns: Columns) -> tuple[Column, str | None] | None:
@@ -163,21 +182,27 @@ def _named(columns: Columns, patterns: Sequence[str]) -> list[Column]:
                 f"In {columns.source}, {pattern!r} matches {some(strays)} as well as numbered columns. "
                 f"Write '{stem}[0-9]*', and add by name any other column that is a feature."
             )
-        found += [columns[name] for name in names]
+        found += [columns[name] for name in names if stem or not _why_no_feature(columns[name])]
     return list(dict.fromkeys(found))
+
+
+def _is_named_embedding(family: Sequence[Column]) -> bool:
+    """E1 to E10 may be a questionnaire's, so such names must also count from 0 or be many."""
+    first = family[0].name
+    is_numbered_so = first.endswith("0") or len(family) >= _WIDE_EMBEDDING
+    return family[0].is_called(*roles.EMBEDDING) or (stem_of(first) in roles.EMBEDDING_STEMS and is_numbered_so)
 
 
 def _embedding(columns: Columns) -> list[Column]:
     """Returns the columns of an embedding, if the table plainly holds one. Its other columns are then labels."""
     family = embedding_columns(columns)
-    lists = [column for column in columns if len(family) != 1 and _holds_lists(column)]
-    if lists:
-        raise InputError(f"{columns.source} has lists of numbers. Name the features, as in --features={lists[0].name}.")
-    if not family or family[0].is_called(*roles.EMBEDDING) or stem_of(family[0].name) in roles.EMBEDDING_STEMS:
+    if len(family) != 1 and (listed := next(filter(_holds_lists, columns), None)):
+        raise InputError(f"{columns.source} has lists of numbers. Name the features, as in --features={listed.name}.")
+    if not family or _is_named_embedding(family):
         return family
     if len(family) < MIN_UNNAMED_SIZE or 4 * sum(column.holds_fractions for column in family) < 3 * len(family):
         return []
-    if len(family) >= _WIDE_EMBEDDING or not stem_of(family[0].name):
+    if len(family) >= _WIDE_EMBEDDING or stem_of(family[0].name) in ("", *roles.EMBEDDING_STEMS):
         return family
     beside = [column.name for column in columns.without(family) if not _why_no_feature(column)]
     if beside and len(family) >= 3 * len(beside):
@@ -188,7 +213,7 @@ def _embedding(columns: Columns) -> list[Column]:
     return []
 
 
-def _why_no_feature(column: Column) -> str:
+def _why_no_feature(column: Column, people: Column | None = None) -> str:
     """Returns why a column's values can be no feature, or "" if they can."""
     if not column.sample:
         return "empty"
@@ -202,6 +227,8 @@ def _why_no_feature(column: Column) -> str:
     count = len(factorize(known)[0])
     if count == 1 and len(known) == len(column.text):
         return "has one value"
+    if people and count > MOST_NUMBERED_CATEGORIES and same_partition(column.text, people.text):
+        return "names the people"
     return "text that differs in most rows" if count > max(len(known) / 2, 2) else ""
 
 
@@ -223,21 +250,16 @@ def _copied_label(column: Column, labels: Sequence[Column]) -> str:
     return ""
 
 
-def _choose(columns: Columns, labels: Sequence[Column]) -> tuple[list[Column], Reading]:
+def _choose(columns: Columns, labels: Sequence[Column], people: Column | None) -> tuple[list[Column], Reading]:
     """Returns an embedding's columns, or else all whose values can be features."""
     if embedding := _embedding(columns):
         beside = columns.without(embedding)
-        reading = Reading(columns_left_out=dict.fromkeys(beside.names, "a label beside the embedding"))
-        measured = [column.name for column in beside if is_measurement(column) and not column.counts_rows]
-        if (
-            not measured
-            or embedding[0].is_called(*roles.EMBEDDING)
-            or stem_of(embedding[0].name) in roles.EMBEDDING_STEMS
-        ):
-            return embedding, reading
-        text = f"{some(sorted(measured))} stand beside an embedding, and are left out. Confirm that with {_FLAGS}."
-        return embedding, reading | Reading(doubts=(Doubt(text, stops_pass=True),))
-    reasons = {column.name: _why_no_feature(column) or _copied_label(column, labels) for column in columns}
+        measured = sorted(column.name for column in beside if is_measurement(column) and not column.counts_rows)
+        text = f"Numbers beside the embedding are left out: {some(measured)}. Name the features with {_FLAGS}."
+        doubt = Doubt(text, stops_pass=len(measured) >= MIN_UNNAMED_SIZE or not _is_named_embedding(embedding))
+        left_out = dict.fromkeys(beside.names, "a label beside the embedding")
+        return embedding, Reading(columns_left_out=left_out, doubts=(doubt,) if measured else ())
+    reasons = {column.name: _why_no_feature(column, people) or _copied_label(column, labels) for column in columns}
     chosen = [columns[name] for name, reason in reasons.items() if not reason]
     if not chosen:
         raise InputError(f"{columns.source} has no features besides its labels. Name them with {_FLAGS}.")
@@ -277,39 +299,38 @@ def find_features(
         stored: in place of `chosen`, the features that a model was trained on.
         ignored: further columns that are no features.
     """
-    own, values, names, reading = source.columns, source.embeddings, list(stored), Reading()
-    used: list[Column] = []
+    own, values, names = source.columns, source.embeddings, list(stored)
     unwanted = [own[name] for name in ignored]
     rows = label_rows(own, groups, dataclasses.replace(people, labels=[*people.labels, *ignored]))
-    if values is not None:
+    reading = rows.reading | Reading(columns_left_out={column.name: "in data.ignore" for column in unwanted})
+    used: list[Column] = []
+    if values is not None and chosen:
+        raise InputError(f"{own.source} holds an array, so it has no columns named {some(chosen)}. Give a table.")
+    if values is None and not stored:
+        free = own.without([*own.find_all(*people.labels), *unwanted])
         if chosen:
-            raise InputError(f"{own.source} holds an array, so it has no columns named {some(chosen)}. Give a table.")
-        names = []
-    elif stored:
-        if own.is_headerless and names == list(map(str, range(len(own.members)))):
-            names = own.names  # pandas' names 0, 1, …, in a file that has nothing else and so is read by position.
-        values, used, doubts = encode(own, names)
-        reading = Reading(doubts=doubts)
-    else:
-        labels = [rows.columns[name] for name in people.labels]
-        free = own.without([*own.find_all(*people.labels), *unwanted, None if chosen else rows.people])
-        used, reading = (_named(free, chosen), reading) if chosen else _choose(free, labels)
-        reading |= Reading(columns_left_out={column.name: "in data.ignore" for column in unwanted})
+            used = _named(free.without([rows.people]) if "*" in chosen else free, chosen)
+        else:
+            used, found = _choose(
+                free.without([rows.people]), [rows.columns[name] for name in people.labels], rows.people
+            )
+            reading |= found
         if len(used) == 1 and (used[0].is_called(*roles.EMBEDDING) or _holds_lists(used[0])):
             values = read_vectors(used)
         else:
-            names = [name for column in used for name in _feature_names(column)]
-            values, _, doubts = encode(free, names)
-            reading |= Reading(doubts=doubts)
+            names = _feature_names(used)
+    elif own.is_headerless and names == list(map(str, range(len(own.members)))):
+        names = own.names  # pandas' names 0, 1, …, in a file that has nothing else and so is read by position.
+    if values is None:
+        values, used, doubts = encode(own, names)
+        reading |= Reading(doubts=doubts)
     values, causes = _without_gaps(values, names, source)
-    reading = (
-        rows.reading | reading | Reading(features=tuple(sorted((column.name for column in used), key=natural_order)))
-    )
+    reading |= Reading(features=tuple(sorted((column.name for column in used), key=natural_order)))
     features = set(used)
-    rows = dataclasses.replace(
-        rows, columns=rows.columns.only(column for column in rows.columns if column not in features), reading=reading
+    labels = rows.columns.only(column for column in rows.columns if column not in features)
+    return Features(
+        values, tuple(names), dataclasses.replace(rows, columns=labels, reading=reading), causes, source.origin
     )
-    return Features(values, tuple(names), rows, causes, source.origin)
 
 
 def read_features(path: str | Path, people: PeopleRule, groups: str = "", **choice: Any) -> Features:

@@ -186,3 +186,15 @@ def test_the_numbered_columns_of_pandas_are_found_in_a_file_with_no_labels(tmp_p
     path = table(tmp_path, index | dict(enumerate(VALUES.T)), header)
     features = reader.read_features(path, PeopleRule(), stored=list(map(str, range(12))))
     np.testing.assert_array_equal(features.values, VALUES)
+
+
+def test_dates_are_numbers_and_failed_embeddings_are_no_gaps(tmp_path):
+    path = table(tmp_path, {"sex": [0, 1], "day": ["1970-01-03", "1971-01-01 12:00"]})
+    assert read_features(path, ["sex"]).values.tolist() == [[2], [365.5]]
+    failed = {name: np.where(SEX, np.nan, values) for name, values in EMBEDDING.items()}
+    np.testing.assert_array_equal(read_features(table(tmp_path, failed)).values, VALUES[::2])
+
+
+def test_a_questionnaire_s_letter_e_is_no_embedding(tmp_path):
+    answers = {f"{trait}{item}": (VALUES[:, item] > 0) + 1 for trait in "EN" for item in range(1, 11)}
+    assert read_features(table(tmp_path, answers)).names == tuple(answers)

@@ -59,7 +59,7 @@ class Probes:
     def among(cls, results: Mapping[str, Results]) -> Self | None:
         """Returns None unless the non-linear probe ran."""
         main = results.get("probe")
-        if main is None or "bias_accuracy_nonlinear" not in main:
+        if main is None or not any(key.metric == "bias_accuracy_nonlinear" for key in main.estimates):
             return None
         assert isinstance(main.details, ClassificationFindings)
         return cls(main, results.get("knn"), main.details)

@@ -7,13 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from fairjax.data.experiments.tasks import UNKNOWN, Names
+from fairjax.data.experiments.tasks import MOST_PROBED_GROUPS, UNKNOWN, Names
 from fairjax.errors import InputError
 from fairjax.labels.columns import noted
 from fairjax.labels.reading import Reading
 from fairjax.labels.tables import factorize
 
-_MOST_GROUPS = 100
 _MOST_CONFUSION_CELLS = 100_000
 _MOST_LISTED = 6
 
@@ -78,16 +77,19 @@ class ProbeRows:
             surplus[random.permutation(self.order[side[self.order]])[most:]] = True
         return self.without(surplus, f"beyond the {most:,} of each side that --max-rows allows")
 
+    def _intersections(self) -> int:
+        return len(set(zip(*(values[self.causes == ""].tolist() for values in self.groups.values()), strict=True)))
+
     def check(self) -> None:
         """Refuses labels on which a probe cannot be fitted or scored."""
         columns = {**self.groups, self.target: self.classes} if self.target else self.groups
         sizes = {name: len(set(values[self.causes == ""].tolist()) - {""}) for name, values in columns.items()}
-        groups = len(set(zip(*(values[self.causes == ""].tolist() for values in self.groups.values()), strict=True)))
+        groups = self._intersections()
         classes = sizes.get(self.target, 0)
-        if groups > _MOST_GROUPS or classes**2 * groups > _MOST_CONFUSION_CELLS:
+        if max(map(sizes.__getitem__, self.groups)) > MOST_PROBED_GROUPS or classes**2 * groups > _MOST_CONFUSION_CELLS:
             listing = ", ".join(f"{name!r} has {size:,}" for name, size in sizes.items())
             raise InputError(
-                f"{self.origin} has too many values to probe: {listing}. There may be {_MOST_GROUPS} groups, and "
+                f"{self.origin} has too many values to probe: {listing}. A bias may have {MOST_PROBED_GROUPS}, and "
                 f"classes² × groups may be {_MOST_CONFUSION_CELLS:,}. Merge values, or probe fewer columns at once."
             )
         for name, values in columns.items():
@@ -108,6 +110,8 @@ class ProbeRows:
     def reading(self) -> Reading:
         """Counts the rows that are left out, by cause and by group, and names the values that cannot be learnt."""
         notes = []
+        if (count := self._intersections()) > MOST_PROBED_GROUPS:
+            notes.append(f"The biases have {count:,} combinations, too many to probe, so each is probed alone.")
         for cause, count in self.left_out().items():
             labels = zip(*(values[self.causes == cause].tolist() for values in self.groups.values()), strict=True)
             sizes = collections.Counter(" & ".join(value or "unknown" for value in row) for row in labels)

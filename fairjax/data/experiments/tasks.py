@@ -11,6 +11,7 @@ from fairjax.errors import InputError, check_choice
 from fairjax.settings import bounded, one_of
 
 UNKNOWN = -1
+MOST_PROBED_GROUPS = 100
 
 
 @dataclasses.dataclass(frozen=True)

@@ -34,7 +34,9 @@ def write_workbook(path, sheets, hidden=(), merged="Z9:Z9"):
             state = "hidden" if name in hidden else "visible"
             listed += f'<sheet name="{name}" sheetId="{number}" state="{state}" r:id="r{number}"/>'
             links += f'<Relationship Id="r{number}" Type="{OFFICE}/worksheet" Target="worksheets/{number}.xml"/>'
-            cells = [[cell(value, f"{'ABCDE'[x]}{y}") for x, value in enumerate(row)] for y, row in enumerate(rows, 1)]
+            cells = [
+                [cell(value, f"{chr(ord('A') + x)}{y}") for x, value in enumerate(row)] for y, row in enumerate(rows, 1)
+            ]
             data = "".join(f"<row>{''.join(row)}</row>" for row in cells)
             sheet = f'<sheetData>{data}</sheetData><mergeCells><mergeCell ref="{merged}"/></mergeCells>'
             book.writestr(f"xl/worksheets/{number}.xml", f"<worksheet>{sheet}</worksheet>")
