@@ -46,7 +46,8 @@ def summarize(results: Results, gaps: Mapping[str, Sequence[Gap]], overall: str)
     for family, own in gaps.items():
         lead = f"By {family}: " if len(gaps) > 1 else ""
         shown += [(gap.least, lead + _shown(gap)) for gap in own if gap.beyond_noise]
-        in_doubt = any(doubt.families is None or family in doubt.families for doubt in stopping)
+        scope = {family, *results.sections["families"][family]["columns"]}
+        in_doubt = any(doubt.families is None or scope & set(doubt.families) for doubt in stopping)
         if unclear := [_not_shown(gap, in_doubt=in_doubt) for gap in own if not gap.beyond_noise]:
             not_shown.append(lead + " ".join(unclear))
         elif not own:
