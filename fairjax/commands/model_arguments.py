@@ -25,7 +25,7 @@ def _numbers(text: str) -> list[float]:
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--family", help="who wrote a checkpoint: insightface, magface, adaface, cvlface, tface or imagenet")
+    add("--family", help="who wrote a checkpoint: insightface, magface, adaface, cvlface, tface, imagenet or resnet")
     add("--backbone", metavar="MODULE:FUNCTION", help="your own backbone, if the run used one")
     add("--mean", type=_numbers, metavar="M", help="feed (v − M) / S for v in 0–255; one number, or three as in 1,2,3")
     add("--std", type=_numbers, metavar="S", help="see --mean; three numbers go in the order of --channels")

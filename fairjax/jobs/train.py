@@ -21,7 +21,6 @@ from fairjax.errors import InputError
 from fairjax.jobs.finished_run import Run
 from fairjax.jobs.writing import write_output
 from fairjax.labels.reading import Reading
-from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.kinds import CODE_PREFIX
 from fairjax.registry import code_digest
@@ -83,15 +82,14 @@ def _description(config: Config, prepared: run.Prepared) -> dict[str, Any]:
 
 
 def _finish(config: Config, folder: OutputFolder) -> None:
-    with collected_warnings() as warnings:
-        with hosts.together():
-            if hosts.is_leader():
-                folder.check("train")
-            config = resumed_config(config, folder.description(), folder)
-            devices, batch_size, scope = config.train.devices, config.train.batch_size, config.model.batch_norm_scope
-            mesh = build_mesh(devices=devices, batch_size=batch_size, batch_norm_scope=scope)
-        with hosts.together():
-            prepared = run.prepare(config, folder)
+    with hosts.together():
+        if hosts.is_leader():
+            folder.check("train")
+        config = resumed_config(config, folder.description(), folder)
+        devices, batch_size, scope = config.train.devices, config.train.batch_size, config.model.batch_norm_scope
+        mesh = build_mesh(devices=devices, batch_size=batch_size, batch_norm_scope=scope)
+    with hosts.together():
+        prepared = run.prepare(config, folder)
     for doubt in _doubts(prepared):
         _logger.warning(doubt)
     description = _description(config, prepared)
@@ -122,7 +120,7 @@ def _finish(config: Config, folder: OutputFolder) -> None:
                 title=str(config.origin),
                 history=trained.history,
                 facts=_facts(config, prepared.data, mesh, trained),
-                doubts=[Doubt(text, stops_pass=False) for text in [*trained.warnings, *warnings]]
+                doubts=[Doubt(text, stops_pass=False) for text in trained.warnings]
                 + [*prepared.data.doubts, *_unreadable_doubts(unreadable)],
                 reading=_reading(prepared.data),
                 counts={"classes": prepared.data.num_classes, "unreadable_images": len(unreadable)},

@@ -181,7 +181,7 @@ def load_model(
 
     Args:
         path: the folder, the file, or a name such as `facebook/dinov2-small`.
-        family: `insightface`, `magface`, `adaface`, `cvlface`, `tface` or `imagenet`, if a checkpoint does not tell.
+        family: `insightface`, `magface`, `adaface`, `cvlface`, `tface`, `imagenet` or `resnet`, if the file does not tell.
         backbone: the `package.module:function` of your own backbone, for a run that was trained with one.
         mean, std: the model is fed (v − mean) / std, for v from 0 to 255. One number, or three in the channels' order.
         channels: `rgb` or `bgr`, as the model takes them. Images are always given to `embed` in RGB.
@@ -190,8 +190,6 @@ def load_model(
     changes = feeding_changes(mean, std, channels)
     # A missing `runs/faces` beside an existing `runs` is a mistyped path, and is not sent to the hub.
     file = find_model_file(os.fspath(path), hub=not Path(path).parent.exists())
-    if max(changes.get("std", [1])) < 1:
-        _logger.warning("--mean and --std apply to pixels from 0 to 255. Multiply those of PyTorch's Normalize by 255.")
     if file.suffix.lower() == ".onnx":
         if family:
             raise InputError(f"{file} is an ONNX model. Leave out the family, and use --mean, --std and --channels.")

@@ -8,6 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from fairjax.data.images import Frame
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice
 from fairjax.models.nets.freezing import WHOLE_STAGES
 from fairjax.models.nets.iresnet import OPTIONS
@@ -37,10 +38,10 @@ def _feeding_changes(model: ConfigDict) -> dict[str, Any]:
         ) from error
 
 
-def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """Returns the arrays that `model.pretrained` gives the backbone, and what else the run inherits from it.
+def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarray], dict[str, Any], list[Doubt]]:
+    """Returns the arrays that `model.pretrained` gives the backbone, what else the run inherits, and what it does not.
 
-    That is the `mean` and `std` of its input, and the `options` of its architecture that no config names.
+    It inherits the `mean` and `std` of its input, and the `options` of its architecture that no config names.
     """
     family, changes = model.get("family", ""), _feeding_changes(model)
     weights = load_weights(model.pretrained, family=family, backbone=model.name, changes=changes, hub=True)
@@ -49,10 +50,11 @@ def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarra
         raise InputError(f"{model.pretrained} holds a {name}, but model.name is {model.name}. Set model.name={name}.")
     if name == "onnx" and model.get("frozen") not in WHOLE_STAGES:
         raise InputError(f"{model.pretrained} comes from ONNX, so it can only be a frozen base. Set model.frozen=all.")
+    lost = []
     if _part(weights.arrays, "head"):
-        _logger.warning(f"The head of {model.pretrained} does not carry over. With model.head, a new one is fitted.")
+        lost.append("The head of model.pretrained does not carry over. With model.head, a new one is fitted.")
     if _part(weights.arrays, "eraser"):
-        _logger.warning(f"The eraser of {model.pretrained} does not carry over, so the bias that it hid is back.")
+        lost.append("The eraser of model.pretrained does not carry over, so the bias that it hid is back.")
     options = {option: weights.model[option] for option in (*OPTIONS, "architecture") if option in weights.model}
     shapes = expected_shapes(model.to_dict() | options, frame.shape)
     arrays, mean, std = _part(weights.arrays, "trunk"), weights.preprocessing.mean, weights.preprocessing.std
@@ -79,10 +81,10 @@ def fit_pretrained(model: ConfigDict, frame: Frame) -> tuple[dict[str, np.ndarra
             f"{weights.model['embedding_size']} and data.image_size={weights.frame.size}."
         )
     elif neck:
-        _logger.warning(
-            f"Only the trunk of {model.pretrained} fits, so the embedding layer starts from random "
+        lost.append(
+            "Only the trunk of model.pretrained fits, so the embedding layer starts from random "
             f"weights ({misfit}). It was trained on images of {weights.preprocessing.frame.size} pixels, with "
             f"model.embedding_size={weights.model['embedding_size']}."
         )
     _logger.info(f"Starting from {model.pretrained}, a {name} of the {weights.family} family, fed {weights.feeding}.")
-    return arrays, {"mean": mean, "std": std, "options": options}
+    return arrays, {"mean": mean, "std": std, "options": options}, [Doubt(text, stops_pass=False) for text in lost]

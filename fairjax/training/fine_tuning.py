@@ -9,6 +9,7 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from fairjax.data.images import Frame
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.files import to_plain
 from fairjax.models.pretrained import fit_pretrained
@@ -17,15 +18,17 @@ from fairjax.training.checkpoints import saved_steps
 from fairjax.training.state import TrainState
 
 
-def find_pretrained(model: ConfigDict, frame: Frame, folder: OutputFolder) -> tuple[dict[str, Any], dict[str, Any]]:
+def find_pretrained(
+    model: ConfigDict, frame: Frame, folder: OutputFolder
+) -> tuple[dict[str, Any], dict[str, Any], list[Doubt]]:
     """Returns what `fit_pretrained` does. A run with a checkpoint gets no arrays, and the rest from its description."""
     stored = (folder.description() or {}).get("pretrained")
     if stored and (folder.is_finished or saved_steps(folder.checkpoints)):
-        return {}, stored
-    arrays, inherited = fit_pretrained(model, frame)
+        return {}, stored, []
+    arrays, inherited, doubts = fit_pretrained(model, frame)
     if stored and stored != to_plain(inherited):
         raise InputError(f"{model.pretrained} has changed since {folder} began. Choose another --workdir.")
-    return arrays, inherited
+    return arrays, inherited, doubts
 
 
 def with_backbone(state: TrainState, arrays: Mapping[str, jax.Array]) -> TrainState:

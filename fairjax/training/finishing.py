@@ -32,7 +32,7 @@ def _embed_split(
         readable.append(batch.arrays["index"][batch.arrays["valid"]])
     kept = dataset.take(np.concatenate(readable))
     if lost := len(dataset) - len(kept):
-        _logger.warning(f"The method's last fit leaves out {lost:,} unreadable images of the {split} split.")
+        _logger.info(f"The method's last fit leaves out {lost:,} unreadable images of the {split} split.")
     return np.concatenate(features), kept.fields
 
 

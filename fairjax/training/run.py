@@ -15,7 +15,6 @@ from fairjax.data.pipeline.loader import read_causes
 from fairjax.data.pipeline.unreadable import UnreadableTally
 from fairjax.errors import InputError
 from fairjax.evaluators.dispatch import check, evaluate
-from fairjax.logged_warnings import collected_warnings
 from fairjax.methods.method import Method, build_method
 from fairjax.models.weights.saved import save_backbone
 from fairjax.outputs.folder import OutputFolder
@@ -36,7 +35,7 @@ class Prepared:
 
     Attributes:
         model: the config's `model` section, with the options that pretrained weights need.
-        pretrained, inherited: the two results of `find_pretrained`. Both are empty for a run from scratch.
+        pretrained, inherited: the first two results of `find_pretrained`. Both are empty for a run from scratch.
         float32_model: the method's model as it is evaluated, if it trains in another type.
         unreadable: by name, why each unreadable test image could not be read.
     """
@@ -81,9 +80,9 @@ def prepare(config: ConfigDict, folder: OutputFolder) -> Prepared:
     pretrained: dict[str, np.ndarray] = {}
     inherited: dict[str, Any] = {}
     if config.model.get("pretrained"):
-        pretrained, inherited = find_pretrained(config.model, data.preprocessing.frame, folder)
+        pretrained, inherited, doubts = find_pretrained(config.model, data.preprocessing.frame, folder)
         scaled = dataclasses.replace(data.preprocessing, mean=tuple(inherited["mean"]), std=tuple(inherited["std"]))
-        data = dataclasses.replace(data, preprocessing=scaled)
+        data = dataclasses.replace(data, preprocessing=scaled, doubts=(*data.doubts, *doubts))
         config.model = config.model.to_dict() | inherited["options"]
     elif unused := [f"model.input_{name}" for name in ("mean", "std", "channels") if config.model.get(f"input_{name}")]:
         raise InputError(f"Leave out {' and '.join(unused)}, or set model.pretrained: only its feeding can be changed.")
@@ -106,16 +105,14 @@ def train(run: Prepared, mesh: Mesh, folder: OutputFolder) -> tuple[Trained, dic
     """Trains from the newest checkpoint in a claimed folder, saves the model, and evaluates it on each test set."""
     trainer = Trainer(run.settings, run.method, run.data, mesh, run.pretrained, run.float32_model, run.freezing)
     trained = Loop(trainer, folder).run()
-    with collected_warnings() as warnings:
-        embed = functools.partial(trainer.inference.embed, trained.variables)
-        variables = finished(run.method, run.data, trained.variables, embed)
-        if hosts.is_leader():
-            save_backbone(folder.model, variables, run.model, run.data.preprocessing)
-            save_classifier(folder, run.method, run.data, variables)
-            if run.data.people is not None:
-                folder.write_trained_people(run.data.people.tolist())
-        embed = functools.partial(trainer.inference.embed, variables)
-        results = {name: evaluate(task, embed) for name, task in run.data.tests.items()}
-        results |= score_classifier(run.method, run.data, variables, embed)
-    trained.warnings.extend(warnings)
+    embed = functools.partial(trainer.inference.embed, trained.variables)
+    variables = finished(run.method, run.data, trained.variables, embed)
+    if hosts.is_leader():
+        save_backbone(folder.model, variables, run.model, run.data.preprocessing)
+        save_classifier(folder, run.method, run.data, variables)
+        if run.data.people is not None:
+            folder.write_trained_people(run.data.people.tolist())
+    embed = functools.partial(trainer.inference.embed, variables)
+    results = {name: evaluate(task, embed) for name, task in run.data.tests.items()}
+    results |= score_classifier(run.method, run.data, variables, embed)
     return trained, results

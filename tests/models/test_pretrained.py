@@ -19,12 +19,12 @@ def model_of(**fields):
 def test_a_hugging_face_resnet_gives_its_trunk_and_scaling_to_grey_images(tmp_path, monkeypatch):
     safetensors.numpy.save_file(resnet18(), tmp_path / "model.safetensors")
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda name, file: {"a/b.c": tmp_path / file}[name])
-    arrays, inherited = fit_pretrained(model_of(name="resnet18", pretrained="a/b.c"), Frame(32, channels=1))
+    arrays, inherited, _ = fit_pretrained(model_of(name="resnet18", pretrained="a/b.c"), Frame(32, channels=1))
     assert not any("neck" in name for name in arrays)
     expected = resnet18()["conv1.weight"].sum(axis=1).transpose(1, 2, 0)
     np.testing.assert_allclose(arrays["params/trunk/conv1/kernel"][:, :, 0], expected, atol=1e-6)
     assert inherited["mean"] == pytest.approx((0.449,))
-    arrays, _ = fit_pretrained(config_of("uowreg_engraving", model__pretrained="a/b.c").model, Frame(32, channels=1))
+    arrays, _, _ = fit_pretrained(config_of("uowreg_engraving", model__pretrained="a/b.c").model, Frame(32, channels=1))
     np.testing.assert_allclose(arrays["params/trunk/conv1/kernel"][:, :, 0], expected / 3, atol=1e-6)
     with pytest.raises(InputError, match="Hugging Face did not deliver"):
         fit_pretrained(model_of(name="resnet18", pretrained="a/other"), Frame(32))
@@ -39,11 +39,11 @@ def test_an_imported_iresnet_brings_its_own_architecture(tmp_path):
     assert "params/neck/fc/kernel" in run.pretrained
 
 
-def test_a_neck_that_does_not_fit_starts_afresh_with_a_warning(tmp_path, caplog):
+def test_a_neck_that_does_not_fit_starts_afresh_with_a_doubt(tmp_path):
     save_run(tmp_path, made_up_weights({"name": "small_cnn"}))
-    arrays, _ = fit_pretrained(model_of(pretrained=tmp_path), Frame(16))
+    arrays, _, (doubt,) = fit_pretrained(model_of(pretrained=tmp_path), Frame(16))
     assert {name.split("/")[1] for name in arrays} == {"trunk"}
-    assert "model.embedding_size=8" in caplog.text
+    assert "model.embedding_size=8" in doubt.text
 
 
 @pytest.mark.parametrize(

@@ -79,11 +79,3 @@ def positioned_backbone(model):
 def test_a_parameter_outside_the_layers_is_refused_as_it_would_decay():
     with pytest.raises(InputError, match="parameters positions, which are in none of its layers"):
         frozen_paths(model_of(f"{__name__}:positioned_backbone", "first"), (4, 4, 3))
-
-
-def test_a_subclass_of_backbone_can_add_a_required_field():
-    class Scaled(Backbone):
-        scale: float
-
-    backbone = Scaled(PositionedTrunk(), DenseNeck(8), 8, 2.0).clone(frozen="trunk")
-    assert (backbone.scale, backbone.frozen) == (2.0, "trunk")

@@ -127,13 +127,14 @@ def test_a_field_that_would_go_unused_is_refused(field, value, tmp_path):
         run.prepare(tiny.config_of("uowreg_cmnist:smoke", **{field: value}), OutputFolder(tmp_path))
 
 
-def test_what_does_not_carry_over_from_a_run_is_named(tmp_path, caplog):
+def test_what_does_not_carry_over_from_a_run_is_named(tmp_path):
     sizes = {"width": 12, "depth": 1, "heads": 2, "hidden": 8, "patch": 4, "grid": 4}
     weights = made_up_weights({"name": "vit", "architecture": sizes, "pooling": "mean", "eraser": True})
     save_run(tmp_path / "run", weights)
     model = weights.model | {"pretrained": str(tmp_path / "run"), "frozen": "all", "eraser": False}
-    assert "params/neck/fc/kernel" in fit_pretrained(ConfigDict(model), weights.frame)[0]
-    assert "the bias that it hid is back" in caplog.text
+    arrays, _, (doubt,) = fit_pretrained(ConfigDict(model), weights.frame)
+    assert "params/neck/fc/kernel" in arrays
+    assert "the bias that it hid is back" in doubt.text
     with pytest.raises(InputError, match=r"model\.pooling=mean"):
         fit_pretrained(ConfigDict(model | {"pooling": "class"}), weights.frame)
 

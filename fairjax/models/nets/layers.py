@@ -1,6 +1,5 @@
 """Layers that the backbones share, with PyTorch's conventions so that weights carry over."""
 
-import dataclasses
 from typing import Any
 
 import flax.linen as nn
@@ -25,9 +24,9 @@ class Backbone(nn.Module):
     trunk: nn.Module
     neck: nn.Module
     embedding_size: int
-    frozen: str = dataclasses.field(default="", kw_only=True)
-    head: nn.Module | None = dataclasses.field(default=None, kw_only=True)
-    eraser: nn.Module | None = dataclasses.field(default=None, kw_only=True)
+    frozen: str = ""
+    head: nn.Module | None = None
+    eraser: nn.Module | None = None
 
     def __call__(self, images: jax.Array, *, train: bool) -> jax.Array:
         return self.stages(images, train=train)
