@@ -11,13 +11,15 @@ from ml_collections import ConfigDict
 from fairjax.config import uowreg
 
 RECIPE = uowreg.GPU | uowreg.PHOTOS | {"data.name": "celeba", "data.target": "Attractive", "data.bias": ("Male",)}
+RECIPE |= {"data.last_batch": True}
+SMALL = {"data.last_batch": False}  # Batches of one size need one compilation.
 
 
 def get_config(variants: str = "") -> ConfigDict:
     return uowreg.uowreg_config(
         variants,
         RECIPE,
-        size={"cpu": uowreg.PHOTOS_CPU | {"train.epochs": 4}, "smoke": uowreg.PHOTOS_SMOKE},
+        size={"cpu": uowreg.PHOTOS_CPU | SMALL | {"train.epochs": 4}, "smoke": uowreg.PHOTOS_SMOKE | SMALL},
         task={"attractive": {}, "big_nose": {"data.target": "Big_Nose", "evaluation.inverse_penalty": 0.001}},
         recipe={"as_printed": {}},  # Here the paper's text and the authors' code agree.
     )

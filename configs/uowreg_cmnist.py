@@ -41,51 +41,56 @@ AS_PRINTED = {"data.coloured": "background", "method.alpha": 0.5}
 
 # One resampling is faster, and a small image needs it smooth. Batches of one size need one compilation.
 QUICK = {"data.augment.kornia": False, "data.augment.antialias": True, "data.last_batch": False}
-
-# Two things hide the colour in a short run. The views cover the smaller scale of the evaluation. And the projector is
-# one square layer, so the features have little room for what the regulariser cannot see.
-CPU = (
-    uowreg.CPU
-    | QUICK
-    | {
-        "data.image_size": 20,
-        "data.augment.shift": 0.07,
-        "data.augment.light": 0.7,
-        "data.augment.min_zoom": 0.9,
-        "model.channels": (32, 64),
-        "model.kernels": (5, 3),
-        "model.strides": (2, 2),
-        "model.batch_norm": False,
-        "model.chroma": 1.0,
-        "model.embedding_size": 32,
-        "method.projector": (32,),
-        "method.t": 2 / 32,
-        "method.weight": 0.03,
-        "optimizer.learning_rate": 8e-3,
-        "optimizer.weight_decay": 0.6,
-        "train.batch_size": 128,
-        "train.epochs": 8,
-        "evaluation.map_points": 1000,
-    }
-)
-BRIEF = CPU | {"optimizer.learning_rate": 1.2e-2, "optimizer.weight_decay": 1.0}
+# The views cover the smaller scale of the evaluation.
+SMALL = {
+    "data.image_size": 20,
+    "data.augment.shift": 0.07,
+    "data.augment.light": 0.7,
+    "model.channels": (32, 64),
+    "model.kernels": (5, 3),
+    "model.strides": (2, 2),
+    "model.batch_norm": False,
+    "model.chroma": 1.0,
+    "train.batch_size": 128,
+    "evaluation.map_points": 1000,
+}
+# Without a projector the regulariser acts on the features themselves. `matching` undoes the shift between the colours
+# with which it would offset their different digits.
+CPU = {
+    "data.augment.min_zoom": 0.8,
+    "model.embedding_size": 64,
+    "method.projector": (),
+    "method.t": 3 / 64,
+    "method.weight": 0.03,
+    "method.matching": 1.0,
+    "optimizer.learning_rate": 4.5e-3,
+    "optimizer.weight_decay": 0.35,
+    "train.epochs": 12,
+}
+# The paper's loss alone, for a few hundred steps. One square layer leaves little room for what it cannot see.
+BRIEF = {
+    "data.augment.min_zoom": 0.9,
+    "model.embedding_size": 32,
+    "method.projector": (32,),
+    "method.t": 2 / 32,
+    "method.weight": 0.03,
+    "optimizer.learning_rate": 1.2e-2,
+    "optimizer.weight_decay": 1.0,
+}
 SHORT = BRIEF | {"data.train_images": 8000, "data.test_images": 2000, "train.epochs": 5, "evaluation.map_points": 0}
 DEMO = BRIEF | {"data.path": BUNDLED, "train.epochs": 80}
-SMOKE = (
-    uowreg.SMOKE
-    | QUICK
-    | {
-        "data.path": BUNDLED,
-        "data.image_size": 16,
-        "data.train_images": 128,
-        "data.test_images": 64,
-        "evaluation.classifiers": ("knn",),
-        "evaluation.recoloured": False,
-        "evaluation.map_points": 50,
-    }
-)
+SMOKE = {
+    "data.path": BUNDLED,
+    "data.image_size": 16,
+    "data.train_images": 128,
+    "data.test_images": 64,
+    "evaluation.classifiers": ("knn",),
+    "evaluation.recoloured": False,
+    "evaluation.map_points": 50,
+}
 
 
 def get_config(variants: str = "") -> ConfigDict:
-    sizes = {"cpu": CPU, "short": SHORT, "demo": DEMO, "smoke": SMOKE}
+    small = uowreg.CPU | QUICK | SMALL
+    sizes = {"cpu": small | CPU, "short": small | SHORT, "demo": small | DEMO, "smoke": uowreg.SMOKE | QUICK | SMOKE}
     return uowreg.uowreg_config(variants, RECIPE, size=sizes, recipe={"as_printed": AS_PRINTED})

@@ -17,6 +17,7 @@ RECIPE = uowreg.PROBE | {
     "data.bias": (),
     "data.features": (),
     "data.ignore": (),
+    "data.as_listed": False,
     "data.bins": 5,
     "data.unbinned": (),
     "data.incomplete": "refuse",

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from fairjax.config import uowreg
 
-RECIPE = uowreg.GPU | uowreg.PHOTOS | {"data.name": "attribute_folder", "data.groups": ""}
+RECIPE = uowreg.GPU | uowreg.PHOTOS | {"data.name": "attribute_folder", "data.groups": "", "data.as_listed": False}
 
 
 def get_config(variants: str = "") -> ConfigDict:

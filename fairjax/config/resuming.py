@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fairjax.config.defaults import ENCODER_FIELDS, set_fields
@@ -35,6 +35,7 @@ _logger = logging.getLogger(__name__)
 def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Returns, for each field that a release added, what runs did before it existed."""
     return {
+        "data.as_listed": True,
         "data.augment.antialias": True,
         "data.augment.kornia": False,
         "data.augment.min_zoom": 1.4,
@@ -43,6 +44,7 @@ def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
         "data.repeats": 0,
         "evaluation.recoloured": False,
         "method.by_person": False,
+        "method.matching": 0.0,
         "method.sample_rate": 1.0,
         **{f"model.{name}": value for name, value in ENCODER_FIELDS.items()},
         "model.grey_stem": "sum",
@@ -60,7 +62,7 @@ def stored_fields(description: Mapping[str, Any]) -> dict[str, Any]:
     return _added_fields(stored) | stored
 
 
-def _moved_defaults(stored: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
+def _moved_defaults(stored: Mapping[str, Any], given: Mapping[str, Any], variants: Sequence[str]) -> set[str]:
     """Returns the fields whose default may differ from the stored run's value through no choice of the user's."""
     moved = _added_fields(stored).keys() - stored.keys()
     if _SCOPE not in stored and stored.get("model.dtype") == "float32":  # The first release had no bfloat16 recipe.
@@ -70,6 +72,8 @@ def _moved_defaults(stored: Mapping[str, Any], given: Mapping[str, Any]) -> set[
     # A copy of the first release's file lacks the new field, and differs from its own run only by the user's edits.
     if "model.chroma" in stored and "data.augment.min_zoom" in given.keys() - stored.keys():
         moved |= _RETUNED_FOR_DIGITS & stored.keys()
+    if "evaluation.recoloured" in given.keys() - stored.keys() and "cpu" in variants:  # Its second retuning.
+        moved |= (_RETUNED_FOR_DIGITS | {"data.augment.min_zoom"}) & stored.keys()
     if "model.torch_forward" in given.keys() - stored.keys():
         moved |= _RETUNED_FOR_UOWREG & stored.keys()
     return moved
@@ -94,7 +98,8 @@ def resumed_config(config: Config, description: Mapping[str, Any] | None, where:
     if now["train.parallel"] == "pmap":  # Any run may move to pmap, which has no other scope.
         before[_SCOPE] = "device"
 
-    kept = {field: before[field] for field in sorted(_moved_defaults(stored, given)) if config.is_default(field)}
+    moved = _moved_defaults(stored, given, config.origin.variants)
+    kept = {field: before[field] for field in sorted(moved) if config.is_default(field)}
     changes = [
         f"{field} was {before.get(field)!r} and is now {now.get(field)!r}"
         for field in sorted(before.keys() | now.keys())

@@ -19,6 +19,7 @@ _SHARED = {
     "method.exact_kernel": False,
     "method.weight": 0.05,
     "method.alpha": 0.5,
+    "method.matching": 0.0,
     "method.partitions": "intersection",
     "optimizer.name": "adamw",
     "optimizer.weight_decay": 5e-4,

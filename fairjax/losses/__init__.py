@@ -8,7 +8,7 @@ from fairjax.losses.discrepancies import GaussianMMD, SphereKL, SphereMMD, sigre
 from fairjax.losses.favoritism import favoritism, margin_coefficients
 from fairjax.losses.margins import arcface_loss, class_cosines, fair_margin_loss, margin_cross_entropy, true_class
 from fairjax.losses.penalty_margins import cosface_loss
-from fairjax.losses.uow import alignment, uow_regularizer
+from fairjax.losses.uow import alignment, matched_gap, uow_regularizer
 
 __all__ = [
     "GaussianMMD",
@@ -26,6 +26,7 @@ __all__ = [
     "inner_products",
     "margin_coefficients",
     "margin_cross_entropy",
+    "matched_gap",
     "sigreg",
     "simclr_loss",
     "supcon_loss",

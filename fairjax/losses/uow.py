@@ -85,6 +85,33 @@ def alignment(z: Views, *, spherical: bool = True) -> Array:
 
 
 @checked
+def matched_gap(features: Views, groups: Groups, *, partitions: str = "intersection") -> Float[Array, ""]:
+    """Returns the squared mean gap between each example and its nearest neighbour in another group.
+
+    Where the content is correlated with the group, R_cond asks for the impossible: the encoder can even out the
+    groups only by shifting one against the other, which writes the group into the features. This term compares like
+    with like, so it undoes that shift and leaves the groups' different contents alone. It is our addition to UOWReg.
+
+    With m_i the mean of the unit views, j(i) that neighbour and e_i the group's one-hot code, it is
+    ½ ‖mean_i (e_i - e_j(i)) ⊗ (m_i - m_j(i))‖². Here the groups hold the same two things in different shares:
+
+    >>> print(matched_gap(jnp.eye(2)[jnp.array([[0], [0], [1], [0], [1], [1]])], [0, 0, 0, 1, 1, 1]))
+    0.0
+    """
+    means = jnp.mean(unit(features), axis=1)
+    products, own = inner_products(means), jnp.arange(len(means))
+
+    def of_partition(together: Array) -> Array:
+        nearest = jnp.argmax(jnp.where(together, -jnp.inf, products), axis=1)
+        nearest = jnp.where(jnp.all(together, axis=1), own, nearest)
+        contrasts = together.astype(products.dtype) - together[nearest]
+        contrasts -= contrasts[:, nearest]
+        return jnp.mean(contrasts * inner_products(means - means[nearest])) / 2
+
+    return jnp.mean(jax.vmap(of_partition)(same_group(groups, partitions)))
+
+
+@checked
 def code_covariance(z: Float[Array, "batch dim"], codes: Float[Array, "batch bits"]) -> Float[Array, ""]:
     """Estimates the squared Frobenius norm of the covariance between `z` and fair bits, written as ±1.
 

@@ -1,4 +1,7 @@
-"""UOWReg: L = (1 - λ) · alignment + λ · (α · R_glob + (1 - α) · R_cond). With α = 1 it is the OW baseline."""
+"""UOWReg: L = (1 - λ) · alignment + λ · (α · R_glob + (1 - α) · R_cond). With α = 1 it is the OW baseline.
+
+Below α = 1, `method.matching` weighs one more term, `matched_gap`, which acts on the encoder's own features.
+"""
 
 import dataclasses
 
@@ -8,7 +11,7 @@ from ml_collections import ConfigDict
 from fairjax.errors import InputError, check_range
 from fairjax.losses.arrays import unit
 from fairjax.losses.discrepancies import Discrepancy, GaussianMMD, SphereKL, SphereMMD
-from fairjax.losses.uow import PARTITIONS, alignment, code_covariance, same_group, uow_regularizer
+from fairjax.losses.uow import PARTITIONS, alignment, code_covariance, matched_gap, same_group, uow_regularizer
 from fairjax.methods.method import Fields, Key, LossResult, Method, Outputs, State
 from fairjax.methods.two_view import ProjectorSettings, singleton_logs, two_view_method
 from fairjax.models.nets.backbones import build_backbone
@@ -25,6 +28,7 @@ class UOWRegSettings(ProjectorSettings):
     discrepancy: str = one_of(*_SPHERICAL, "gaussian_mmd")
     t: float
     exact_kernel: bool
+    matching: float = bounded(0.0, at_least=0)
 
 
 def _discrepancy(settings: UOWRegSettings, model: ConfigDict) -> Discrepancy:
@@ -53,7 +57,11 @@ def build(config: ConfigDict, num_classes: int) -> Method:
         logs = {"alignment": distance, "global": overall}
         if conditioned:
             logs |= {"conditional": conditional, **singleton_logs(same_group(groups, settings.partitions))}
-        return (1 - settings.weight) * distance + settings.weight * regularizer, state, logs
+        value = (1 - settings.weight) * distance + settings.weight * regularizer
+        if conditioned and settings.matching:
+            logs["matched_gap"] = matched_gap(outputs.examples["features"], groups, partitions=settings.partitions)
+            value += settings.matching * logs["matched_gap"]
+        return value, state, logs
 
     return two_view_method(config, loss, fields=("group",) if conditioned else (), spherical=discrepancy.spherical)
 

@@ -7,7 +7,7 @@ from scipy import special
 
 from fairjax.losses import GaussianMMD, SphereKL, SphereMMD, uow_regularizer
 from fairjax.losses.heat_kernel import heat_series, heat_weights
-from fairjax.losses.uow import alignment
+from fairjax.losses.uow import alignment, matched_gap
 
 POINTS = np.pad(
     [[1, 0, 0, 0], [0.6, 0.8, 0, 0], [0, 1, 0, 0], [0, 0, 1, 0], [-0.6, 0, 0.8, 0], [0, 0, 0, 1]], ((0, 0), (0, 60))
@@ -187,3 +187,22 @@ def test_alignment_of_two_views():
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_matched_gap_is_its_formula(count):
+    random = np.random.default_rng(count)
+    features, groups = random.normal(size=(12, 2, 5)), random.integers(0, count, 12)
+    means, codes = np.mean(features / np.linalg.norm(features, axis=-1, keepdims=True), axis=1), np.eye(count)[groups]
+    total = np.zeros((count, 5))
+    for row in range(12):
+        nearest = max(np.flatnonzero(groups != groups[row]), key=lambda other: means[row] @ means[other], default=row)
+        total += np.outer(codes[row] - codes[nearest], means[row] - means[nearest])
+    assert matched_gap(features, groups) == pytest.approx(np.sum((total / 12) ** 2) / 2, rel=1e-4)
+
+
+def test_matched_gap_sees_a_shift_between_the_groups_and_not_their_different_contents():
+    contents, groups = np.eye(3)[np.repeat([0, 1, 0, 1], [9, 1, 1, 9])], np.repeat([0, 1], 10)
+    shifted = contents + np.outer(2 * groups - 1, [0, 0, 0.1])
+    assert matched_gap(contents[:, None], groups) == 0
+    assert matched_gap(shifted[:, None], groups) == pytest.approx(0.2**2 / 1.01)

@@ -33,6 +33,7 @@ class PhotoSettings(AttributeSettings):
     image_size: int = bounded(at_least=16, at_most=1024)
     source_size: int = bounded(at_least=16, at_most=2048)
     crop: float = bounded(above=0, at_most=1)
+    last_batch: bool = False
 
 
 def from_files(source: FolderSource, table: Path | Columns | None, data: AttributeSettings) -> Annotated:
@@ -71,7 +72,8 @@ def photo_data(config: ConfigDict, read: Callable[[AttributeSettings], Annotated
 
     def without_tests(rows: np.ndarray, fields: dict[str, np.ndarray]) -> Data:
         fed = Dataset(annotated.source, Frame(data.source_size, crop=data.crop, keep_aspect=True), rows, fields)
-        feed = ShuffledFeed(fed, batch_size=config.train.batch_size, seed=config.seed, cache_mb=config.data.cache_mb)
+        batches = {"batch_size": config.train.batch_size, "last_batch": data.last_batch}
+        feed = ShuffledFeed(fed, seed=config.seed, cache_mb=config.data.cache_mb, **batches)
         return Data(feed, views, Preprocessing(frame, *_IMAGENET), {}, num_classes=0, fingerprint=fed.fingerprint())
 
     built = attribute_data(data, probes, annotated, frame, without_tests)

@@ -5,11 +5,12 @@ import pytest
 import fairjax
 from fairjax.config.uowreg import METHODS
 from fairjax.data.experiment import Part, build_data
-from fairjax.data.formats.annotations import categories_or_bins
-from fairjax.data.formats.features import read_features
 from fairjax.data.pipeline.rows import RowViews, decoupling_weights
 from fairjax.errors import InputError
-from fairjax.labels.tables import as_names
+from fairjax.labels.categories import read_categories
+from fairjax.labels.columns import Columns
+from fairjax.labels.features import read_features
+from fairjax.labels.rows import PeopleRule
 from fairjax.main import main
 from fairjax.methods.method import Peers
 from fairjax.outputs.folder import OutputFolder
@@ -61,7 +62,7 @@ def test_people_stay_apart_and_only_training_rows_set_the_scale(configure):
 
 def test_a_files_own_split_is_used(configure):
     columns = make_columns() | {"split": np.arange(ROWS) // 200}
-    np.testing.assert_array_equal(build_data(configure(columns=columns)).tests["probe"].test.rows, np.arange(400, 600))
+    assert sorted(build_data(configure(columns=columns)).tests["probe"].test.rows) == list(range(400, 600))
 
 
 def test_a_continuous_bias_is_binned_beside_a_categorical_one(configure):
@@ -74,7 +75,7 @@ def test_a_continuous_bias_is_binned_beside_a_categorical_one(configure):
 
 @pytest.mark.parametrize(("common", "others"), [(0, range(1, 30)), (99, range(30))])
 def test_a_number_that_most_rows_share_is_a_bin_of_its_own(common, others):
-    names = categories_or_bins(as_names(np.array([*[common] * 500, *others, np.nan])), "income", 5)
+    names, _ = read_categories(Columns.of({"income": [*[common] * 500, *others, np.nan]}, "rows")["income"], 5)
     assert set(names) == {str(common), f"{others[0]} to 29", ""}
 
 
@@ -82,13 +83,13 @@ def test_a_number_that_most_rows_share_is_a_bin_of_its_own(common, others):
     ("extra", "fields", "message"),
     [
         ({"age": [f"{row} days" for row in range(ROWS)]}, {"data__bias": "age"}, "100% of a batch would be alone"),
-        ({"age": [*range(ROWS - 1), "90+"]}, {"data__bias": "age"}, r"row 600: '90\+' is not a number"),
+        ({"age": [*range(ROWS - 1), "90+"]}, {"data__bias": "age"}, r"line 601, column 'age': '90\+' is not a number"),
         ({"site": ["", *"ab" * 299, "a"]}, {}, "no value of 'site' for 1 of the 600 rows, such as row 1"),
         ({"topic": [""] * 100 + [0, 1] * 250}, {}, "data.decouple needs 'topic'"),
-        ({"split": ["train"] * 599 + ["later"]}, {}, "row 600: split is 'later'"),
+        ({"split": ["train"] * 599 + ["later"]}, {}, "line 601: split is 'later'"),
         ({"person": range(ROWS)}, {"data__views": "identity"}, "No two training rows"),
-        ({}, {"data__bias": "sight"}, "no label 'sight'. Did you mean 'site'"),
-        ({}, {"data__ignore": "e1,e99"}, "no label 'e99'"),
+        ({}, {"data__bias": "sight"}, "no column 'sight'. Did you mean 'site'"),
+        ({}, {"data__ignore": "e1,e99"}, "no column 'e99'"),
         ({}, {"data__path": ""}, "data.path is not set"),
     ],
 )
@@ -163,17 +164,20 @@ def test_embed_matches_columns_by_name_keeps_the_labels_and_removes_the_bias(run
     columns["e3"][7] = np.nan
     path = write(tmp_path / "new.csv", dict(reversed(columns.items())) | {"e12": columns["age"]})
     assert main(["embed", str(run), f"--data={path}", f"--out={tmp_path / 'new.npz'}"]) == 0
-    written = read_features(tmp_path / "new.npz")
+    written = read_features(tmp_path / "new.npz", PeopleRule())
     assert np.flatnonzero(~written.kept).tolist() == [7]
-    assert written.labels.keys() == {"person", "site", "topic", "age", "e12"}
-    assert written.labels["site"].tolist() == columns["site"].tolist()
+    assert set(written.rows.columns.names) == {"person", "site", "topic", "age", "e12"}
+    assert written.rows.columns["site"].text.tolist() == columns["site"].tolist()
     np.testing.assert_allclose(written.values, fairjax.open_run(run).model.embed(values)[written.kept], atol=1e-5)
 
+    def label(name):
+        return written.rows.columns[name].text[written.kept]
+
     def gap(of, given):
-        one, other = (written.values[(written.label(of) == name) & given] for name in set(written.label(of)))
+        one, other = (written.values[(label(of) == name) & given] for name in set(label(of)))
         return np.linalg.norm(one.mean(axis=0) - other.mean(axis=0))
 
-    assert gap("site", written.label("topic") == "1") < gap("topic", written.label("site") == "Oslo") / 2
+    assert gap("site", label("topic") == "1") < gap("topic", label("site") == "Oslo") / 2
 
 
 def test_other_features_and_image_verbs_are_refused(run, tmp_path, capsys):
