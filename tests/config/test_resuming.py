@@ -78,6 +78,7 @@ def test_an_older_run_on_digits_keeps_its_faint_colour_and_the_rest_of_its_recip
     released = Path(__file__).parents[1] / "released/cc87c3d/configs/uowreg_cmnist.py"
     stored = to_plain(load_config(f"{released}:{variants}").to_dict())
     del stored["model"]["torch_forward"], stored["model"]["torch_init"]  # Today's defaults add them to the old file.
+    stored["method"].pop("matching", None)
     new = load_config(f"uowreg_cmnist:{variants}")
     resumed = to_plain(resumed_config(new, {"config": stored}, "run").to_dict())
     assert stored_fields({"config": resumed}) == stored_fields({"config": stored})

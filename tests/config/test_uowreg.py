@@ -39,7 +39,7 @@ def test_each_recipe_builds_a_model_that_fits_its_images(name, size):
     outputs, variables = jax.eval_shape(
         lambda: model.init_with_output(jax.random.key(0), views, train=False, peers=Peers())
     )
-    assert outputs.examples["projections"].shape == (2, 2, config.method.projector[-1])
+    assert outputs.examples["projections"].shape == (2, 2, (config.model.embedding_size, *config.method.projector)[-1])
     if (name, size) == ("cmnist", ""):
         assert variables["params"]["backbone"]["neck"]["fc"]["kernel"].shape == (1600, 128)
 

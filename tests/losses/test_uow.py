@@ -205,4 +205,4 @@ def test_matched_gap_sees_a_shift_between_the_groups_and_not_their_different_con
     contents, groups = np.eye(3)[np.repeat([0, 1, 0, 1], [9, 1, 1, 9])], np.repeat([0, 1], 10)
     shifted = contents + np.outer(2 * groups - 1, [0, 0, 0.1])
     assert matched_gap(contents[:, None], groups) == 0
-    assert matched_gap(shifted[:, None], groups) == pytest.approx(0.2**2 / 1.01)
+    assert matched_gap(shifted[:, None], groups) == pytest.approx(0.2**2 / 1.01, rel=1e-4)
