@@ -30,7 +30,7 @@ def every_step(arrays):
     unit, people, rng = directions(arrays["embeddings"]), arrays["identity"], np.random.default_rng(0)
     learnt = learn_groups(Sample(unit, people, rng), (arrays["group"][::2] == "rare").astype(int), rng)
     recentring = fit_recentring(unit, people, rng)
-    return DebiasMap(**vars(recentring), lift=fit_lift(unit, people, learnt, recentring, 0.01, rng))
+    return DebiasMap(recentring.centre, recentring, lift=fit_lift(unit, people, learnt, recentring, 0.01, rng))
 
 
 def cosines(embeddings):

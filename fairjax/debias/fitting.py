@@ -132,7 +132,7 @@ class Fitter:
 
     def fit(self, design: str, is_labelled: bool) -> DebiasMap | None:
         """Returns None if the design needs groups, and there are none to learn."""
-        base = DebiasMap(**vars(self._recentring)) if "recentre" in design else self.nothing
+        base = DebiasMap(self._recentring.centre, self._recentring) if "recentre" in design else self.nothing
         if "lift" not in design:
             return base
         learnt = self.learnt(is_labelled)

@@ -21,6 +21,8 @@ from fairjax.outputs.folder import OutputFolder
 
 FORMAT = 2
 _ROWS_AT_ONCE = 4096
+_ORIGIN = ("model_sha256", "feeding", "probe", "fitted_sha256")
+_SAME_COSINE = 0.999  # Float16 and an export stay above it.
 # The axes of each stored array: d is the size, p the pools, r the rank and g the groups. Format 1 has the first five.
 _AXES = {
     **{"centre": "d", "metric": "dd", "keys": "pd", "log_weights": "p", "shifts": "pd", "scaling": "dd"},
@@ -50,26 +52,19 @@ class DebiasMap:
 
     Attributes:
         centre: [size] the mean embedding.
-        metric, keys, log_weights, shifts, scaling: those of its `Recentring`, if it has one.
         verdict: that of its report, or empty if it had none.
-        origin: what the fitted file recorded of the model that embedded it.
+        origin: hashes of the file that it was fitted to and of that file's model. It keeps nothing else of an origin,
+            which can name people.
     """
 
     centre: np.ndarray
-    metric: np.ndarray | None = None
-    keys: np.ndarray | None = None
-    log_weights: np.ndarray | None = None
-    shifts: np.ndarray | None = None
+    recentring: Recentring | None = None
+    lift: Lift | None = None
     verdict: str = ""
     origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    scaling: np.ndarray | None = None
-    lift: Lift | None = None
 
-    @property
-    def recentring(self) -> Recentring | None:
-        if self.metric is None:
-            return None
-        return Recentring(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Recentring)})
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "origin", {name: self.origin[name] for name in _ORIGIN if name in self.origin})
 
     @property
     def size(self) -> int:
@@ -101,9 +96,29 @@ class DebiasMap:
             rows[:] = self.lift.apply(rows, recentred) if self.lift else recentred
         return unit
 
+    def check_model(self, other: Mapping[str, Any], where: object) -> None:
+        """Refuses the model of `where`, given its origin, if both record their model and those differ."""
+        own = self.origin
+        if "model_sha256" not in own or "model_sha256" not in other:
+            return
+        if own["model_sha256"] == other["model_sha256"]:
+            if own.get("feeding") != other.get("feeding"):
+                raise InputError(f"{where}: the map's model was fed in another way. Give {own.get('feeding')}.")
+            return
+        wanted, found = (np.array(origin.get("probe", [])) for origin in (own, other))
+        if len(found) != len(wanted) or not found @ wanted > _SAME_COSINE * np.linalg.norm(found) * np.linalg.norm(
+            wanted
+        ):
+            raise InputError(
+                f"{where}: this is not the model that the map was fitted to, whose SHA-256 is "
+                f"{own['model_sha256'][:12]}…. Fit a map to this model's own embeddings."
+            )
+
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes map.npz into the folder, in place of any that is there."""
+        """Writes map.npz into the folder. It never replaces another map, since a gallery may depend on that one."""
         path = OutputFolder(folder).map
+        if path.exists() and self.load(path).digest != self.digest:
+            raise InputError(f"{path} holds another map. Choose another folder, or remove it.")
         path.parent.mkdir(parents=True, exist_ok=True)
         notes = {"design": self.design, "verdict": self.verdict, "origin": json.dumps(self.origin)}
         write_archive(path, {**self._arrays(), **notes}, version=FORMAT)
@@ -123,9 +138,9 @@ class DebiasMap:
             raise damaged
         steps = str(stored.get("design", "recentre")).split("+")
         try:
-            own = vars(Recentring(**_part(arrays, ""))) if "recentre" in steps else {"centre": arrays["centre"]}
+            recentring = Recentring(**_part(arrays, "")) if "recentre" in steps else None
             lift = Lift(GroupModel(**_part(arrays, "groups")), **_part(arrays, "lift")) if "lift" in steps else None
         except TypeError as error:  # An array is missing.
             raise damaged from error
         origin = json.loads(str(stored.get("origin", "{}")))
-        return cls(**own, verdict=str(stored["verdict"]), origin=origin, lift=lift)
+        return cls(arrays["centre"], recentring, lift, str(stored["verdict"]), origin)

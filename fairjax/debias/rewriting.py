@@ -1,6 +1,5 @@
 """Copies an embedding file, with its embeddings mapped."""
 
-import logging
 import shutil
 import zipfile
 from collections.abc import Mapping
@@ -10,11 +9,11 @@ import numpy as np
 
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.rows import directions
+from fairjax.doubts import Doubt, store_doubts
 from fairjax.errors import InputError
+from fairjax.files import file_digest
 from fairjax.labels.arrays import Arrays, open_arrays
 from fairjax.outputs.archives import embeddings_comment
-
-_logger = logging.getLogger(__name__)
 
 
 def check_unmapped(arrays: Arrays) -> None:
@@ -29,15 +28,30 @@ def _is_foreign(fitted: DebiasMap, embeddings: np.ndarray) -> bool:
     return bool(np.vecdot(offsets, offsets).mean() > 2 * (1 - fitted.centre @ fitted.centre))
 
 
-def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str, str]) -> int:
-    """Returns the number of embeddings. Other arrays are copied as bytes, so even pickled ones are kept, unopened.
+def _doubts(fitted: DebiasMap, source: Path, embeddings: np.ndarray) -> list[Doubt]:
+    if fitted.design == "none":
+        return []
+    if "fitted_sha256" in fitted.origin and fitted.origin["fitted_sha256"] == file_digest(source):
+        text = "The map was fitted to these very people, so their figures flatter it. Judge it on other people."
+        return [Doubt(text, stops_pass=True)]
+    text = (
+        "These embeddings lie far from those that the map was fitted to. "
+        "Check that they are the same model's, and have not been mapped already."
+    )
+    return [Doubt(text, stops_pass=False)] if _is_foreign(fitted, embeddings) else []
 
+
+def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str, str]) -> tuple[int, list[Doubt]]:
+    """Returns the number of embeddings, and the doubts that the copy records besides the source's own.
+
+    Other arrays are copied as bytes, so even pickled ones are kept, unopened.
     A map with no design copies the whole file.
     """
     with open_arrays(source, renamed) as arrays:
         check_unmapped(arrays)
+        origin = arrays.origin
+        fitted.check_model(origin, source)
         name, embeddings = arrays.find("embeddings"), arrays.read("embeddings")
-        comment = embeddings_comment(arrays.origin | {"map_sha256": fitted.digest}, mapped=True)
         damaged = arrays.archive.testzip()
     if damaged:
         raise InputError(f"{source} is damaged, in {damaged}. Write it again.")
@@ -45,16 +59,13 @@ def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str,
         mapped = fitted.apply(embeddings)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
-    if _is_foreign(fitted, embeddings):
-        _logger.warning(
-            f"The embeddings of {source} lie far from those that the map was fitted to. "
-            "Check that they are the same model's, and have not been mapped already."
-        )
+    doubts = _doubts(fitted, source, embeddings)
     if fitted.design == "none":
         shutil.copyfile(source, target)
-        return len(mapped)
+        return len(mapped), doubts
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        new.comment = comment
+        added = {"map_sha256": fitted.digest, "doubts": [*origin.get("doubts", []), *store_doubts(doubts)]}
+        new.comment = embeddings_comment(origin | added, mapped=True)
         for member in old.infolist():
             copy = zipfile.ZipInfo(member.filename)
             copy.compress_type = member.compress_type
@@ -63,4 +74,4 @@ def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str,
                     np.lib.format.write_array(writing, mapped)
                 else:
                     shutil.copyfileobj(reading, writing)
-    return len(mapped)
+    return len(mapped), doubts

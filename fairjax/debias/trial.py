@@ -36,6 +36,7 @@ class Trial:
 
     Attributes:
         map: fitted to everyone, as by `fit_map`. The audits are of one that never saw the held-out people.
+            If that one harms, this one changes nothing.
         attempts, winner: the designs that were tried, and the one that was kept.
         results: the audits `before`, `after`, `faircal` and `asnorm`.
         changes: from `before` to `after`, for each metric of `COMPARED`.
@@ -179,5 +180,5 @@ def run_trial(
             bool(labels) and given is not None and all(np.array_equal(values, given) for values in labels.values())
         )
         outcome = verdict(changes, is_shown=is_given if winner.is_labelled else not labels)
-    fitted = dataclasses.replace(choice.map, verdict=outcome)
+    fitted = dataclasses.replace(fold.everyone.nothing if outcome == "harms" else choice.map, verdict=outcome)
     return Trial(fitted, choice.attempts, winner, results, changes, group_changes, fmr, list(judge_by), counts)

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.rewriting import check_unmapped, rewrite
 from fairjax.debias.trial import Trial, run_trial
@@ -117,7 +116,9 @@ def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: b
         "Groups in this report": ", ".join(judge_by) or "found in the embeddings",
     }
     with folder.claim(_VERB, description, overwrite=overwrite):
-        dataclasses.replace(trial.map, origin=found.origin).save(folder.path)
+        folder.map.unlink(missing_ok=True)
+        of_everyone = {} if settings.people else {"fitted_sha256": digest}
+        dataclasses.replace(trial.map, origin={**found.origin, **of_everyone}).save(folder.path)
         results = _stored(trial, [Doubt(text, stops_pass=False) for text in warnings])
         results.sections["reading"] = found.reading.notes()
         facts |= found.reading.facts() | count_facts(trial.counts)
@@ -130,7 +131,7 @@ def open_map(path: Path) -> DebiasMap:
     """Reads a map, and warns unless its trial showed that it helps."""
     fitted = DebiasMap.load(path)
     if fitted.design == "none":
-        _logger.warning(UNCHANGED)
+        _logger.warning("No design was shown to help, so this map leaves the embeddings unchanged.")
     elif fitted.verdict in VERDICTS and fitted.verdict != "helps":
         _logger.warning("%s See the report of its fit.", VERDICTS[fitted.verdict])
     return fitted
@@ -140,5 +141,8 @@ def apply(map_path: Path, file: Path, out: Path, columns: Mapping[str, str] = {}
     """Copies `file` to the new file `out` with its embeddings mapped, and returns how many there are."""
     check_new_file(out, ".npz")
     fitted = open_map(map_path)
-    with new_file(out) as temporary:
-        return rewrite(fitted, file, temporary, columns)
+    with new_file(out, private=True) as temporary:
+        count, doubts = rewrite(fitted, file, temporary, columns)
+    for doubt in doubts:
+        _logger.warning(doubt)
+    return count

@@ -1,5 +1,6 @@
 """Writes a map as ONNX, alone or after a model. The file is kept only if it gives what the map gives."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import onnx
 
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.onnx_export import OUTPUT, join, map_to_onnx
-from fairjax.embedding.model_origin import check_same_model
+from fairjax.embedding.model_origin import describe_model
 from fairjax.errors import InputError
 from fairjax.jobs.export import MIN_COSINE, MIN_LOOSE_COSINE, check_match, describe_origin, smooth_images
 from fairjax.models.embedder import Embedder
@@ -17,6 +18,8 @@ from fairjax.models.onnx.model import OnnxModel, describe_input
 from fairjax.models.onnx.runtime import Session
 from fairjax.models.weights.saved import METADATA_KEY
 from fairjax.outputs.folder import check_new_file, new_file
+
+_logger = logging.getLogger(__name__)
 
 
 def _write_alone(fitted: DebiasMap, path: Path) -> str:
@@ -41,7 +44,12 @@ def _write_joined(fitted: DebiasMap, model: Embedder, path: Path) -> str:
     else:
         graph, output = to_onnx(model.source, describe_origin(model.file, model.source)), EMBEDDING
     graph = join(graph, output, fitted, model.file)
-    check_same_model(model, fitted.origin)
+    fitted.check_model(describe_model(model), model.file)
+    if "model_sha256" not in fitted.origin:
+        _logger.warning(
+            "The map does not record which model its embeddings came from, so make sure that it was "
+            f"{model.file}, fed {model.feeding}. A map fitted to a new file of `fairjax embed` records it."
+        )
     path.write_bytes(graph.SerializeToString())
     joined = OnnxModel(path, cpu_only=True)
     check_match(joined(images), wanted, least=MIN_LOOSE_COSINE)

@@ -181,7 +181,7 @@ def load_model(
 
     Args:
         path: the folder, the file, or a name such as `facebook/dinov2-small`.
-        family: `insightface`, `magface`, `adaface`, `cvlface`, `tface`, `imagenet` or `resnet`, if the file does not tell.
+        family: `insightface`, `magface`, `adaface`, `cvlface`, `tface`, `imagenet` or `resnet`, if it is unclear.
         backbone: the `package.module:function` of your own backbone, for a run that was trained with one.
         mean, std: the model is fed (v − mean) / std, for v from 0 to 255. One number, or three in the channels' order.
         channels: `rgb` or `bgr`, as the model takes them. Images are always given to `embed` in RGB.

@@ -31,7 +31,7 @@ VERDICTS = {
     "helps": "The map helps: it narrows the gap between the groups' false match rates, with no clear rise in FNMR.",
     "trade_off": "The map narrows the gap between the groups' false match rates, but it rejects more genuine pairs.",
     "not_shown": "The map is not shown to help.",
-    "harms": "The map does not help: it makes things worse. Do not use it.",
+    "harms": "The map that was tried makes things worse.",
 }
 
 
@@ -160,6 +160,8 @@ def _effects(trial: Trial) -> list[str]:
     for key, change in trial.group_changes.items():
         if change.direction > 0:
             sentences.append(f"The {key.metric.upper()} of {key.group} {moved(key)}.")
+    if trial.verdict == "harms":
+        return [*sentences, "So that map was not stored. The stored one leaves the embeddings unchanged."]
     sentences.append(
         f"The map moves every cosine, so set the threshold anew: {after['threshold']:.4f} gave a false match rate of "
         f"{trial.fmr:g} here, in place of {before['threshold']:.4f}."

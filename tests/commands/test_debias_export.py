@@ -28,7 +28,7 @@ def root(tmp_path_factory):
     return root
 
 
-@pytest.mark.parametrize("without", [(), ("lift",), ("metric",), ("lift", "metric")], ids=str)
+@pytest.mark.parametrize("without", [(), ("lift",), ("recentring",), ("lift", "recentring")], ids=str)
 def test_the_map_alone_runs_in_onnx_runtime(root, tmp_path, without):
     fitted = dataclasses.replace(DebiasMap.load(root / "map"), **dict.fromkeys(without))
     fitted.save(tmp_path)
