@@ -16,6 +16,7 @@ from scipy.sparse.linalg import eigsh
 from fairjax.audit.evidence.groups import number_people
 from fairjax.audit.verification.embeddings import per_image, unit_rows
 from fairjax.errors import InputError
+from fairjax.labels.rows import rank_within_person
 
 MAX_PEOPLE = 4000
 MIN_GROUP = 20
@@ -49,10 +50,7 @@ def means_by(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def places(people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Returns each row's place, from 0, in a random order of its person's rows."""
-    order = np.lexsort((rng.random(len(people)), people))
-    result = np.empty(len(people), int)
-    result[order] = np.arange(len(people)) - np.searchsorted(people[order], people[order])
-    return result
+    return rank_within_person(people, rng.random(len(people)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

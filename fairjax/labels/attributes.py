@@ -186,6 +186,10 @@ def read_attributes(
             values[name], unknown[name] = has, np.asarray(~known.reshape(len(known), -1).all(axis=1))
     if personal := [name for name, reason in reasons.items() if reason == _PERSONAL]:
         doubts += noted([f"{some(personal)} {_PERSONAL}, and so is no attribute. To audit by it, use --group-by."])
-    unused = {column.name: "not asked for" for column in spare if column not in named.values()}
+    unused = {
+        column.name: _CHOOSES if column.is_called(*rules.kept) else "not asked for"
+        for column in spare
+        if column not in named.values()
+    }
     reading = Reading(attributes=tuple(sorted(values)), columns_left_out=unused | reasons, doubts=doubts)
     return Attributes(values, unknown, reading)

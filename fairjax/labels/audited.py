@@ -204,7 +204,8 @@ def _with_listed_pairs(columns: Columns, path: Path) -> tuple[Columns, Pairs, Re
     added = [
         Column(name, str(path), values.view, positions) for name, values in stated.items() if not columns.find(name)
     ]
-    return columns.plus(added), dataclasses.replace(images.pairs, rows=used[rows]), images.reading
+    reading = images.reading | Reading(attributes=tuple(images.attributes))
+    return columns.plus(added), dataclasses.replace(images.pairs, rows=used[rows]), reading
 
 
 def label_embeddings(source: Source, request: InputRequest) -> EmbeddingInput:
@@ -217,10 +218,11 @@ def label_embeddings(source: Source, request: InputRequest) -> EmbeddingInput:
     columns, pairs, listed = _own_columns(source.columns, request), source.pairs, Reading()
     stored = Reading.from_notes(source.origin.get("reading", {}))
     recorded = source.origin.get("audit_by", stored.attributes)
-    if len(recorded) == 1 and "group" in request.group_by and not columns.find("group"):
+    if len(recorded) == 1 and "group" in request.group_by and not columns.find("group"):  # It means the only one.
         columns = columns.plus([columns[recorded[0]].renamed("group")])
     if request.pairs:
         columns, pairs, listed = _with_listed_pairs(columns, request.pairs)
+        recorded = [*recorded, *listed.attributes]
     rule = PeopleRule(column=request.columns.get("identity"), required=True, guess=source.pairs is None)
     rows = label_rows(columns, request.groups, rule, request.columns.get("key", ""))
     if rows.people is None and pairs is None:

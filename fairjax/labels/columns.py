@@ -103,7 +103,9 @@ class Column:
 
     def line(self, row: int) -> str:
         cell = row if self.rows is None else int(self.rows[row])
-        return f"row {cell + 1}" if self.lines is None else f"line {self.lines[cell]}"
+        if self.lines is None:
+            return f"row {cell + 1}"
+        return f"{'row' if self.table and not self.table.delimiter else 'line'} {self.lines[cell]}"
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.line(row)}, column {self.name!r}"

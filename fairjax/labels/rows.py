@@ -99,9 +99,9 @@ def label_rows(own: Columns, groups: str | Path | Columns | None, rule: PeopleRu
     return LabelledRows(columns, table, people, paths, reading)
 
 
-def rank_within_person(people: np.ndarray) -> np.ndarray:
-    """Returns how many earlier rows have each row's number."""
-    order = np.argsort(people, kind="stable")
+def rank_within_person(people: np.ndarray, keys: np.ndarray | None = None) -> np.ndarray:
+    """Returns each row's place, from 0, among the rows with its number: by `keys`, or else as they stand."""
+    order = np.lexsort([people] if keys is None else [keys, people])
     rank = np.empty(len(people), int)
     rank[order] = np.arange(len(people)) - np.searchsorted(people[order], people[order])
     return rank

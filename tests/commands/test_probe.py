@@ -192,3 +192,24 @@ def test_many_codes_are_groups_and_not_bins_if_unbinned():
     assert "--unbinned" not in doubts(columns={"site": 20 + PERSON % 30})
     assert len(set(plan(columns=columns).groups["site"].tolist())) == 5
     assert "--unbinned" in doubts(columns=columns)
+
+
+def test_biases_with_too_many_combinations_are_probed_one_by_one(tmp_path, capsys):
+    tags = np.random.default_rng(3).random((600, 8)) < 0.5
+    np.savez(tmp_path / "f.npz", embeddings=NOISE + 4 * tags[:, :1], **{f"t{n}": tags[:, n] for n in range(8)})
+    assert probe(tmp_path / "f.npz", tmp_path / "out", "--bias=t0,t1,t2,t3,t4,t5,t6,t7", "--split-by=") == 0
+    assert "t0 is still readable" in " ".join(capsys.readouterr().out.split())
+    metrics = results(tmp_path / "out")["metrics"]
+    assert metrics["probe/bias_accuracy/t0"] > 0.95
+    assert "probe/bias_accuracy" not in metrics
+
+
+@pytest.mark.parametrize("folders", [["train", "val"], ["cat", "dog"]])
+def test_folders_of_splits_or_of_classes_are_not_people(folders):
+    paths = [f"{folders[row % 2]}/{row}.png" for row in range(600)]
+    assert len(np.unique(plan(columns={"identity": None, "path": paths}).people)) == 600
+
+
+def test_no_verdict_reassures_if_many_rows_lack_a_label():
+    site = np.where(PERSON % 5 == 1, "", LABELS["site"])
+    assert [doubt.stops_pass for doubt in plan(columns={"site": site}).reading().doubts] == [False, True]

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from fairjax.data.experiments.tasks import MOST_PROBED_GROUPS, UNKNOWN, Names
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.columns import noted
 from fairjax.labels.reading import Reading
@@ -15,6 +16,7 @@ from fairjax.labels.tables import factorize
 
 _MOST_CONFUSION_CELLS = 100_000
 _MOST_LISTED = 6
+_MOST_LACKING = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,7 +127,11 @@ class ProbeRows:
                     f"{len(lone):,} values of {name!r} are on one side only, such as {lone[0]!r}. "
                     "A probe never names a value that it was not fitted on."
                 )
-        return Reading(rows_left_out=dict(self.left_out()), doubts=noted(notes))
+        doubts = noted(notes)
+        if (lacking := np.strings.startswith(self.causes, "without").mean()) > _MOST_LACKING:
+            text = f"{lacking:.0%} of the rows lack features or labels, and the bias may be readable in those."
+            doubts += (Doubt(text, stops_pass=True),)
+        return Reading(rows_left_out=dict(self.left_out()), doubts=doubts)
 
     def numbered(self, noun: str) -> tuple[dict[str, np.ndarray], Names]:
         """Returns the fields of a `ClassificationTask` for the rows that are kept, and what their numbers mean."""

@@ -38,6 +38,13 @@ def test_several_attributes_follow_their_images_in_any_order_and_spelling(build)
     np.testing.assert_array_equal(np.c_[dataset.fields["group"], dataset.fields["label"]], expected)
 
 
+def test_the_table_s_people_are_kept_apart_unless_the_images_are_said_to_be_independent(build):
+    data = build()
+    assert data.reading.people == "column 'person' of table.csv"
+    assert len(np.unique(data.tests["probe"].test.fields["cluster"])) == 2
+    assert len(np.unique(build(data__split_by="none").tests["probe"].test.fields["cluster"])) == 8
+
+
 def test_a_person_is_in_one_split_only_whatever_the_seed(build):
     options = {"data__split_by": "person", "data__validation_share": 0.2}
     test, validation = (
