@@ -174,13 +174,12 @@ def join(table: Columns, people: Column | None, paths: np.ndarray | None, key: s
     if matches is None:
         raise _no_match(table, people, paths)
     match = _best(table, matches)
-    others = table.without([match.column, *table.find_all(*roles.PATH, roles.IMAGE_NUMBER)])
-    counters = {
-        column.name: "a row counter"
-        for column in others
-        if column.counts_rows and not column.is_called("group", *roles.PERSON)
-    }
-    columns = [match.joined(column) for column in others if column.name not in counters]
+    others = table.without([match.column, table.find(roles.IMAGE_NUMBER)])
+    left_out = {column.name: "names images" for column in others.find_all(*roles.PATH)}
+    for column in others:
+        if column.counts_rows and not column.is_called("group", *roles.PERSON):
+            left_out[column.name] = "a row counter"
+    columns = [match.joined(column) for column in others if column.name not in left_out]
     if table.find(roles.IMAGE_NUMBER):
         columns = [dataclasses.replace(column, is_score=column.whole().holds_fractions) for column in columns]
 
@@ -193,7 +192,7 @@ def join(table: Columns, people: Column | None, paths: np.ndarray | None, key: s
     unmatched = int(np.sum(match.found < 0))
     reading = Reading(
         joins=(Join(name, match.column.name, match.on, match.count, total),),
-        columns_left_out=counters,
+        columns_left_out=left_out,
         rows_left_out={f"in {name}, but not in the input": unmatched} if unmatched else {},
         doubts=doubts,
     )

@@ -13,7 +13,9 @@ PATH = (
 )
 IMAGE_NUMBER = "imagenum"
 """With a person's name, this gives the image in `lfw_attributes.txt`."""
-ROW_NUMBER = re.compile(r"(?i:unnamed.*|level_0|_*index.*|idx|row([ _.]?(names|id|number|no))?|\.\.\.1|#|no\.?)|X")
+ROW_NUMBER = re.compile(
+    r"(?i:unnamed.*|level_0|_*index.*|idx|row([ _.]?(names?|id|number|no))?|line|counter|n[or]?\.?|\.\.\.1|#)|X"
+)
 IDENTIFIER = re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z](Id|ID)")
 
 SPLIT = ("split", "partition")

@@ -73,7 +73,12 @@ def _accuracy_table(probes: Probes) -> DisplayTable:
             cells = [estimate_cell(estimate, percent) for estimate in estimates.values()]
             floors = [percent(floor.value) if floor else ""] if target else []
             rows.append([f"{name}, {kind}", *cells, percent(probes.chance(prefix + metric, attribute)), *floors])
-    header = ["", *probes.estimates("bias_accuracy"), "chance", *(["floor"] if target else [])]
+    header = [
+        "",
+        *probes.estimates("bias_accuracy", next(iter(probes.biases))),
+        "chance",
+        *(["floor"] if target else []),
+    ]
     note = "Balanced accuracy is the mean recall of a probe that weighs all values equally."
     if target:
         note += f" The floor is what the true {target.name} alone reveals of the bias."
@@ -92,7 +97,7 @@ def _gap_tables(probes: Probes) -> Iterator[DisplayTable]:
     note = "The worst group is the least accurate cell of class and group. The others are mean gaps, where 0 is fair."
     if np.isfinite(own_gap):
         note += f" By {probes.findings.bias.name}, the true labels have a demographic parity gap of {percent(own_gap)}."
-    header = ["", *probes.estimates("bias_accuracy")]
+    header = ["", *probes.estimates("bias_accuracy", next(iter(probes.biases)))]
     yield DisplayTable(f"Fairness of the plain probes for {target.name}", header, rows, note)
 
 

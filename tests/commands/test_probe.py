@@ -196,8 +196,11 @@ def test_many_codes_are_groups_and_not_bins_if_unbinned():
 
 def test_biases_with_too_many_combinations_are_probed_one_by_one(tmp_path, capsys):
     tags = np.random.default_rng(3).random((600, 8)) < 0.5
-    np.savez(tmp_path / "f.npz", embeddings=NOISE + 4 * tags[:, :1], **{f"t{n}": tags[:, n] for n in range(8)})
-    assert probe(tmp_path / "f.npz", tmp_path / "out", "--bias=t0,t1,t2,t3,t4,t5,t6,t7", "--split-by=") == 0
+    np.savez(
+        tmp_path / "f.npz", embeddings=NOISE + 4 * tags[:, :1], smile=SMILE, **{f"t{n}": tags[:, n] for n in range(8)}
+    )
+    flags = ["--bias=t0,t1,t2,t3,t4,t5,t6,t7", "--target=smile", "--split-by="]
+    assert probe(tmp_path / "f.npz", tmp_path / "out", *flags) == 0
     assert "t0 is still readable" in " ".join(capsys.readouterr().out.split())
     metrics = results(tmp_path / "out")["metrics"]
     assert metrics["probe/bias_accuracy/t0"] > 0.95
