@@ -93,13 +93,15 @@ def _mixfairface(config: ConfigDict) -> None:
 _JOINT = {
     "method.name": "joint",
     "method.gamma": 0.0,
-    "method.weight": 8.0,
+    "method.weight": 4.0,
     "method.alpha": 0.0,
     "method.discrepancy": "sphere_kl",
     "method.sharpness": 10.0,
     "method.groups": "found",
-    "method.clusters": 4,
+    "method.balanced": True,
+    "method.plain_share": 0.5,
     "data.train_groups_path": "",
+    "train.patience": 0,  # The best epoch by the validation loss may come before the groups are found.
 }
 
 # ArcFace keeps LabellessFace's margin, as in the paper's comparison. The others have their authors' settings.

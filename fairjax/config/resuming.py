@@ -32,6 +32,11 @@ _MOST_CHANGES_SHOWN = 5
 _logger = logging.getLogger(__name__)
 
 
+def _is_first_joint(stored: Mapping[str, Any]) -> bool:
+    """Whether a run is of `joint` as first released, which weighed groups by their size and found them by k-means."""
+    return stored.get("method.name") == "joint" and "method.clusters" in stored
+
+
 def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Returns, for each field that a release added, what runs did before it existed."""
     return {
@@ -46,6 +51,7 @@ def _added_fields(stored: Mapping[str, Any]) -> dict[str, Any]:
         "method.by_person": False,
         "method.matching": 0.0,
         "method.sample_rate": 1.0,
+        **({"method.balanced": False, "method.plain_share": 0.0} if stored.get("method.name") == "joint" else {}),
         **{f"model.{name}": value for name, value in ENCODER_FIELDS.items()},
         "model.grey_stem": "sum",
         "model.torch_forward": False,
@@ -59,6 +65,8 @@ def stored_fields(description: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a stored run's settings by dotted name, with what it did for the fields that were added since."""
     stored = dict(dotted_fields(description.get("config", {})))
     stored.pop("data.legacy_readers", None)  # A removed field. The data's fingerprint says whether it mattered.
+    if _is_first_joint(stored) and stored.get("method.groups") == "given":
+        del stored["method.clusters"]
     return _added_fields(stored) | stored
 
 
@@ -76,6 +84,8 @@ def _moved_defaults(stored: Mapping[str, Any], given: Mapping[str, Any], variant
         moved |= (_RETUNED_FOR_DIGITS | {"data.augment.min_zoom"}) & stored.keys()
     if "model.torch_forward" in given.keys() - stored.keys():
         moved |= _RETUNED_FOR_UOWREG & stored.keys()
+    if _is_first_joint(stored):
+        moved |= {"method.weight", "train.patience"}
     return moved
 
 
@@ -92,6 +102,12 @@ def resumed_config(config: Config, description: Mapping[str, Any] | None, where:
     if description is None:
         return config
     stored = dict(dotted_fields(description.get("config", {})))
+    if _is_first_joint(stored) and stored.get("method.groups") == "found":
+        raise InputError(
+            f"{where} holds a run of joint that found its groups by k-means, which is gone. If it is finished, eval, "
+            "embed, export and compare still open it. If not, finish it with the release that began it, or train anew "
+            "in another --workdir."
+        )
     before = stored_fields(description)
     given = dict(dotted_fields(to_plain(config.to_dict())))
     now = _added_fields(stored) | given

@@ -31,9 +31,9 @@ def release(request):
     return request.param
 
 
-def each_stored(*patterns):
+def each_stored(*patterns, but=""):
     """Runs a test on each thing that a release stored under a name that matches."""
-    stored = [(folder, name) for folder in RELEASES for name in read(folder / "record.json")["commands"]]
+    stored = [(folder, name) for folder in RELEASES for name in read(folder / "record.json")["commands"] if name != but]
     cases = [(folder, name) for folder, name in stored if any(fnmatch.fnmatch(name, each) for each in patterns)]
     return pytest.mark.parametrize(("release", "name"), cases, ids=[f"{folder.name}/{name}" for folder, name in cases])
 
@@ -90,7 +90,13 @@ def assert_same_arrays(found, wanted):
             assert new[name].tolist() == old[name].tolist()
 
 
-@each_stored("unfinished/*")
+@each_stored("unfinished/joint")
+def test_an_unfinished_run_whose_finder_of_groups_is_gone_is_given_the_way_on(commands, name, capsys):
+    assert main(f"{commands[name]} --workdir={name}".split()) == 2
+    assert "the release that began it" in capsys.readouterr().err
+
+
+@each_stored("unfinished/*", but="unfinished/joint")
 def test_an_unfinished_run_resumes_with_its_stored_settings(commands, name, capsys):
     run(f"{commands[name]} --workdir={name}")
     assert "Resuming" in capsys.readouterr().err
