@@ -1,4 +1,4 @@
-"""Metrics as pure NumPy functions."""
+"""Metrics as pure NumPy functions that import nothing else of fairjax. Rates are fractions."""
 
 from fairjax.metrics.fairness import fairness_discrepancy_rate, garbe, gini, max_min_ratio, rate_std
 from fairjax.metrics.odds import equalized_odds

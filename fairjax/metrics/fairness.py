@@ -8,7 +8,13 @@ from numpy.typing import ArrayLike
 
 
 def rate_std(rates: ArrayLike) -> np.ndarray:
-    """Returns the population standard deviation: the STD of LabellessFace."""
+    """Returns the population standard deviation of the groups' rates: the STD of LabellessFace.
+
+    Here and in the other spreads, the groups lie along the last axis.
+
+    >>> rate_std([[0.01, 0.03], [0.02, 0.02]]).round(4).tolist()
+    [0.01, 0.0]
+    """
     return np.std(np.asarray(rates, np.float64), axis=-1)
 
 
@@ -42,5 +48,5 @@ def fairness_discrepancy_rate(fmr: ArrayLike, fnmr: ArrayLike, *, alpha: float =
 
 
 def garbe(fmr: ArrayLike, fnmr: ArrayLike, *, alpha: float = 0.5) -> np.ndarray:
-    """Returns α·G(FMR) + (1 - α)·G(FNMR), where G is `corrected_gini`, for rates at one threshold. 0 is fair."""
+    """Returns α·G(FMR) + (1 - α)·G(FNMR), for rates at one threshold, with G = `gini`·n/(n - 1). 0 is fair."""
     return alpha * corrected_gini(fmr) + (1 - alpha) * corrected_gini(fnmr)

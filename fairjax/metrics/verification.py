@@ -110,6 +110,10 @@ def equal_error_rate(scores: ArrayLike, same: ArrayLike) -> float:
     Args:
         scores: [N] finite similarities.
         same: [N] true, or 1, for a genuine pair.
+
+    Examples:
+        >>> equal_error_rate([0.9, 0.8, 0.7, 0.3, 0.4, 0.2, 0.1, 0.0], [1, 1, 1, 1, 0, 0, 0, 0])
+        0.25
     """
     values, genuine = _checked(scores, same)
     return ErrorCurve(values[genuine], values[~genuine]).equal_error()[0]

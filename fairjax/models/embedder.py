@@ -179,6 +179,11 @@ def load_model(
 ) -> Embedder:
     """Loads a run's folder, an ONNX file, a checkpoint or a Hugging Face model. It runs no code from the file.
 
+    The model's `embed(images)` takes paths, Pillow images or uint8 RGB arrays of any size. It crops and resizes them as
+    the model's test images were, and does not detect or align faces. It returns a float32 row for each, which is not
+    normalised, so compare rows by their cosine. A run of `uowreg_features` takes rows of features instead: an array,
+    or a DataFrame whose columns are matched by name.
+
     Args:
         path: the folder, the file, or a name such as `facebook/dinov2-small`.
         family: `insightface`, `magface`, `adaface`, `cvlface`, `tface`, `imagenet` or `resnet`, if it is unclear.

@@ -91,7 +91,11 @@ class Results:
     """The outcome of an evaluation.
 
     Read it as `overall["eer"]`, `by_group["eer"]["African"]` and `by_attribute["eer_std"]["gender"]`, which give an
-    `Estimate`. `metrics`, `intervals`, `notes` and `warnings` are copies, laid out as in results.json.
+    estimate. That has a `value`, a 95% `interval`, and the fields `errors`, `too_few_errors`, `chance`, `beyond_noise`,
+    `groups`, `left_out`, `lower_bound` and `tolerance`, which are as in results.json.
+
+    `metrics` and `intervals` hold the same figures by their names in results.json, as in `metrics["fnmr/African"]`.
+    `notes` holds its other sections, and `warnings` its warnings. All four are copies.
 
     Attributes:
         estimates: every figure. Add to them with `add`.

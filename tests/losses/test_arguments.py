@@ -1,9 +1,6 @@
-"""What all losses have in common: their examples run, and they refuse arrays that do not fit."""
+"""What all losses have in common: they refuse arrays that do not fit."""
 
-import doctest
 import functools
-import importlib
-import pkgutil
 
 import jax
 import numpy as np
@@ -15,12 +12,6 @@ from fairjax.losses.end import end_regularizers
 from fairjax.losses.quality_margins import adaface_loss
 
 COSINES, LABELS, VIEWS = np.zeros((4, 5)), np.arange(4), np.ones((4, 2, 3))
-
-
-def test_the_examples_in_the_docstrings_run():
-    modules = [importlib.import_module(f"fairjax.losses.{each.name}") for each in pkgutil.iter_modules(losses.__path__)]
-    failed, attempted = np.sum([doctest.testmod(module) for module in modules], axis=0)
-    assert failed == 0 and attempted >= 20
 
 
 @pytest.mark.parametrize(

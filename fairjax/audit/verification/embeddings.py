@@ -126,6 +126,13 @@ def audit_embeddings(
             `audit_scores`.
         paths: [N] the images' names, for the list of suspects. By default, their rows.
         causes: [N] why each such row has no embedding, as in "no face", or "". It adds `fta` and `frr`.
+
+    Examples:
+        >>> random, identity = np.random.default_rng(0), np.arange(200) // 2
+        >>> embeddings = random.normal(size=(100, 16))[identity] + random.normal(0, 0.5, (200, 16))
+        >>> results = audit_embeddings(embeddings, identity, {"site": np.where(identity < 40, "a", "b")}, fmr=0.01)
+        >>> {group: fnmr.errors.pairs for group, fnmr in results.by_group["fnmr"].items()}
+        {'a': 40, 'b': 60}
     """
     points = OperatingPoints(fmr, threshold, report_fmrs)
     check_choice("The rule", rule, RULES)
