@@ -5,7 +5,7 @@
 It is sized for a CPU, so the variant `cpu` changes nothing. `rare`, `noisy` and `few_shot` have two groups, one of them
 at that disadvantage, and `balanced` has neither at one. The method `oracle` sets the margins from the true groups.
 
-Times and scores are in docs/face-results.md.
+Scores are in docs/results/faces.md.
 """
 
 from ml_collections import ConfigDict

@@ -4,9 +4,9 @@
 
 FOLDER may also hold RecordIO or a pack. `data.landmarks_path` aligns photographs, and `data.test_path=A,B` adds test
 sets of any kind. With no size variant it is the paper's recipe, for GPUs. With a few dozen people, use the variant
-`dinov2`, or `frozen` with a published face model: see docs/encoders.md.
+`dinov2`, or `frozen` with a published face model: see docs/how-to/encoders.md.
 
-Times and scores are in docs/face-results.md.
+Scores are in docs/results/faces.md.
 """
 
 from ml_collections import ConfigDict

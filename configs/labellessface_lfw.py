@@ -5,7 +5,7 @@
 FOLDER holds LFW's images, peopleDevTrain.txt and pairsDevTest.txt. Add --config.data.groups=lfw_attributes.txt for
 errors by attribute.
 
-Times and scores are in docs/face-results.md.
+Scores are in docs/results/faces.md.
 """
 
 from ml_collections import ConfigDict

@@ -3,7 +3,7 @@
     fairjax --config=uowreg_cmnist:cpu --workdir=runs/cmnist --config.data.path=FOLDER
 
 FOLDER holds MNIST's IDX files. Without it, the digits come from TensorFlow Datasets. `demo` and `smoke` use the digits
-that scikit-learn bundles. Times and scores are in docs/uowreg-results.md.
+that scikit-learn bundles. Scores are in docs/results/uowreg.md.
 """
 
 from ml_collections import ConfigDict

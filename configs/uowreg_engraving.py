@@ -1,8 +1,9 @@
 """UOWReg on Synthetic Engraving: recognise a part by its faint imprint, not by the code that dominates the image.
 
-    fairjax --config=uowreg_engraving:registered --workdir=runs/engraving --config.data.imprints_per_code=2
+    fairjax --config=uowreg_engraving:cpu --workdir=runs/engraving --config.data.imprints_per_code=2
 
-The data is generated. Times and scores are in docs/engraving.md.
+The data is generated. `cpu` and `short` have easier views than the paper. `registered` has the paper's views, and an
+encoder that knows the generator's grid. Scores are in docs/results/uowreg.md.
 """
 
 from ml_collections import ConfigDict

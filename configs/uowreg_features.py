@@ -4,7 +4,8 @@
         --config.data.bias=gender,age --config.data.target=topic
     fairjax embed runs/mine --data=NEW_FILE --out=fair.npz
 
-The target's labels decide how batches are drawn, unless data.decouple is false. See docs/features.md.
+The target's labels decide how batches are drawn, unless data.decouple is false.
+See docs/how-to/remove-a-bias.md.
 """
 
 from ml_collections import ConfigDict

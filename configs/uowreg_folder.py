@@ -4,7 +4,7 @@
         --config.data.bias=gender,site --config.data.target=smiling
 
 TABLE has a column `path` and one for each attribute. data.path may also be an image set of TensorFlow Datasets.
-Times and scores on LFW are in docs/uowreg-results.md.
+See docs/how-to/remove-a-bias.md.
 """
 
 from ml_collections import ConfigDict

@@ -1,4 +1,7 @@
-"""Train and audit fair embeddings in JAX. docs/api.md lists what is public."""
+"""Train and audit fair embeddings in JAX.
+
+fairjax logs to the logger `fairjax`. `logging.basicConfig(level="INFO")` shows what the commands show.
+"""
 
 import pkgutil
 from typing import TYPE_CHECKING, Any

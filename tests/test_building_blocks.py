@@ -16,7 +16,7 @@ def group_gap(z, group):
 
 def test_the_examples_run_and_remove_the_group():
     names = {}
-    for code in code_blocks("building-blocks.md", "python"):
+    for code in code_blocks("how-to/building-blocks.md", "python"):
         exec(code, names)
     assert group_gap(names["fair"], names["group"]) < 0.15 < 0.5 < group_gap(names["z"], names["group"])
     assert 0 < names["on_sphere"] < 0.01 and 0 < names["in_space"] < 0.01

@@ -1,4 +1,4 @@
-"""The face variants that train a head on a frozen encoder. docs/encoders.md says how their settings were chosen."""
+"""The face variants that train a head on a frozen encoder. docs/results/faces.md says how they were tuned."""
 
 from typing import Any
 

@@ -132,7 +132,7 @@ def checked(config: ConfigDict) -> Config:
 
 
 def load_config(spec: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Config:
-    """Loads a config as `--config` does. Loading runs the file.
+    """Returns the `ConfigDict` that `--config=spec` names, whose fields you can also set. Loading runs the file.
 
     Args:
         spec: `FILE[:variant,…]`, where FILE is a path or the name of a shipped config.

@@ -19,6 +19,9 @@ def split_variants(variants: str) -> list[str]:
 def apply_variants(config: ConfigDict, variants: str, **kinds: Mapping[str, Variant]) -> ConfigDict:
     """Applies the named variants, at most one of each kind.
 
+    `variants` is the text after the colon, such as `cpu,arcface`. Each kind maps the names of its variants to fields by
+    their dotted names, or to a function that changes the config.
+
     They apply in the order of `kinds`, so the order in which the user names them does not matter.
     """
     names = split_variants(variants)

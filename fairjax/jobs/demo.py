@@ -74,7 +74,7 @@ STUDIES = (
         introduction=(
             "The identities are generated, and those of the affected group have few training images.\n"
             "`oracle` sets its margins from the true groups, which LabellessFace never sees. Lower is better.\n"
-            "Other data may gain nothing: docs/labellessface.md says when to expect a gain."
+            "Other data may gain nothing: docs/methods/labellessface.md says when to expect a gain."
         ),
         config="labellessface_demo",
         variants=("few_shot",),

@@ -45,6 +45,14 @@ class Run:
 def open_run(workdir: str | os.PathLike[str], *, backbone: str = "") -> Run:
     """Opens a finished run without its data, and without training.
 
+    The run has these attributes, each read when it is first used:
+
+    - `results`: its `Results`. Each name begins with its test set's, as in `results.overall["heldout/eer"]`.
+    - `model`: what `load_model` gives for it. Under early stopping, these are the best epoch's weights.
+    - `state`: the last checkpoint as NumPy arrays: `step`, `params`, `batch_stats`, and the method's own state in
+      `method`. DFR's layer and LEACE's eraser are fitted later, so it has neither.
+    - `history`: the lines of `metrics.jsonl`, as dictionaries.
+
     `backbone` is needed only for `model`, and only if the run has a backbone of your own: see `load_model`.
     """
     folder = OutputFolder(workdir)

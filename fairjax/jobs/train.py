@@ -48,6 +48,9 @@ def train(
         workdir: the run's folder.
         host_count, host_index, coordinator: the flags `--hosts`, `--host-index` and `--coordinator`.
 
+    Returns:
+        The finished run, as `open_run` gives it.
+
     Raises:
         InputError: for bad input, or a folder that holds another run, before anything is written.
     """

@@ -1,8 +1,5 @@
 """SimCLR, SupCon, and the fair contrastive losses of Park et al. (CVPR 2022).
 
-All stack the views as unit vectors, with S_ij = <z_i, z_j> / τ. They differ in each anchor's positives P(i) and in
-its denominator A(i):  ℓ_ip = -S_ip + log Σ_{a in A(i)} exp S_ia,  L = (τ / 0.07) · mean_i mean_{p in P(i)} ℓ_ip.
-
 >>> z, label, group = jnp.stack([jnp.eye(4), jnp.eye(4)], axis=1), [0, 0, 1, 1], [0, 1, 0, 1]
 >>> print(f"{simclr_loss(z):.2f} {supcon_loss(z, label):.2f} {fscl_dagger_loss(z, group):.2f}")
 0.00 9.52 0.00
@@ -48,7 +45,12 @@ def _contrast(z: Views, positives: Pairs, denominator: Pairs, temperature: float
 
 @checked
 def simclr_loss(z: Views, *, temperature: float = 0.1) -> Array:
-    """SimCLR (Chen et al., 2020): positives are the example's other views, and the denominator is everything."""
+    """SimCLR (Chen et al., 2020): positives are the example's other views, and the denominator is everything.
+
+    Every contrastive loss takes `z` as [batch, views, dim] and stacks the views as unit vectors. They differ in each
+    anchor's positives P(i) and in its denominator A(i). With S_ij = <z_i, z_j> / τ,
+    ℓ_ip = -S_ip + log Σ_{a in A(i)} exp S_ia, and L = (τ / 0.07) · mean_i mean_{p in P(i)} ℓ_ip.
+    """
     return _contrast(z, _same(z), _others(z), temperature)
 
 

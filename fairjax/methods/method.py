@@ -91,21 +91,30 @@ class Method:
     Attributes:
         model: `model(views, train=..., peers=...)` maps [batch, views, height, width, channels] to `Outputs`, and
             `model.embed(images)` maps [batch, height, width, channels] to features. It may draw from the random
-            streams `dropout`, which differs between devices, and `batch`, which is the same on all.
+            streams `dropout`, which differs between devices, and `batch`, which is the same on all. It has a
+            submodule `backbone`, which is what a run saves. With per-device BatchNorm it sees one device's rows:
+            `peers.gather(x)` returns those of all devices, and `peers.share(x)` cuts this device's out of them.
+        num_views: the number of augmented copies of each image.
         fields: the batch fields that the method may read, besides `index`. It is handed no others.
-        loss: a pure function of the global batch. It returns the scalar loss, the new state and the scalars to log.
+        loss: a pure function `(outputs, batch, state, key)` of the global batch. It returns the scalar loss, the new
+            state and the scalars to log. The names `loss`, `step`, `epoch`, `learning_rate`, `accuracy`, `spread` and
+            `effective_rank` are taken.
         init_state: returns the method's own part of the train state.
-        refresh: called at the end of each epoch. It returns the new state and the values to log.
-        validate: measured on the validation split after each epoch; the means are logged as `validation/<name>`.
+        refresh: `(state, scan, key)` is called at the end of each epoch, and returns the new state and the values to
+            log. `scan(split, measure)` runs the model over `train` or `validation`, and joins the dictionaries of
+            per-example arrays that `measure(outputs, batch, state)` returns.
+        validate: a measure for the validation split after each epoch; the means are logged as `validation/<name>`.
         diagnose: returns warnings, given the logs of one or more epochs. Each text is shown once: keep it constant.
         splits: the splits that the method reads, so that a missing one is refused before training.
         per_class: the names of the parameters and state arrays that have a row per class, for `train.shard_classes`.
-        finish: called once after training, before the model is saved and evaluated. It returns new values of some
-            parameters, by paths such as `backbone/eraser/mean`.
+        finish: `(embed)` is called once after training, before the model is saved and evaluated. It returns new values
+            of some parameters, by paths such as `backbone/eraser/mean`. `embed(split, mask)` returns the features and
+            the fields of the examples that `mask` selects, or of all for None.
         classifier: the name of the model's dense layer from features to the target's logits, if it has one. That
             layer is saved, and scored beside the probes.
         reads_views: whether the model does more with its views than pass them to its backbone. If so, a frozen
-            backbone's stored features never take their place.
+            backbone's stored features never take their place. To run only a part of the backbone, call
+            `backbone.stages(x, train=, start=, stop=)`, which slices trunk, neck and head.
     """
 
     model: nn.Module

@@ -1,4 +1,4 @@
-"""The config fields that training reads, as typed records. docs/training.md gives the meaning of each."""
+"""The config fields that training reads, as typed records. docs/reference/fields.toml describes each."""
 
 import dataclasses
 from typing import Self

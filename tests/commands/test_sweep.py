@@ -121,7 +121,7 @@ def test_a_baseline_without_the_swept_field_runs_once():
     assert names == ["arcface", "default,method.gamma=1", "default,method.gamma=5"]
 
 
-@pytest.mark.parametrize("page", ["compare.md", "papers.md"])
+@pytest.mark.parametrize("page", ["how-to/compare.md", "results/papers.md"])
 def test_the_documented_commands_parse_and_their_configs_load(tmp_path, monkeypatch, capsys, page):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("fairjax.commands.figure.write_figure", lambda name, config, out: name)
@@ -131,7 +131,7 @@ def test_the_documented_commands_parse_and_their_configs_load(tmp_path, monkeypa
     assert lines
     for _, verb, *words in map(shlex.split, lines):
         assert main([verb, *words, *(["--dry-run"] if verb == "sweep" else [])]) == 0, words
-    if page == "papers.md":
+    if page == "results/papers.md":
         assert capsys.readouterr().out.count("runs/gamma-harmony/") == 3 * (1 + 3 * 3)
     assert not list(tmp_path.iterdir())
 

@@ -37,7 +37,7 @@ class CrowdSettings:
 
 @dataclasses.dataclass(frozen=True)
 class TwoGroupSettings(CrowdSettings):
-    """The fields of `config.data` for `build_two_groups`. docs/labellessface.md describes them."""
+    """The fields of `config.data` for `build_two_groups`."""
 
     test_images_each: int = bounded(at_least=2, at_most=100)
     affected_share: float = bounded(above=0, below=1)

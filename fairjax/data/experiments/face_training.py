@@ -27,7 +27,7 @@ _logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class FaceSettings:
-    """The fields of `config.data` that all face experiments have. docs/face-data.md describes them."""
+    """The fields of `config.data` that all face experiments have."""
 
     image_size: int = bounded(at_least=16, at_most=1024)
     border: int = bounded(at_least=0)

@@ -32,7 +32,7 @@ BUILDERS = {
 
 
 def build_backbone(model: ConfigDict) -> Backbone:
-    """Returns the module, without weights."""
+    """Returns the backbone that `config.model` names, without weights."""
     check_choice("model.dtype", model.dtype, ("float32", "bfloat16"))
     check_range("model.dropout", model.dropout, at_least=0, below=1)
     if model.name in BUILDERS and model.name != "vit" and model.get("pooling", "class") != "class":

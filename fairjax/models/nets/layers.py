@@ -17,6 +17,8 @@ MOMENTUM = 0.9
 class Backbone(nn.Module):
     """An encoder: the `trunk` maps images to a feature map, and the `neck` maps that to float32 embeddings.
 
+    Your own `model.name=package.module:function` gets `config.model`, and returns one of these.
+
     `build_backbone` sets the further fields from the config: what is `frozen`, a `head` after the neck, and an
     `eraser` after that.
     """
