@@ -148,7 +148,10 @@ def _groups(column: Column, rules: AttributeRules) -> tuple[np.ndarray, tuple[Do
     is_age = column.is_called(*roles.AGE)
     is_many = is_measurement(column, 2 * _BANDS) if is_age else is_measurement(column)
     if column.is_called("group") or not is_many or (rules.group_by and not (is_age or column.holds_fractions)):
-        return (column.text, ()) if rules.as_written else read_groups(column)
+        if not rules.as_written:
+            return read_groups(column)
+        # A joined table's text gets a fixed width, on which the fingerprints of stored evaluations depend.
+        return column.text if column.rows is None else column.spread(np.array(column.whole().text.tolist(), str)), ()
     bands = read_bands(column, _BANDS, keep_words=True)
     if is_age or column.holds_fractions:
         return bands, ()
