@@ -131,7 +131,7 @@ def audit_embeddings(
         >>> random, identity = np.random.default_rng(0), np.arange(200) // 2
         >>> embeddings = random.normal(size=(100, 16))[identity] + random.normal(0, 0.5, (200, 16))
         >>> results = audit_embeddings(embeddings, identity, {"site": np.where(identity < 40, "a", "b")}, fmr=0.01)
-        >>> {group: fnmr.errors.pairs for group, fnmr in results.by_group["fnmr"].items()}
+        >>> {group: fnmr.errors["pairs"] for group, fnmr in results.by_group["fnmr"].items()}
         {'a': 40, 'b': 60}
     """
     points = OperatingPoints(fmr, threshold, report_fmrs)
