@@ -1,6 +1,7 @@
 """FairCal (Salvador et al., ICLR 2022), the baseline: it calibrates the cosine within each k-means cluster."""
 
 import dataclasses
+import logging
 import warnings
 
 import numpy as np
@@ -14,6 +15,7 @@ MAX_ROWS = 6000
 _MOST_ROWS_EACH = 20
 _FEW_REPEATED = 100
 _BINS = 2000
+_logger = logging.getLogger(__name__)
 
 
 def _features(cosines: np.ndarray) -> list[np.ndarray]:
@@ -110,5 +112,7 @@ def fit_faircal(embeddings: ArrayLike, identity: ArrayLike, *, clusters: int = 1
     score is the mean of its two clusters' calibrations, weighted by their numbers of pairs.
     """
     check_range("The number of clusters", clusters, at_least=1)
-    unit, people, _ = people_rows(embeddings, identity, at_least=2)
+    unit, people, _, doubts = people_rows(embeddings, identity, at_least=2)
+    for doubt in doubts:
+        _logger.warning(doubt)
     return calibrate_rows(unit, people, clusters, np.random.default_rng(seed))

@@ -14,6 +14,7 @@ from fairjax.debias.lifting import LearntGroups, fit_lift, learn_groups
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.recentring import Recentring, fit_recentring, mean_separation
 from fairjax.debias.rows import check_not_collapsed, people_rows, person_groups, sample_rows
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
 
 MIN_PEOPLE = 30
@@ -80,11 +81,6 @@ def _given_groups(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
         raise InputError(f"The fit needs two groups of at least {_LEAST_LABELLED} identities. Or fit without groups.")
     if np.sum(sizes >= MIN_GROUP) > MAX_GROUPS:
         raise InputError(f"There are {len(sizes)} groups to fit with, past the limit of {MAX_GROUPS}. Merge some.")
-    if sizes.min() < MIN_GROUP:
-        _logger.warning(
-            f"{np.sum(sizes < MIN_GROUP)} of the {len(sizes)} groups have fewer than {MIN_GROUP} identities, which is "
-            "too few to learn. Their people are treated like the group that they most resemble."
-        )
     return given
 
 
@@ -182,11 +178,6 @@ def _try_designs(folds: list[Fold], is_labelled: bool) -> list[Attempt]:
             continue
         maps = [fold.fitter.fit(design, is_labelled) for fold in folds]
         if maps[0] is None:
-            if design == "lift":
-                _logger.warning(
-                    f"The lift was not tried on the given groups. It needs two with at least {MIN_GROUP} identities "
-                    "each, besides those held out. Label more people."
-                )
             continue
         after = [fold.standing(tried, is_labelled) for fold, tried in zip(folds, maps, strict=True)]
         comparison, objection = contest.compare(before, after), ""
@@ -230,9 +221,27 @@ def choose(folds: list[Fold]) -> Choice:
     if winner is None:
         return Choice(everyone.nothing, None, attempts)
     refitted = everyone.fit(winner.map.design, winner.is_labelled)
-    if refitted is None:
-        _logger.warning("The trial's groups were not found again on everyone, so the trial map is stored.")
     return Choice(refitted or winner.map, winner, attempts)
+
+
+def choice_doubts(folds: list[Fold], choice: Choice) -> list[Doubt]:
+    """Says what the contest could not try, or could not repeat on everyone."""
+    given, texts = folds[0].everyone.given, []
+    if given is not None:
+        sizes = np.bincount(given[given >= 0])
+        if sizes.min() < MIN_GROUP:
+            texts.append(
+                f"{np.sum(sizes < MIN_GROUP)} of the {len(sizes)} groups have fewer than {MIN_GROUP} identities, which "
+                "is too few to learn. Their people are treated like the group that they most resemble."
+            )
+        if folds[0].fitter.learnt(True) is None:
+            texts.append(
+                f"The lift was not tried on the given groups. It needs two with at least {MIN_GROUP} identities "
+                "each, besides those held out. Label more people."
+            )
+    if choice.winner and choice.map is choice.winner.map:
+        texts.append("The trial's groups were not found again on everyone, so the trial map is stored.")
+    return [Doubt(text, stops_pass=False) for text in texts]
 
 
 def fit_map(
@@ -251,9 +260,11 @@ def fit_map(
     """
     check_range("The FMR", fmr, above=0, at_most=0.1)
     named = [] if groups is None else [("groups", groups)]
-    unit, people, known = people_rows(embeddings, identity, named, at_least=MIN_PEOPLE)
+    unit, people, known, doubts = people_rows(embeddings, identity, named, at_least=MIN_PEOPLE)
     folds = make_folds(unit, people, next(iter(known), None), HOLDOUT, fmr, seed)
     choice = choose(folds)
+    for doubt in doubts + choice_doubts(folds, choice):
+        _logger.warning(doubt)
     if choice.winner is None:
         _logger.warning(UNCHANGED)
     elif np.bincount(folds[0].strangers).max() < 2:

@@ -1,6 +1,5 @@
 """Checks embeddings and their identities, and picks rows of them."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,13 +8,12 @@ from numpy.typing import ArrayLike
 from fairjax.audit.evidence.groups import number_people
 from fairjax.audit.verification.embeddings import per_image, unit_rows
 from fairjax.debias.discovery import places
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.rows import content_order
 from fairjax.labels.tables import group_names, merge_spellings
 
 MAX_SIZE = 4096
-
-_logger = logging.getLogger(__name__)
 
 
 def directions(embeddings: ArrayLike, size: int | None = None) -> np.ndarray:
@@ -45,8 +43,8 @@ def check_not_collapsed(offsets: np.ndarray) -> None:
 
 def people_rows(
     embeddings: ArrayLike, identity: ArrayLike, groups: Sequence[tuple[str, ArrayLike]] = (), *, at_least: int
-) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-    """Returns the `directions`, each one's person from 0 or -1, and its group or "" in each of the named `groups`.
+) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], list[Doubt]]:
+    """Returns the `directions`, each one's person from 0 or -1, its group or "" in each of `groups`, and the doubts.
 
     The rows are sorted by person and by value, so that the order of the input changes no random sample.
     """
@@ -57,16 +55,15 @@ def people_rows(
             f"There are {len(names):,} identities, and a fit needs at least {at_least}. Embed more people."
         )
     known = [group_names(per_image(name, values, len(unit)), repr(name)) for name, values in groups]
-    warnings = [*(doubt.text for doubt in doubts), *(warning for _, found in known for warning in found)]
+    texts = [text for _, found in known for text in found]
     if (people < 0).any():
-        warnings.append(
+        texts.append(
             f"{np.sum(people < 0):,} embeddings have no identity, and are left out. The first is row {people.argmin()}."
         )
-    for warning in warnings:
-        _logger.warning("%s", warning)
+    doubts = [*doubts, *(Doubt(text, stops_pass=False) for text in texts)]
     order = content_order(unit)
     order = order[np.argsort(people[order], kind="stable")]
-    return unit[order], people[order], [values[order] for values, _ in known]
+    return unit[order], people[order], [values[order] for values, _ in known], doubts
 
 
 def person_groups(groups: np.ndarray, people: np.ndarray) -> np.ndarray:

@@ -1,8 +1,7 @@
 """Chooses a map, and audits it beside the model and two baselines on the people who were held out."""
 
 import dataclasses
-import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +11,12 @@ from fairjax.audit.evidence.groups import GroupFamily, make_families
 from fairjax.debias.asnorm import as_norm
 from fairjax.debias.discovery import group_label
 from fairjax.debias.faircal import calibrate_rows
-from fairjax.debias.fitting import FMR, HOLDOUT, MAX_GROUPS, Attempt, Fold, choose, make_folds
+from fairjax.debias.fitting import FMR, HOLDOUT, MAX_GROUPS, Attempt, Fold, choice_doubts, choose, make_folds
 from fairjax.debias.judging import Change, audit_square, change, judged_groups, verdict
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.recentring import MAX_PEOPLE
 from fairjax.debias.rows import people_rows
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.outputs.results import MetricKey, Results
 
@@ -26,8 +26,6 @@ COMPARED = ("highest_fmr", "fmr_gap", "fnmr", "safe_fnmr", "eer")
 _ADVISED_PEOPLE = 1000
 _CHANCE_EER = 0.4
 _FAIRCAL_CLUSTERS = 100
-
-_logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +53,7 @@ class Trial:
     fmr: float
     judged_by: list[str]
     counts: dict[str, int]
+    doubts: list[Doubt]
 
     @property
     def verdict(self) -> str:
@@ -69,7 +68,7 @@ def _found_families(fold: Fold) -> list[GroupFamily]:
     return make_families({"found": names}, names.shape, either=False, intersect=False)[0]
 
 
-def _families(attributes: Mapping[str, np.ndarray], people: np.ndarray) -> list[GroupFamily]:
+def _families(attributes: Mapping[str, np.ndarray], people: np.ndarray) -> tuple[list[GroupFamily], list[Doubt]]:
     """Returns the one family to judge on, which for several attributes is their intersection."""
     families, doubts = make_families(attributes, people.shape, either=False, intersect=True)
     groups, named = families[0].groups if families else [], " and ".join(map(repr, attributes))
@@ -80,36 +79,31 @@ def _families(attributes: Mapping[str, np.ndarray], people: np.ndarray) -> list[
             "Fewer than two groups have two held-out identities, so there is no gap to judge. "
             "Give more people, a higher --holdout, or other groups with --group-by."
         )
-    for doubt in doubts:
-        _logger.warning("%s", doubt.text)
     ungrouped = np.sum(~np.any([group.members for group in groups], axis=0))
-    if ungrouped:
-        _logger.warning(
-            f"{ungrouped:,} of the {len(people):,} held-out images have no group in {named}. They count in the overall "
-            "rates, but the verdict says nothing of their false matches."
-        )
-    return families[:1]
+    text = (
+        f"{ungrouped:,} of the {len(people):,} held-out images have no group in {named}. They count in the overall "
+        "rates, but the verdict says nothing of their false matches."
+    )
+    return families[:1], [*doubts, Doubt(text, stops_pass=False)] if ungrouped else list(doubts)
 
 
-def _warn_of_copies(unit: np.ndarray) -> None:
+def _copy_doubts(unit: np.ndarray) -> list[Doubt]:
     copies = len(unit) - len(np.unique(unit, axis=0))
-    if copies:
-        _logger.warning(
-            f"{copies:,} of the {len(unit):,} held-out embeddings are copies of another. Under one identity a copy "
-            "lowers the FNMR, and under two it is a false match that no map can remove. Remove repeated images."
-        )
+    text = (
+        f"{copies:,} of the {len(unit):,} held-out embeddings are copies of another. Under one identity a copy "
+        "lowers the FNMR, and under two it is a false match that no map can remove. Remove repeated images."
+    )
+    return [Doubt(text, stops_pass=False)] if copies else []
 
 
-def _tells_people_apart(audit: Results) -> bool:
-    """Warns if not. A map can even out the false matches of a model that recognises nobody, and that helps no one."""
+def _chance_doubts(audit: Results) -> list[Doubt]:
+    """A map can even out the false matches of a model that recognises nobody, and that helps no one."""
     eer = audit.metrics["eer"]
-    if eer is not None and eer < _CHANCE_EER:
-        return True
-    _logger.warning(
+    text = (
         "The model's own EER is near chance, so no map can be shown to help. Check that `identity` is in the order of "
         "the embeddings, and that the model was fed as it was trained."
     )
-    return False
+    return [] if eer is not None and eer < _CHANCE_EER else [Doubt(text, stops_pass=True)]
 
 
 def run_trial(
@@ -121,10 +115,14 @@ def run_trial(
     holdout: float = HOLDOUT,
     fmr: float = FMR,
     seed: int = 0,
+    of_images: Sequence[Doubt] = (),
 ) -> Trial:
-    """Holds out a fraction of the people. `judge_by` gives the audits their groups, and plays no part in the map."""
+    """Holds out a fraction of the people. `judge_by` gives the audits their groups, and plays no part in the map.
+
+    `of_images` are the doubts that the embeddings came with. No map is said to help on images that are unfit to judge.
+    """
     groups = [*judge_by.items(), *([] if fit_groups is None else [("groups", fit_groups)])]
-    unit, people, known = people_rows(embeddings, identity, groups, at_least=MIN_PEOPLE)
+    unit, people, known, doubts = people_rows(embeddings, identity, groups, at_least=MIN_PEOPLE)
     repeated = np.sum(np.bincount(people[people >= 0]) > 1)
     if repeated < MIN_REPEATED:
         raise InputError(
@@ -136,9 +134,10 @@ def run_trial(
     fold, rng = folds[0], np.random.default_rng(seed)
     rows, strangers, unseen = fold.rows, fold.strangers, fold.unseen
     attributes = {name: values[rows] for name, values in labels.items()}
-    _warn_of_copies(unseen)
-    families = _families(attributes, strangers) if attributes else []  # Refuses bad groups before the long work.
+    # Bad groups are refused before the long work.
+    families, of_groups = _families(attributes, strangers) if attributes else ([], [])
     choice = choose(folds)
+    doubts += [*_copy_doubts(unseen), *of_groups, *choice_doubts(folds, choice)]
     winner, families = choice.winner, families or _found_families(fold)
 
     def audit(scores: np.ndarray) -> Results:
@@ -163,22 +162,26 @@ def run_trial(
     fitted_count = min(len(np.unique(fitted_people[fitted_people >= 0])), MAX_PEOPLE)
     held_count = int(strangers.max()) + 1
     if fitted_count < _ADVISED_PEOPLE:
-        _logger.warning(
+        text = (
             f"The fit rests on {fitted_count} identities. With fewer than about {_ADVISED_PEOPLE:,}, a small group may "
             "go unnoticed, both by the map and by its report."
         )
+        doubts.append(Doubt(text, stops_pass=False))
     counts = {"fitted_identities": fitted_count, "held_out_identities": held_count, "held_out_images": len(rows)}
     changes = {metric: change(before, after, MetricKey(metric)) for metric in COMPARED}
     keys = [
         MetricKey(kind, group.label) for kind in ("fmr", "fnmr") for group in judged_groups(before) if group.rates[kind]
     ]
     group_changes = {key: change(before, after, key) for key in keys}
-    outcome = "not_shown"
-    if _tells_people_apart(before) and winner:
+    outcome, near_chance = "not_shown", _chance_doubts(before)
+    if winner and not near_chance:
         # On the groups of the contest, which is the more sensitive test, the winner is already shown to help.
         is_given = (
             bool(labels) and given is not None and all(np.array_equal(values, given) for values in labels.values())
         )
         outcome = verdict(changes, is_shown=is_given if winner.is_labelled else not labels)
+    if outcome == "helps" and any(doubt.stops_pass and not doubt.of_absent_images for doubt in of_images):
+        outcome = "not_shown"
+    doubts = [*of_images, *doubts, *near_chance]
     fitted = dataclasses.replace(fold.everyone.nothing if outcome == "harms" else choice.map, verdict=outcome)
-    return Trial(fitted, choice.attempts, winner, results, changes, group_changes, fmr, list(judge_by), counts)
+    return Trial(fitted, choice.attempts, winner, results, changes, group_changes, fmr, list(judge_by), counts, doubts)

@@ -14,8 +14,8 @@ from fairjax.files import file_digest
 from fairjax.labels.arrays import open_arrays
 from fairjax.labels.audited import EmbeddingInput, label_embeddings, open_input
 from fairjax.labels.request import InputRequest, RowChoice
-from fairjax.logged_warnings import collected_warnings
 from fairjax.outputs.folder import OutputFolder, check_new_file, new_file
+from fairjax.outputs.migrations import origin_doubts
 from fairjax.outputs.results import Estimate, Results, combine
 from fairjax.report.debias import VERDICTS, trial_cautions, trial_chapter
 from fairjax.report.page import count_facts, write_page
@@ -92,22 +92,21 @@ def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: b
     description = {"input_sha256": digest, **vars(settings), **lists}
     folder.check(_VERB, description, overwrite=overwrite)
     try:
-        with collected_warnings() as warnings:
-            for doubt in found.reading.doubts:
-                _logger.warning(doubt.text)
-            trial = run_trial(
-                found.embeddings[embedded],
-                found.identity[embedded],
-                fit_groups=groups[settings.fit_groups] if settings.fit_groups else None,
-                judge_by={name: groups[name] for name in judge_by},
-                holdout=settings.holdout,
-                fmr=settings.fmr,
-                seed=settings.seed,
-            )
-            for caution in trial_cautions(trial):
-                _logger.warning("%s", one_line(caution))
+        trial = run_trial(
+            found.embeddings[embedded],
+            found.identity[embedded],
+            fit_groups=groups[settings.fit_groups] if settings.fit_groups else None,
+            judge_by={name: groups[name] for name in judge_by},
+            holdout=settings.holdout,
+            fmr=settings.fmr,
+            seed=settings.seed,
+            of_images=origin_doubts(found.origin),
+        )
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
+    doubts = list(dict.fromkeys([*found.reading.doubts, *trial_cautions(trial)]))
+    for doubt in doubts:
+        _logger.warning(one_line(str(doubt)))
 
     facts = {
         f"SHA-256 of {file.name}": digest,
@@ -119,7 +118,7 @@ def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: b
         folder.map.unlink(missing_ok=True)
         of_everyone = {} if settings.people else {"fitted_sha256": digest}
         dataclasses.replace(trial.map, origin={**found.origin, **of_everyone}).save(folder.path)
-        results = _stored(trial, [Doubt(text, stops_pass=False) for text in warnings])
+        results = _stored(trial, doubts)
         results.sections["reading"] = found.reading.notes()
         facts |= found.reading.facts() | count_facts(trial.counts)
         write_page(folder, f"Repair of {file.name}", [("", trial_chapter(trial))], results.doubts, facts)

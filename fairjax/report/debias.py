@@ -12,6 +12,7 @@ from fairjax.debias.discovery import CAUTION
 from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.judging import FACTORS, Change, judged_groups
 from fairjax.debias.trial import Trial
+from fairjax.doubts import Doubt
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.numbers import estimate_cell, percent, span, with_few_note
 from fairjax.report.page import Chapter, Section
@@ -186,10 +187,11 @@ def _summary(trial: Trial) -> list[str]:
     return sentences
 
 
-def trial_cautions(trial: Trial) -> list[str]:
-    cautions = list(trial.results["before"].warnings)
+def trial_cautions(trial: Trial) -> list[Doubt]:
+    cautions = [*trial.doubts, *trial.results["before"].doubts]
     if any(audit.estimate("fmr_gap").too_few_errors for audit in trial.results.values()):
-        cautions.append("Some groups have too few false matches to judge. Give more people, or a higher --fmr.")
+        text = "Some groups have too few false matches to judge. Give more people, or a higher --fmr."
+        cautions.append(Doubt(text, stops_pass=False))
     return cautions
 
 

@@ -9,7 +9,9 @@ from fairjax.debias import contest, fit_map, fitting, trial
 from fairjax.debias.asnorm import as_norm
 from fairjax.debias.judging import Change, audit_square, verdict
 from fairjax.debias.rows import directions
+from fairjax.doubts import Doubt
 from tests.crowds import cosines, crowded, rates
+from tests.face_files import said
 
 
 def test_the_figures_match_plain_counting_and_the_audit():
@@ -91,10 +93,10 @@ def test_a_small_group_with_no_false_match_does_not_hide_the_gain():
     assert before["fmr/few"] == 0 and before["highest_fmr"] == before["fmr/rare"] and found.verdict == "helps"
 
 
-def test_copied_rows_are_counted_in_a_warning(caplog):
+def test_copied_rows_are_counted_in_a_doubt():
     arrays = crowded(100)
-    trial.run_trial(np.repeat(arrays["embeddings"][::2], 2, axis=0), arrays["identity"])
-    assert "30 of the 60 held-out embeddings are copies" in caplog.text
+    found = trial.run_trial(np.repeat(arrays["embeddings"][::2], 2, axis=0), arrays["identity"])
+    assert "30 of the 60 held-out embeddings are copies" in said(found)
 
 
 def test_a_large_set_of_mostly_single_images_holds_out_genuine_pairs():
@@ -128,7 +130,7 @@ def test_it_repairs_a_real_model_without_labels(shared_data):
     assert after["safe_fnmr"] < 0.19 and after["fnmr"] < before["fnmr"] + 0.008
 
 
-def test_words_for_unknown_are_neither_a_person_nor_a_group(caplog):
+def test_words_for_unknown_are_neither_a_person_nor_a_group():
     arrays = crowded(200)
 
     def run(nobody, no_group):
@@ -138,13 +140,20 @@ def test_words_for_unknown_are_neither_a_person_nor_a_group(caplog):
 
     blank, worded = run("", ""), run(["unknown", "-1", np.nan, "nan"] * 10, ["nan", "Unknown"] * 40)
     assert worded.map.digest == blank.map.digest and worded.results["after"].metrics == blank.results["after"].metrics
-    assert worded.counts["fitted_identities"] == 180 and "held-out images have no group" in caplog.text
+    assert worded.counts["fitted_identities"] == 180 and "held-out images have no group" in said(worded)
 
 
-def test_a_map_never_helps_a_model_that_recognises_nobody(caplog):
+@pytest.mark.parametrize(("stops_pass", "verdict"), [(False, "helps"), (True, "not_shown")])
+def test_no_map_is_said_to_help_on_images_that_are_unfit_to_judge(stops_pass, verdict):
+    arrays, doubt = crowded(600), Doubt("Unaligned.", stops_pass=stops_pass)
+    found = trial.run_trial(arrays["embeddings"], arrays["identity"], fmr=0.01, of_images=[doubt])
+    assert (found.verdict, found.doubts[0]) == (verdict, doubt)
+
+
+def test_a_map_never_helps_a_model_that_recognises_nobody():
     arrays = crowded(400, noise=0.0)
     embeddings = arrays["embeddings"][::2]
     group = arrays["group"][::2]
     order = np.argsort(group, kind="stable")  # Two strangers of one group share each identity.
     found = trial.run_trial(embeddings[order], np.arange(400) // 2, judge_by={"group": group[order]}, fmr=0.01)
-    assert found.verdict == "not_shown" and "near chance" in caplog.text
+    assert found.verdict == "not_shown" and "near chance" in said(found)
