@@ -58,6 +58,7 @@ def test_a_blank_view_stays_blank():
 def test_the_variant_keeps_the_papers_views_and_loss():
     paper, ours = (tiny.config_of(f"uowreg_engraving:{name}") for name in ("", "registered"))
     assert (ours.data.image_size, ours.data.augment.degrees, ours.data.augment.shift) == (112, 30, 0.1)
+    paper.data.augment.pillow = False  # Ours also shifts by parts of a pixel.
     assert (ours.data.augment, ours.data.ramp, ours.method) == (paper.data.augment, 0, paper.method)
 
 
