@@ -14,7 +14,7 @@ from fairjax.data.experiments.tasks import MOST_PROBED_GROUPS, UNKNOWN, Classifi
 from fairjax.doubts import Doubt
 from fairjax.evaluators import classifiers
 from fairjax.evaluators.embedding import Embed, embed_dataset
-from fairjax.outputs.results import Results
+from fairjax.outputs.results import Estimate, Results
 
 Fields = Mapping[str, np.ndarray]
 _ROWS_PER_FEATURE = 2
@@ -103,6 +103,17 @@ def _few_unseen(fitted: int, size: int, noun: str) -> list[Doubt]:
     return [Doubt(text, stops_pass=True)]
 
 
+def _widened(estimate: Estimate) -> Estimate:
+    """Doubles the variance: two examples in different folds each teach the other's probe, so luck counts twice."""
+
+    def spread(values: Any) -> np.ndarray:
+        return np.clip(estimate.value + np.sqrt(2) * (np.asarray(values) - estimate.value), 0, 1)
+
+    interval = estimate.interval and tuple(spread(estimate.interval).tolist())
+    replicates = None if estimate.replicates is None else spread(estimate.replicates)
+    return dataclasses.replace(estimate, interval=interval, replicates=replicates)
+
+
 def probe_features(
     probe: Probe, reference: np.ndarray, test: np.ndarray, labels: Labels, unseen: Unseen | None = None
 ) -> Results:
@@ -117,7 +128,6 @@ def probe_features(
     scaler = StandardScaler(copy=False)
     reference, test = scaler.fit_transform(reference), scaler.transform(test)
     weightings = (None, "balanced") if probe.thorough else (None,)
-    bias_labels = labels
     if unseen is not None:
         # Half of a large set fills the non-linear probe, and two fits are quicker than five.
         count = 2 if len(test) >= 2 * classifiers.MOST_SVM_ROWS else 5
@@ -127,10 +137,12 @@ def probe_features(
         doubts += _few_unseen(len(test) - np.bincount(folds).max(), test.shape[1], labels.names.noun)
 
     def audit(fit: classifiers.Fit, accuracy: str = "accuracy") -> Results:
-        for_target = for_bias = fit(reference, test)
-        if unseen is not None:
-            for_bias = classifiers.cross_fitted(fit, unseen_features, test, folds)
-        return _audit(for_target, for_bias, bias_labels, accuracy)
+        classify = fit(reference, test)
+        if unseen is None:
+            return _audit(classify, classify, labels, accuracy)
+        results = _audit(classify, classifiers.cross_fitted(fit, unseen_features, test, folds), bias_labels, accuracy)
+        results.estimates |= {key: _widened(one) for key, one in results.estimates.items() if "bias_" in key.metric}
+        return results
 
     if probe.classifier == "knn":
         nearest = functools.partial(classifiers.nearest_neighbours, weightings=weightings, neighbours=probe.neighbours)

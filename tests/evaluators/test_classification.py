@@ -176,3 +176,11 @@ def test_a_probe_is_never_scored_on_a_person_that_it_was_fitted_on():
     features, site = random.normal(size=(300, 8))[person], random.integers(0, 2, (300, 1))[person]
     assert probed(features, {"group": site, "cluster": person}, 200, "knn").metrics["bias_accuracy"] < 0.6
     assert probed(features, {"group": site}, 200, "knn").metrics["bias_accuracy"] > 0.95
+
+
+def test_cross_validation_widens_the_intervals_of_the_bias_alone():
+    plain = task("knn")
+    results = [evaluate(one, embed) for one in (plain, dataclasses.replace(plain, unseen=plain.test))]
+    widths = [np.ptp(one.intervals["bias_accuracy/shift"]) for one in results]
+    assert widths[1] / widths[0] == pytest.approx(2**0.5, rel=0.1)
+    assert results[0].intervals["target_accuracy"] == results[1].intervals["target_accuracy"]
