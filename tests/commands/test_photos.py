@@ -96,7 +96,7 @@ def test_eval_counts_failures_by_group_and_a_second_look_embeds_nothing(root, co
     assert all(word in (root / "out/report.html").read_text() for word in ("YuNet", "SHA-256 of the images", "127.5"))
     computed.clear()
     assert run(f"{EVAL} --fmr=0.2") == 2 and metrics(root) == first
-    assert run(f"{EVAL} --overwrite --fmr=0.2 --at-least=eer=0.9") == 3
+    assert run(f"{EVAL} --overwrite --fmr=0.2 --at-most=fmr=0.0001") == 3
     assert run(f"{EVAL} --overwrite --at-most=nonsense=1") == run(f"{EVAL} --overwrite --group-by=nonsense") == 2
     assert metrics(root)["fmr"] > first["fmr"]
     assert run("audit out/embeddings.npz --out=audit") == 0

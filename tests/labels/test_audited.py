@@ -298,3 +298,24 @@ def test_what_cannot_be_read_gets_its_remedy(words, message):
     write("five", "a\na\nb\nb\nc\n")
     with pytest.raises(InputError, match=message):
         read(*words)
+
+
+def test_a_table_of_paths_says_which_pairs_are_genuine():
+    people = write("g", "path,identity\np1.jpg,a\np2.jpg,b\np3.jpg,c\n")
+    found = read(table("img_1,img_2,dist", "{a}.jpg,{b}.jpg,{s}"), f"--groups={people}")
+    assert found.same.tolist() == SAME
+    assert found.reading.people == "column 'identity' of g"
+
+
+def test_a_flag_settles_which_column_is_the_key():
+    np.savez("e.npz", embeddings=VECTORS, person_id=[0, 0, 1, 1, 2, 2])
+    groups = "--groups=" + write("g", "id,volunteer,site\n0,2,x\n1,0,y\n2,1,y\n")
+    with pytest.raises(InputError, match="--columns=key="):
+        read("e.npz", groups)
+    assert read("e.npz", groups, "--columns=key=volunteer").attributes["site"].tolist() == list("yyyyxx")
+
+
+def test_two_columns_of_people_must_agree():
+    np.savez("e.npz", embeddings=VECTORS, speaker=PEOPLE, patient_id=[0, 1, 0, 1, 0, 1])
+    with pytest.raises(InputError, match="'speaker' and 'patient_id' disagree"):
+        read("e.npz")

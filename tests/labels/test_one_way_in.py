@@ -155,3 +155,16 @@ def test_a_table_with_text_trains_one_model_in_any_order_and_is_embedded_by_name
     np.testing.assert_array_equal(models[1].embed(pa.table(dict(reversed(columns.items())))), embedded)
     in_order = np.c_[columns["width"], columns["town"] == "Oslo", columns["town"] == "Rome", columns["age"]]
     np.testing.assert_array_equal(models[0].embed(in_order), embedded)
+
+
+def test_embed_stores_a_lone_attribute_by_its_name_and_nothing_personal(tmp_path, faces):
+    emails = np.array([f"{person}@example.org" for person in range(PEOPLE)])
+    table = write(
+        tmp_path / "people.csv", {"identity": ABOUT["subject_id"], "email": emails, "gender": ABOUT["gender"]}
+    )
+    file, words = tmp_path / "e.npz", [faces / "model.onnx", f"--data={faces / 'images'}", f"--groups={table}"]
+    assert main(["embed", *map(str, words), f"--out={file}"]) == 0
+    with np.load(file) as arrays:
+        assert set(arrays) == {"format", "embeddings", "path", "identity", "gender"}
+    assert main(["audit", str(file), f"--out={tmp_path / 'audit'}"]) == 0
+    assert "eer/female" in json.loads((tmp_path / "audit/results.json").read_text())["metrics"]
