@@ -168,3 +168,18 @@ def test_embed_stores_a_lone_attribute_by_its_name_and_nothing_personal(tmp_path
         assert set(arrays) == {"format", "embeddings", "path", "identity", "gender"}
     assert main(["audit", str(file), f"--out={tmp_path / 'audit'}"]) == 0
     assert "eer/female" in json.loads((tmp_path / "audit/results.json").read_text())["metrics"]
+
+
+def test_eval_chooses_rows_by_years_and_reports_ages_in_bands(tmp_path, faces):
+    ages = 20 + np.arange(PEOPLE) // 4
+    table = write(tmp_path / "people.csv", {"identity": ABOUT["subject_id"], "age": ages})
+    words = [
+        "eval",
+        faces / "model.onnx",
+        f"--data={faces / 'images'}",
+        f"--groups={table}",
+        f"--out={tmp_path / 'out'}",
+    ]
+    assert main([*map(str, words), "--where=age=20", "--where=age=35"]) == 0
+    metrics = json.loads((tmp_path / "out/results.json").read_text())["metrics"]
+    assert [name for name in metrics if name.startswith("eer/")] == ["eer/20 to 22", "eer/33 to 35"]

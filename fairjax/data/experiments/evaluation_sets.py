@@ -26,6 +26,7 @@ from fairjax.data.verification import VerificationTask
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.attributes import DEFAULT_RULES, AttributeRules, read_attributes
+from fairjax.labels.categories import is_measurement
 from fairjax.labels.columns import Columns
 from fairjax.labels.joins import open_table
 from fairjax.labels.pair_lists import read_pair_list
@@ -113,7 +114,8 @@ def _with_groups(where: object, gallery: Gallery, groups: str, rules: AttributeR
     kept = rows.columns.only(rows.columns.find_all(*rules.kept)).without(
         [rows.people, *own.find_all("path", "identity")]
     )
-    further = {column.name: column.text for column in kept if not column.is_called(*found.values)}
+    # A measurement that chooses rows keeps its numbers, and the audit puts them into bands.
+    further = {each.name: each.text for each in kept if not each.is_called(*found.values) or is_measurement(each, 2)}
     return gallery.read_as(reading, identity=identity, attributes=found.values | further)
 
 
