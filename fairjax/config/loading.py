@@ -103,12 +103,12 @@ def _run(path: Path, variants: str) -> ConfigDict:
     return config
 
 
-def _with_missing_fields(config: ConfigDict, method_name: str) -> Config:
-    """Returns a copy with the fields that a user's own method declares, and any that an older config file lacks."""
-    defaults = {"model.batch_norm_scope": "global"}
+def _with_declared_fields(config: ConfigDict, method_name: str) -> Config:
+    """Returns a copy with the fields that a user's own method declares."""
+    defaults = {}
     if ":" in method_name:
         declared = getattr(resolve("method.name", method_name, {}), "config_fields", {})
-        defaults |= {f"method.{name}": value for name, value in declared.items()}
+        defaults = {f"method.{name}": value for name, value in declared.items()}
     copied = copy.deepcopy(config)
     copied = copied if isinstance(copied, Config) else Config(copied)
     try:
@@ -120,7 +120,7 @@ def _with_missing_fields(config: ConfigDict, method_name: str) -> Config:
 
 def checked(config: ConfigDict) -> Config:
     """Returns a complete, locked copy whose shared fields are valid. Data, models and methods check their own."""
-    config = _with_missing_fields(config, config.get("method.name", ""))
+    config = _with_declared_fields(config, config.get("method.name", ""))
     try:
         if config["train.parallel"] == "pmap" and config.is_default("model.batch_norm_scope"):
             config.model.batch_norm_scope = "device"
@@ -144,7 +144,7 @@ def load_config(spec: str | os.PathLike[str], overrides: Mapping[str, Any] | Non
         file, variants = spec, ""
     path = _find(file)
     config = _run(path, variants)
-    config = _with_missing_fields(config, str(overrides.get("method.name", config.get("method.name"))))
+    config = _with_declared_fields(config, str(overrides.get("method.name", config.get("method.name"))))
     known = dict(dotted_fields(config.to_dict()))
     for field, value in overrides.items():
         if field not in known:

@@ -18,16 +18,20 @@ FREE_FIELDS = frozenset(
     | {"data.threads", "data.workers", "data.cache_mb", "data.max_unreadable", "data.groups"}
 )
 _SCOPE = "model.batch_norm_scope"
-# The first release's small Colored MNIST recipes, which made the colour faint, had other values for these.
-_RETUNED_FOR_DIGITS = frozenset(
-    {"data.augment.shift", "data.augment.light", "model.chroma", "model.embedding_size", "train.epochs"}
-    | {"method.projector", "method.t", "method.weight", "optimizer.learning_rate", "optimizer.weight_decay"}
+_DIGIT_RECIPE = (
+    {"data.augment.shift", "data.augment.light", "data.augment.min_zoom", "model.chroma", "model.embedding_size"}
+    | {"method.projector", "method.t", "method.weight"}
+    | {"optimizer.learning_rate", "optimizer.weight_decay", "train.epochs"}
 )
-# Until `model.torch_forward` came, UOWReg's recipes had other values for these.
-_RETUNED_FOR_UOWREG = frozenset(
-    {"model.pretrained", "model.input_mean", "model.input_std", "model.dtype"}
-    | {"data.decouple", "evaluation.classifiers"}
-)
+# Defaults that a release moved: a field that came with the move, the variants concerned if not all, and the fields.
+_MOVED: list[tuple[str, set[str], set[str]]] = [
+    (_SCOPE, set(), {"model.dtype"}),
+    ("data.augment.min_zoom", {"cpu", "short", "demo"}, _DIGIT_RECIPE),
+    ("evaluation.recoloured", {"cpu"}, _DIGIT_RECIPE),
+    ("model.torch_forward", set(), {"model.pretrained", "model.input_mean", "model.input_std", "model.dtype"}),
+    ("model.torch_forward", set(), {"data.decouple", "evaluation.classifiers"}),
+    ("method.plain_share", set(), {"method.weight", "train.patience"}),
+]
 _MOST_CHANGES_SHOWN = 5
 _logger = logging.getLogger(__name__)
 
@@ -73,19 +77,11 @@ def stored_fields(description: Mapping[str, Any]) -> dict[str, Any]:
 def _moved_defaults(stored: Mapping[str, Any], given: Mapping[str, Any], variants: Sequence[str]) -> set[str]:
     """Returns the fields whose default may differ from the stored run's value through no choice of the user's."""
     moved = _added_fields(stored).keys() - stored.keys()
-    if _SCOPE not in stored and stored.get("model.dtype") == "float32":  # The first release had no bfloat16 recipe.
-        moved.add("model.dtype")
+    for marker, concerned, fields in _MOVED:
+        if marker in given.keys() - stored.keys() and (not concerned or concerned.intersection(variants)):
+            moved |= fields & stored.keys()
     if stored.get("train.parallel") == "pmap":  # It set the scope, which the run keeps under jit.
         moved.add(_SCOPE)
-    # A copy of the first release's file lacks the new field, and differs from its own run only by the user's edits.
-    if "model.chroma" in stored and "data.augment.min_zoom" in given.keys() - stored.keys():
-        moved |= _RETUNED_FOR_DIGITS & stored.keys()
-    if "evaluation.recoloured" in given.keys() - stored.keys() and "cpu" in variants:  # Its second retuning.
-        moved |= (_RETUNED_FOR_DIGITS | {"data.augment.min_zoom"}) & stored.keys()
-    if "model.torch_forward" in given.keys() - stored.keys():
-        moved |= _RETUNED_FOR_UOWREG & stored.keys()
-    if _is_first_joint(stored):
-        moved |= {"method.weight", "train.patience"}
     return moved
 
 

@@ -1,12 +1,14 @@
 """The record through which the trainer runs a method without knowing which one it is."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -130,6 +132,17 @@ class Method:
     finish: Callable[[EmbedSplit], Mapping[str, np.ndarray]] | None = None
     classifier: str = ""
     reads_views: bool = False
+
+    @functools.cached_property
+    def initialize(self) -> Callable[[Key, tuple[int, ...]], tuple[Outputs, Any]]:
+        """From a key and an image's shape to two examples' outputs and new variables. All callers share one trace."""
+        model, num_views = self.model, self.num_views
+
+        def create(key: Key, image_shape: tuple[int, ...]) -> Any:
+            rngs = {"params": key, "dropout": key, "batch": key}
+            return model.init_with_output(rngs, jnp.zeros((2, num_views, *image_shape)), train=True, peers=Peers())
+
+        return jax.jit(create, static_argnums=1)
 
 
 def config_fields(**defaults: Any) -> Callable[[Callable[..., Method]], Callable[..., Method]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairjax.data.experiment import Data
 from fairjax.errors import InputError, check_choice
-from fairjax.methods.method import Method, Outputs, Peers
+from fairjax.methods.method import Method, Outputs
 from fairjax.models.weights.saved import check_has_backbone
 from fairjax.training.layout import names_with_rows
 from fairjax.training.settings import TrainSettings
@@ -41,19 +41,14 @@ def check_fit(train: TrainSettings, method: Method, data: Data) -> None:
 
 def check_model(train: TrainSettings, method: Method, data: Data, *, is_staged: bool) -> None:
     """Traces the model once, and refuses one that could not be saved, frozen, sharded or monitored."""
-    called = set()
+    called, frame = set(), data.preprocessing.frame
 
     def note(call: Any, arguments: Any, options: Any, context: nn.module.InterceptorContext) -> Any:
         called.add(context.method_name)
         return call(*arguments, **options)
 
-    def create() -> tuple[Any, Any]:
-        key, views = jax.random.key(0), jnp.zeros((2, method.num_views, *data.preprocessing.frame.shape))
-        rngs = {"params": key, "dropout": key, "batch": key}
-        return method.model.init_with_output(rngs, views, train=True, peers=Peers())
-
     with nn.intercept_methods(note):
-        outputs, variables = jax.eval_shape(create)
+        outputs, variables = jax.eval_shape(lambda: method.initialize(jax.random.key(0), frame.shape))
     check_has_backbone(variables)
     if is_staged and "stages" not in called:
         raise InputError(

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from fairjax.methods.method import Method, Peers
+from fairjax.methods.method import Method
 from fairjax.training.speed import Speed
 
 
@@ -60,8 +60,7 @@ def initial_state(
     image_shape: tuple[int, ...],
     keep_best: bool,
 ) -> TrainState:
-    views = jnp.zeros((2, method.num_views, *image_shape))
-    variables = method.model.init({"params": key, "dropout": key, "batch": key}, views, train=True, peers=Peers())
+    _, variables = method.initialize(key, image_shape)
     params, batch_stats = variables["params"], variables.get("batch_stats", {})
     best = {"params": params, "batch_stats": batch_stats} if keep_best else {}
     return TrainState(jnp.zeros((), jnp.int32), params, batch_stats, optimizer.init(params), method.init_state(), best)

@@ -1,5 +1,6 @@
 """A method, its data and the devices, put together: the computations that the loop calls."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Generator, Mapping
@@ -28,14 +29,16 @@ from fairjax.training.state import Progress, TrainState, initial_state
 from fairjax.training.step import TrainStep
 
 
-def _both(validate: Measure, other: Measure) -> Any:
-    """Joins two measures into one."""
+@dataclasses.dataclass(frozen=True)
+class _Both:
+    """Two measures as one. Equal pairs compare equal, so `jit` compiles them once."""
 
-    def measure(*inputs: Any) -> dict[tuple[str, str], jax.Array]:
-        parts = {"validate": validate(*inputs), "other": other(*inputs)}
+    validate: Measure
+    other: Measure
+
+    def __call__(self, *inputs: Any) -> Any:
+        parts = {"validate": self.validate(*inputs), "other": self.other(*inputs)}
         return {(owner, name): values for owner, part in parts.items() for name, values in part.items()}
-
-    return measure
 
 
 class Trainer:
@@ -55,7 +58,6 @@ class Trainer:
         train = settings.train
         self.layout = layout = Layout(mesh, method.per_class if train.shard_classes else (), data.num_classes)
         self._pretrained = pretrained or {}
-        self._both = functools.cache(_both)  # `jit` compiles once for each function object.
         self.steps_per_epoch = data.feed.steps_per_epoch
         if (rows := getattr(data.feed, "last_rows", 0)) % mesh.size:
             raise InputError(
@@ -122,7 +124,7 @@ class Trainer:
             if split != "validation" or validate is None:
                 return self._each_epoch.scan(state, self.data.splits[split], measure, on_batch)
             # A pass over the validation split also validates, so that the model runs over it only once.
-            both: Any = self._each_epoch.scan(state, self.data.splits[split], self._both(validate, measure), on_batch)
+            both: Any = self._each_epoch.scan(state, self.data.splits[split], _Both(validate, measure), on_batch)
             validation.update({name: values.mean() for (owner, name), values in both.items() if owner == "validate"})
             return {name: values for (owner, name), values in both.items() if owner == "other"}
 

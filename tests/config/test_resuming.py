@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from fairjax.config.loading import load_config
-from fairjax.config.resuming import resumed_config, stored_fields
+from fairjax.config.resuming import resumed_config
 from fairjax.errors import InputError
 from fairjax.files import to_plain
 
@@ -73,33 +73,9 @@ def test_pmap_normalises_by_device_and_refuses_to_be_told_otherwise():
         load_config("labellessface_demo", pmap | {"model.batch_norm_scope": "global"})
 
 
-@pytest.mark.parametrize("variants", ["cpu", "short,ow", "demo,fscl", "short,end"])
-def test_an_older_run_on_digits_keeps_its_faint_colour_and_the_rest_of_its_recipe(variants):
-    released = Path(__file__).parents[1] / "released/cc87c3d/configs/uowreg_cmnist.py"
-    stored = to_plain(load_config(f"{released}:{variants}").to_dict())
-    del stored["model"]["torch_forward"], stored["model"]["torch_init"]  # Today's defaults add them to the old file.
-    stored["method"].pop("matching", None)
-    new = load_config(f"uowreg_cmnist:{variants}")
-    resumed = to_plain(resumed_config(new, {"config": stored}, "run").to_dict())
-    assert stored_fields({"config": resumed}) == stored_fields({"config": stored})
-    assert resumed["data"]["augment"]["min_zoom"] == 1.4
-    assert resumed["model"]["chroma"] < new.model.chroma == 1
-
-
-def test_an_older_run_of_the_authors_recipe_keeps_its_views():
-    released = Path(__file__).parents[1] / "released/cc87c3d/configs/uowreg_cmnist.py"
-    stored, new = to_plain(load_config(str(released)).to_dict()), load_config("uowreg_cmnist")
-    for field in ("batch_norm_scope", "torch_forward", "torch_init"):  # Today's defaults add them to the old file.
-        del stored["model"][field]
-    resumed = resumed_config(new, {"config": stored}, "run")
-    assert (new.data.augment.kornia, new.model.torch_init) == (True, True)
-    assert (resumed.data.augment.kornia, resumed.model.torch_init) == (False, False)
-    assert (resumed.data.last_batch, resumed.model.torch_forward) == (False, False)
-
-
 def test_an_edit_to_a_copy_of_the_older_digits_config_is_another_run(tmp_path):
-    released, copy = Path(__file__).parents[1] / "released/cc87c3d/configs/uowreg_cmnist.py", tmp_path / "mine.py"
+    released, copy = Path(__file__).parents[1] / "released/0e077e4/configs/uowreg_cmnist.py", tmp_path / "mine.py"
     stored = to_plain(load_config(f"{released}:cpu").to_dict())
-    copy.write_text(released.read_text().replace('"train.epochs": 10,', '"train.epochs": 30,'))
-    with pytest.raises(InputError, match=r"train\.epochs was 10 and is now 30"):
+    copy.write_text(released.read_text().replace('"train.epochs": 8,', '"train.epochs": 30,'))
+    with pytest.raises(InputError, match=r"train\.epochs was 8 and is now 30"):
         resumed_config(load_config(f"{copy}:cpu"), {"config": stored}, "run")

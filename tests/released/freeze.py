@@ -20,7 +20,6 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-API_PAGES = ("api.md", "extending.md")
 ONE_DEVICE = "--config.train.devices=1 --config.checkpoint.keep=1"
 NARROW = "--config.method.projector=8,16"  # The usual projector would be most of the bytes here.
 ROWS = f"{ONE_DEVICE} --config.data.path=rows.csv --config.data.target=topic --config.data.bias=site"
@@ -129,12 +128,14 @@ def record_surface(checkout):
     # A variant's name stands in quotes somewhere in these files.
     sources = [*configs, *checkout.glob("fairjax/config/*.py")]
     words = sorted({word for path in sources for word in re.findall(r'"(\w+)"', path.read_text("utf-8"))})
-    docs = "".join((checkout / "docs" / page).read_text("utf-8") for page in API_PAGES)
-    return {
+    docs = "".join(page.read_text("utf-8") for page in checkout.glob("docs/**/*.md"))
+    offered = {
         "names": {name: surface.describe(surface.find(name), docs) for name in surface.public_names()},
         "flags": {verb: surface.flags(verb) for verb in VERBS},
-        "configs": {path.stem: surface.fields_by_variant(path, words) for path in configs},
     }
+    recipes = {path.stem: surface.fields_by_variant(path, words) for path in configs}
+    for name, content in {"surface.json": offered, "recipes.json": recipes}.items():
+        Path(name).write_text(json.dumps(content, separators=(",", ":")) + "\n")
 
 
 def tidy(root, checkout):
@@ -171,7 +172,7 @@ def freeze(checkout, out):
     assert np.load("map/map.npz")["design"] != "none", "A map that changes nothing would test nothing."
     record = {"commands": FINISHED | UNFINISHED | COMMANDS, "resumed": resumed}
     Path("record.json").write_text(json.dumps(record) + "\n")
-    Path("surface.json").write_text(json.dumps(record_surface(checkout), separators=(",", ":")) + "\n")
+    record_surface(checkout)
     tidy(root, checkout)
     shutil.copytree(root, out)
     shutil.rmtree(root)

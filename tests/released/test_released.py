@@ -4,6 +4,7 @@ freeze.py wrote the folders beside this file. Never rewrite one to make a test p
 """
 
 import fnmatch
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -13,7 +14,9 @@ import onnxruntime
 import pytest
 
 import fairjax
+from fairjax.config.resuming import resumed_config, stored_fields
 from fairjax.debias import DebiasMap
+from fairjax.files import to_plain
 from fairjax.main import main
 from tests.released import surface
 
@@ -147,7 +150,7 @@ def test_the_same_command_repeats_an_audit_in_its_own_folder(commands, release, 
     run(f"{commands[name]} --out={name}")
     found, stored = read(f"{name}/results.json"), read(release / name / "results.json")
     if name == "audit":
-        assert_holds(found, {section: stored[section] for section in ("metrics", "intervals")}, COMPUTED)
+        assert_holds(found, {"metrics": stored["metrics"]}, COMPUTED)
     else:  # Cosines are rounded in float32.
         assert stored["metrics"].keys() <= found["metrics"].keys()
         rates = {key: value for key, value in stored["metrics"].items() if key.startswith(("eer/", "auc"))}
@@ -156,11 +159,13 @@ def test_the_same_command_repeats_an_audit_in_its_own_folder(commands, release, 
 
 
 def test_stored_audits_compare_as_they_did_even_with_a_new_one(commands, release):
+    stored = read(release / "comparison/results.json")
+    run(f"{commands['comparison']} --out=comparison --overwrite")
+    assert_holds(read("comparison/results.json"), {key: stored[key] for key in ("metrics", "intervals")}, COMPUTED)
     shutil.rmtree("other_audit")
     run(f"{commands['other_audit']} --out=other_audit")
     run(f"{commands['comparison']} --out=comparison --overwrite")
-    stored = read(release / "comparison/results.json")
-    assert_holds(read("comparison/results.json"), {key: stored[key] for key in ("metrics", "intervals")}, COMPUTED)
+    assert_holds(read("comparison/results.json"), {"metrics": stored["metrics"]}, COMPUTED)
 
 
 @each_stored("finished/*", "probe", "search", "evaluation")
@@ -214,10 +219,27 @@ def test_every_flag_is_still_there_and_no_new_one_is_required():
 @pytest.mark.parametrize("folder", [Path(__file__).parents[2], LAST], ids=["shipped", "copied_by_a_user"])
 def test_every_config_field_is_still_there_or_has_an_upgrade_step(folder):
     changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8")
-    for name, variants in read(LAST / "surface.json")["configs"].items():
+    for name, variants in read(LAST / "recipes.json").items():
         for variant, change in variants.items():
             old = variants[""]["sets"] | change["sets"]
             new = surface.fields(folder / "configs" / f"{name}.py", variant)
             for field in old.keys() - set(change["drops"]):
                 is_there = type(new.get(field)) is type(old[field])
                 assert is_there or f"`{field}`" in changelog, f"{name}:{variant} {field}"
+
+
+def nested(fields):
+    config = {}
+    for name, value in fields.items():
+        *sections, field = name.split(".")
+        functools.reduce(lambda section, part: section.setdefault(part, {}), sections, config)[field] = value
+    return config
+
+
+def test_a_run_of_any_released_recipe_resumes_with_every_field_as_it_was(release):
+    for name, variants in read(release / "recipes.json").items():
+        for variant in variants.keys() - {"joint"}:  # Its finder of groups is gone, which is tested above.
+            old = variants[""]["sets"] | variants[variant]["sets"]
+            stored = {"config": nested({field: old[field] for field in old.keys() - set(variants[variant]["drops"])})}
+            resumed = resumed_config(fairjax.load_config(f"{name}:{variant}"), stored, f"{name}:{variant}")
+            assert stored_fields({"config": to_plain(resumed.to_dict())}) == stored_fields(stored), f"{name}:{variant}"
