@@ -46,7 +46,7 @@ class Adversary(nn.Module):
 class AdversarialModel(ProjectedModel):
     """Also hands the loss the adversary's parameters. The loss applies them, since only it knows λ."""
 
-    adversary_widths: tuple[int, ...]
+    adversary_widths: tuple[int, ...] = ()
 
     @nn.compact
     def __call__(self, views: jax.Array, *, train: bool, peers: Peers) -> Outputs:
@@ -84,7 +84,7 @@ def build(config: ConfigDict, num_classes: int, splits: Splits) -> Method:
         logs = {"cross_entropy": cross_entropy, "adversary": group_loss, "reversal": strength}
         return cross_entropy + group_loss, {"steps": state["steps"] + 1}, logs
 
-    model = AdversarialModel(build_backbone(config.model), (num_classes,), widths)
+    model = AdversarialModel(build_backbone(config.model), (num_classes,), adversary_widths=widths)
     method = classifier_method(
         config, num_classes, loss, fields=("label", "group"), model=model, init_state=init_state, splits=("train",)
     )
