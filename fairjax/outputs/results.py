@@ -103,6 +103,8 @@ class Results:
         sections: the parts of results.json that belong to no one estimate, such as `counts`, `omitted` and `limits`.
         details: whatever the report needs to draw this kind of evaluation. It is not stored.
         fingerprint: equal only where the evaluation set, and so the resamples, are the same. None if unknown.
+        title, facts: the report's title, and what it says was tested. They are not stored.
+        request: the options that say what was measured, such as `fmr`. A folder's description stores them.
     """
 
     estimates: dict[MetricKey, Estimate] = dataclasses.field(default_factory=dict)
@@ -110,6 +112,9 @@ class Results:
     sections: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     details: object = dataclasses.field(default=None, repr=False)
     fingerprint: str | None = None
+    title: str = ""
+    facts: dict[str, str] = dataclasses.field(default_factory=dict)
+    request: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._keys = {str(key): key for key in self.estimates}
