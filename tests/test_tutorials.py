@@ -12,8 +12,10 @@ TUTORIALS = Path(__file__).parents[1] / "docs" / "tutorials"
 
 
 def run(line):
-    """Runs a command at smoke size. It must end with the status that its comment gives, or else with 0."""
-    program, *arguments = shlex.split(re.sub(r":(few_shot|demo)\b", ":smoke", line), comments=True)
+    """Runs a command, but trains only briefly. It must end with the status that its comment gives, or else with 0."""
+    program, *arguments = shlex.split(line, comments=True)
+    if "--config=" in line:
+        arguments += ["--config.train.epochs=1", "--config.train.devices=1"]
     status = re.search(r"# status (\d)$", line)
     assert program == "fairjax"
     assert main(arguments) == (int(status[1]) if status else 0), line
