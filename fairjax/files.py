@@ -80,9 +80,10 @@ def to_plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_json(path: Path, content: Mapping[str, Any], *, version: int) -> None:
+def write_json(path: Path, content: Mapping[str, Any], *, version: int, private: bool = False) -> None:
     """Writes `content` atomically, with `version` under the key `format`."""
-    write_text(path, json.dumps({"format": version, **to_plain(content)}, indent=2, ensure_ascii=False) + "\n")
+    text = json.dumps({"format": version, **to_plain(content)}, indent=2, ensure_ascii=False)
+    write_text(path, text + "\n", private=private)
 
 
 def check_format(where: object, content: Any, *, version: int) -> None:

@@ -50,10 +50,10 @@ def _images(model: Embedder, arguments: argparse.Namespace) -> str:
         flip=arguments.flip,
         max_unreadable=arguments.max_unreadable,
     )
-    acquired = embed_images(model, request, arguments.out)
-    for doubt in acquired.doubts:
+    embeddings = embed_images(model, request, arguments.out)
+    for doubt in embeddings.provenance.doubts:
         _logger.warning(doubt)
-    return f"{len(acquired.embeddings):,} of {len(acquired.causes):,} images"
+    return f"{len(embeddings.values):,} of {len(embeddings.causes):,} images"
 
 
 def run(arguments: argparse.Namespace) -> int:

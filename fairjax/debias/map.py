@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,13 +16,12 @@ from fairjax.debias.lifting import Lift
 from fairjax.debias.recentring import CAP_RANK, Recentring
 from fairjax.debias.rows import directions
 from fairjax.errors import InputError
+from fairjax.labels.provenance import ModelSignature
 from fairjax.outputs.archives import read_archive, write_archive
 from fairjax.outputs.folder import OutputFolder
 
 FORMAT = 2
 _ROWS_AT_ONCE = 4096
-_ORIGIN = ("model_sha256", "feeding", "probe", "fitted_sha256")
-_SAME_COSINE = 0.999  # Float16 and an export stay above it.
 # The axes of each stored array: d is the size, p the pools, r the rank and g the groups. Format 1 has the first five.
 _AXES = {
     **{"centre": "d", "metric": "dd", "keys": "pd", "log_weights": "p", "shifts": "pd", "scaling": "dd"},
@@ -53,18 +52,16 @@ class DebiasMap:
     Attributes:
         centre: [size] the mean embedding.
         verdict: that of its report, or empty if it had none.
-        origin: hashes of the file that it was fitted to and of that file's model. It keeps nothing else of an origin,
-            which can name people.
+        model: the one whose embeddings it was fitted to, if they record it.
+        fitted_sha256: the hash of those embeddings, if it was fitted to all their people.
     """
 
     centre: np.ndarray
     recentring: Recentring | None = None
     lift: Lift | None = None
     verdict: str = ""
-    origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "origin", {name: self.origin[name] for name in _ORIGIN if name in self.origin})
+    model: ModelSignature = dataclasses.field(default_factory=ModelSignature)
+    fitted_sha256: str = ""
 
     @property
     def size(self) -> int:
@@ -96,31 +93,14 @@ class DebiasMap:
             rows[:] = self.lift.apply(rows, recentred) if self.lift else recentred
         return unit
 
-    def check_model(self, other: Mapping[str, Any], where: object) -> None:
-        """Refuses the model of `where`, given its origin, if both record their model and those differ."""
-        own = self.origin
-        if "model_sha256" not in own or "model_sha256" not in other:
-            return
-        if own["model_sha256"] == other["model_sha256"]:
-            if own.get("feeding") != other.get("feeding"):
-                raise InputError(f"{where}: the map's model was fed in another way. Give {own.get('feeding')}.")
-            return
-        wanted, found = (np.array(origin.get("probe", [])) for origin in (own, other))
-        if len(found) != len(wanted) or not found @ wanted > _SAME_COSINE * np.linalg.norm(found) * np.linalg.norm(
-            wanted
-        ):
-            raise InputError(
-                f"{where}: this is not the model that the map was fitted to, whose SHA-256 is "
-                f"{own['model_sha256'][:12]}…. Fit a map to this model's own embeddings."
-            )
-
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes map.npz into the folder. It never replaces another map, since a gallery may depend on that one."""
         path = OutputFolder(folder).map
         if path.exists() and self.load(path).digest != self.digest:
             raise InputError(f"{path} holds another map. Choose another folder, or remove it.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        notes = {"design": self.design, "verdict": self.verdict, "origin": json.dumps(self.origin)}
+        origin = {**vars(self.model), "fitted_sha256": self.fitted_sha256}
+        notes = {"design": self.design, "verdict": self.verdict, "origin": json.dumps(origin)}
         write_archive(path, {**self._arrays(), **notes}, version=FORMAT)
 
     @classmethod
@@ -143,4 +123,5 @@ class DebiasMap:
         except TypeError as error:  # An array is missing.
             raise damaged from error
         origin = json.loads(str(stored.get("origin", "{}")))
-        return cls(arrays["centre"], recentring, lift, str(stored["verdict"]), origin)
+        model, fitted_sha256 = ModelSignature.from_stored(origin), origin.get("fitted_sha256", "")
+        return cls(arrays["centre"], recentring, lift, str(stored["verdict"]), model, fitted_sha256)

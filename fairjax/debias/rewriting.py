@@ -1,5 +1,6 @@
 """Copies an embedding file, with its embeddings mapped."""
 
+import dataclasses
 import shutil
 import zipfile
 from collections.abc import Mapping
@@ -9,16 +10,15 @@ import numpy as np
 
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.rows import directions
-from fairjax.doubts import Doubt, store_doubts
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.files import file_digest
 from fairjax.labels.arrays import Arrays, open_arrays
-from fairjax.outputs.archives import embeddings_comment
 
 
 def check_unmapped(arrays: Arrays) -> None:
     """Refuses embeddings that are marked as mapped, since a map suits only the model's own."""
-    if arrays.is_mapped:
+    if arrays.provenance.is_mapped:
         raise InputError(f"{arrays.path} has been through a map already. Name the model's own embeddings.")
 
 
@@ -31,7 +31,7 @@ def _is_foreign(fitted: DebiasMap, embeddings: np.ndarray) -> bool:
 def _doubts(fitted: DebiasMap, source: Path, embeddings: np.ndarray) -> list[Doubt]:
     if fitted.design == "none":
         return []
-    if "fitted_sha256" in fitted.origin and fitted.origin["fitted_sha256"] == file_digest(source):
+    if fitted.fitted_sha256 and fitted.fitted_sha256 == file_digest(source):
         text = "The map was fitted to these very people, so their figures flatter it. Judge it on other people."
         return [Doubt(text, stops_pass=True)]
     text = (
@@ -49,8 +49,8 @@ def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str,
     """
     with open_arrays(source, renamed) as arrays:
         check_unmapped(arrays)
-        origin = arrays.origin
-        fitted.check_model(origin, source)
+        provenance = arrays.provenance
+        fitted.model.check(provenance.model, source)
         name, embeddings = arrays.find("embeddings"), arrays.read("embeddings")
         damaged = arrays.archive.testzip()
     if damaged:
@@ -64,8 +64,9 @@ def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str,
         shutil.copyfile(source, target)
         return len(mapped), doubts
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
-        added = {"map_sha256": fitted.digest, "doubts": [*origin.get("doubts", []), *store_doubts(doubts)]}
-        new.comment = embeddings_comment(origin | added, mapped=True)
+        new.comment = dataclasses.replace(
+            provenance, is_mapped=True, map_sha256=fitted.digest, doubts=(*provenance.doubts, *doubts)
+        ).comment()
         for member in old.infolist():
             copy = zipfile.ZipInfo(member.filename)
             copy.compress_type = member.compress_type

@@ -1,15 +1,16 @@
-"""What `embed` and `eval` share: each image gives an embedding or a cause of failure, and a file records both."""
+"""One model's pass over some images: each gives an embedding, or a cause of failure."""
 
 import dataclasses
 import functools
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from fairjax.data.dataset import Dataset, digest
+from fairjax.data.experiments.evaluation_sets import open_images, open_test_set
 from fairjax.data.experiments.face_sources import Landmarks
 from fairjax.data.failures import UNREADABLE, as_cause, describe_failures
 from fairjax.data.formats.landmarks import landmark_files
@@ -17,18 +18,21 @@ from fairjax.data.pipeline.content_hash import images_sha256
 from fairjax.data.pipeline.detection import DetectedSource
 from fairjax.data.pipeline.loader import ordered_batches, read_causes
 from fairjax.data.pipeline.unreadable import UnreadableTally
-from fairjax.doubts import Doubt, store_doubts
-from fairjax.embedding.model_origin import describe_model
+from fairjax.data.verification import VerificationTask
+from fairjax.doubts import Doubt
+from fairjax.embedding.own_runs import training_doubts
+from fairjax.embedding.signature import signature_of
 from fairjax.errors import InputError, check_range
 from fairjax.evaluators.embedding import embed_batch
 from fairjax.evaluators.feeding import check_feeding
 from fairjax.files import file_digest
 from fairjax.labels.attributes import AttributeRules
+from fairjax.labels.columns import Columns
+from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.pairs import Pairs
+from fairjax.labels.provenance import Provenance
 from fairjax.labels.reading import Reading
 from fairjax.models.embedder import Embedder
-from fairjax.outputs.archives import write_embeddings
-from fairjax.outputs.embedding_files import embedding_arrays
 from fairjax.outputs.journal import Journal, Part
 
 _logger = logging.getLogger(__name__)
@@ -53,15 +57,6 @@ class ImageRequest:
 
 
 @dataclasses.dataclass(frozen=True)
-class Acquired:
-    """`causes` has an entry for every image, and `embeddings` a row for each whose cause is ""."""
-
-    embeddings: np.ndarray
-    causes: np.ndarray
-    doubts: tuple[Doubt, ...]
-
-
-@dataclasses.dataclass(frozen=True)
 class Acquisition:
     """One model's pass over the images that `request` opened. `doubts` are those of opening them."""
 
@@ -70,19 +65,46 @@ class Acquisition:
     dataset: Dataset
     identity: np.ndarray | None
     attributes: Mapping[str, np.ndarray]
-    pairs: Pairs | None = None
-    doubts: Sequence[Doubt] = ()
-    reading: Reading = dataclasses.field(default_factory=Reading)
+    pairs: Pairs | None
+    doubts: Sequence[Doubt]
+    reading: Reading
 
     def __post_init__(self) -> None:
         taken = sorted(self.attributes.keys() & {"embeddings", "identity", "path"})
         if taken:
             raise InputError(f"The output needs the names {', '.join(taken)}. Rename them in {self.request.groups}.")
 
+    @classmethod
+    def of_images(cls, model: Embedder, request: ImageRequest) -> Self:
+        """Opens every image."""
+        found = open_images(
+            request.data, model.frame, groups=request.groups, landmarks=request.landmarks, rules=request.rules
+        )
+        dataset = found.dataset(model.frame)
+        return cls(model, request, dataset, found.identity, found.attributes, None, found.doubts, found.reading)
+
+    @classmethod
+    def of_test_set(cls, model: Embedder, request: ImageRequest) -> Self:
+        """Opens the images that a test of verification compares."""
+        lists = {"groups": request.groups, "pairs": request.pairs}
+        _, task = open_test_set(request.data, model.frame, landmarks=request.landmarks, rules=request.rules, **lists)
+        return cls(model, request, task.dataset, task.identity, task.attributes, task.pairs, task.doubts, task.reading)
+
+    @property
+    def task(self) -> VerificationTask:
+        return VerificationTask(
+            self.dataset, self.identity, self.attributes, self.pairs, pair_rule=self.request.rules.pairs
+        )
+
+    @property
+    def detects(self) -> bool:
+        return isinstance(self.dataset.source, DetectedSource)
+
     @functools.cached_property
-    def labels(self) -> dict[str, np.ndarray]:
+    def columns(self) -> Columns:
         paths = np.array([self.dataset.name(row) for row in range(len(self.dataset))])
-        return {"path": paths, **self.attributes, **({} if self.identity is None else {"identity": self.identity})}
+        people = {} if self.identity is None else {"identity": self.identity}
+        return Columns.of_arrays({"path": paths, **self.attributes, **people}, self.request.groups or self.request.data)
 
     @functools.cached_property
     def images_sha256(self) -> str:
@@ -94,8 +116,7 @@ class Acquisition:
         model = (*self.model.sha256.values(), self.model.feeding.flags, self.model.frame, self.request.flip)
         return digest(*model, self.images_sha256, self.dataset.fingerprint())
 
-    @functools.cached_property
-    def facts(self) -> dict[str, str]:
+    def _facts(self, device: str) -> dict[str, str]:
         """What a report says was tested."""
         model, request = self.model, self.request
         own, *weights = model.sha256.items()
@@ -104,7 +125,7 @@ class Acquisition:
         facts |= {
             "Fed as": f"{model.feeding}, {model.feeding_source}",
             "Images": f"{model.framing}, with their mirror images" if request.flip else model.framing,
-            "Computed on": model.device,
+            "Computed on": device,
             "Data": self.dataset.origin or Path(request.data).name,
             "SHA-256 of the images": self.images_sha256,
         }
@@ -124,7 +145,7 @@ class Acquisition:
 
         With a detector it reads none, since finding the faces is much of the work.
         """
-        if isinstance(self.dataset.source, DetectedSource):
+        if self.detects:
             return np.full(len(self.dataset), "", np.dtypes.StringDType())
         causes = read_causes(self.dataset, self._tally)
         if (causes != "").all():
@@ -148,7 +169,7 @@ class Acquisition:
         pairs = None if self.pairs is None else self.pairs.among(kept)
         return check_feeding(self.model, self.dataset.take(kept), identity, pairs, embeddings)
 
-    def embed(self, screened: np.ndarray, journal: Journal) -> Acquired:
+    def embed(self, screened: np.ndarray, journal: Journal) -> Embeddings:
         """Embeds the images for which `screen` gave no cause."""
         rows = np.flatnonzero(screened == "")
         is_large = len(rows) > _CHECKED_BEFOREHAND
@@ -158,7 +179,7 @@ class Acquisition:
         )
         causes = screened.copy()
         causes[rows] = found["cause"]
-        self.check_failures(causes)
+        self._check_failures(causes)
         if not is_large:
             doubts = self._check_feeding(causes == "", found["embeddings"])
         crowded = rows[(found["faces"] > 1) & (found["cause"] == "")]
@@ -168,23 +189,37 @@ class Acquisition:
                 "its genuine pairs count as errors of the model."
             )
             doubts.append(Doubt(text, stops_pass=False, private=f"One is {self.dataset.name(crowded[0])}."))
-        return Acquired(found["embeddings"], causes, tuple(doubts))
+        made = Provenance(model=signature_of(self.model), embedding_doubts=tuple(doubts))
+        return self._labelled(found["embeddings"], causes, screened, made)
 
-    def check_failures(self, causes: np.ndarray) -> None:
+    def reuse(self, stored: Embeddings, screened: np.ndarray) -> Embeddings:
+        """Gives the present labels to embeddings that have this `key`."""
+        self._check_failures(stored.causes)
+        return self._labelled(stored.values, stored.causes, screened, stored.provenance)
+
+    def _check_failures(self, causes: np.ndarray) -> None:
         """Holds stored work to the limit on unreadable images too, and logs what failed."""
         unreadable = np.flatnonzero(np.strings.startswith(causes, UNREADABLE)).tolist()
         self._tally.add({self.dataset.name(row): causes[row].removeprefix(f"{UNREADABLE}: ") for row in unreadable})
-        failures = describe_failures(causes.tolist(), self.labels["path"].tolist())
+        failures = describe_failures(causes.tolist(), self.columns["path"].values.tolist())
         if (causes != "").all():
             raise InputError(f"No image of {self.request.data} gave an embedding. {failures}")
         if failures:
             _logger.info(failures)
 
-    def all_doubts(self, acquired: Acquired) -> list[Doubt]:
-        return [*self.doubts, *acquired.doubts]
-
-    def write(self, path: Path, acquired: Acquired, **origin: Any) -> None:
-        origin |= describe_model(self.model) | {"facts": self.facts, "reading": self.reading.notes()}
-        origin |= {"doubts": store_doubts(self.all_doubts(acquired)), "embedding_doubts": store_doubts(acquired.doubts)}
-        arrays = embedding_arrays(acquired.embeddings, self.labels, acquired.causes, self.pairs)
-        write_embeddings(path, arrays, mapped=self.model.is_mapped, origin=origin)
+    def _labelled(self, values: np.ndarray, causes: np.ndarray, screened: np.ndarray, made: Provenance) -> Embeddings:
+        """`made` has what it took the model to find out."""
+        overlap = training_doubts(self.model, self.request.data, self.identity)
+        is_nameless = self.identity is None and self.pairs is not None
+        labels = [part for column in self.columns for part in (column.name, column.values)]
+        provenance = dataclasses.replace(
+            made,
+            facts=self._facts(made.facts.get("Computed on", self.model.device)),
+            reading=dataclasses.replace(self.reading, doubts=()),
+            doubts=(*self.doubts, *overlap, *made.embedding_doubts),
+            is_mapped=self.model.is_mapped,
+            set_name=self.task.take(screened == "").fingerprint() if is_nameless else "",
+            key=self.key,
+            labels_key=digest(*labels, *(vars(self.pairs).values() if self.pairs else ())),
+        )
+        return Embeddings(values, self.columns, causes, self.pairs, provenance)

@@ -23,12 +23,13 @@ from fairjax.files import file_digest
 from fairjax.jobs.audit_facts import audit_facts
 from fairjax.jobs.audit_options import AuditOptions
 from fairjax.jobs.writing import write_output
-from fairjax.labels.audited import EmbeddingInput, ScoreInput, read_input
+from fairjax.labels.audited import EmbeddingInput, ScoreInput, label_embeddings, read_input
+from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.request import InputRequest
 from fairjax.labels.selection import Excluded
+from fairjax.labels.sources import Source
 from fairjax.labels.tables import factorize
 from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.migrations import origin_doubts
 from fairjax.outputs.results import Results
 from fairjax.report.suspects import check_faces
 
@@ -120,19 +121,14 @@ def _measure_search(found: ScoreInput | EmbeddingInput, shared: dict[str, Any]) 
     )
 
 
-def _origin(found: ScoreInput | EmbeddingInput) -> Mapping[str, Any]:
-    return found.origin if isinstance(found, EmbeddingInput) else {}
-
-
 def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Results:
     """Audits what a reader found, and adds what the reader left out or doubted."""
-    origin = _origin(found)
     shared = {
         "attributes": found.attributes,
         "intersect": bool(options.choice.group_by),
         "declined": options.declined,
         "threshold": options.threshold,
-        "set_name": options.set_name or origin.get("set_name"),
+        "set_name": options.set_name or found.provenance.set_name or None,
     }
     of_pairs = {
         name: getattr(options, name) for name in ("fmr", "report_fmrs", "rule", "reference", "independent_pairs")
@@ -146,7 +142,7 @@ def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Result
     results.doubts += found.reading.doubts
     if found.excluded.rows:
         _note_excluded(results, found.excluded)
-    results.doubts += origin_doubts(origin)
+    results.doubts += found.provenance.doubts
     if isinstance(found, EmbeddingInput) and found.pairs is not None and not options.identification:
         # The list found every image that it names.
         results.doubts = [
@@ -189,9 +185,9 @@ def _audit_into(
     rulings = judge(options.limits, results)
     if options.show_faces:
         check_faces(findings_of(results), options.show_faces)
-    origin = _origin(found)
-    mapped = {"Repaired by the map": origin["map_sha256"]} if "map_sha256" in origin else {}
-    facts = {**origin.get("facts", {}), **mapped, **facts, **audit_facts(results, options)}
+    provenance = found.provenance
+    mapped = {"Repaired by the map": provenance.map_sha256} if provenance.map_sha256 else {}
+    facts = {**provenance.facts, **mapped, **facts, **audit_facts(results, options)}
     with claim:
         if discovery:
             out.write_list(out.discovered, ["identity", "group"], discovery.table.items())
@@ -201,7 +197,7 @@ def _audit_into(
 
 
 def audit_embedded(
-    file: Path,
+    embeddings: Embeddings,
     out: OutputFolder,
     options: AuditOptions,
     description: Mapping[str, Any],
@@ -210,8 +206,8 @@ def audit_embedded(
     counts: Mapping[str, int] = {},
 ) -> AuditOutcome:
     """Audits `eval`'s embeddings into its folder, in place of any evaluation. The keywords are `write_output`'s."""
-    request = InputRequest(file, **vars(options.choice))
-    found = read_input(request)
+    request = InputRequest(Path(embeddings.columns.source), **vars(options.choice))
+    found = label_embeddings(Source.of(embeddings), request)
     claim = out.claim("eval", description, overwrite=True)
     return _audit_into(out, claim, request, options, found, title=title, counts=counts)
 

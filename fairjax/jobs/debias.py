@@ -13,9 +13,9 @@ from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
 from fairjax.labels.arrays import open_arrays
 from fairjax.labels.audited import EmbeddingInput, label_embeddings, open_input
+from fairjax.labels.provenance import Provenance
 from fairjax.labels.request import InputRequest, RowChoice
 from fairjax.outputs.folder import OutputFolder, check_new_file, new_file
-from fairjax.outputs.migrations import origin_doubts
 from fairjax.outputs.results import Estimate, Results, combine
 from fairjax.report.debias import VERDICTS, trial_cautions, trial_chapter
 from fairjax.report.page import count_facts, write_page
@@ -59,8 +59,10 @@ def _read(file: Path, settings: FitSettings) -> EmbeddingInput:
     if source.embeddings is None:
         raise InputError(f"{file} must hold embeddings, and the person in each.")
     columns = source.columns if named else source.columns.without(source.columns.find_all("group"))
-    unlabelled = dataclasses.replace(source, columns=columns, pairs=None, origin={})
-    return dataclasses.replace(label_embeddings(unlabelled, request), origin=source.origin)
+    unlabelled = dataclasses.replace(
+        source, columns=columns, pairs=None, provenance=source.provenance if named else Provenance()
+    )
+    return dataclasses.replace(label_embeddings(unlabelled, request), provenance=source.provenance)
 
 
 def _stored(trial: Trial, doubts: Sequence[Doubt]) -> Results:
@@ -100,7 +102,7 @@ def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: b
             holdout=settings.holdout,
             fmr=settings.fmr,
             seed=settings.seed,
-            of_images=origin_doubts(found.origin),
+            of_images=found.provenance.doubts,
         )
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
@@ -116,8 +118,8 @@ def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: b
     }
     with folder.claim(_VERB, description, overwrite=overwrite):
         folder.map.unlink(missing_ok=True)
-        of_everyone = {} if settings.people else {"fitted_sha256": digest}
-        dataclasses.replace(trial.map, origin={**found.origin, **of_everyone}).save(folder.path)
+        fitted_to = "" if settings.people else digest
+        dataclasses.replace(trial.map, model=found.provenance.model, fitted_sha256=fitted_to).save(folder.path)
         results = _stored(trial, doubts)
         results.sections["reading"] = found.reading.notes()
         facts |= found.reading.facts() | count_facts(trial.counts)

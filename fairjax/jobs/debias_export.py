@@ -8,7 +8,7 @@ import onnx
 
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.onnx_export import OUTPUT, join, map_to_onnx
-from fairjax.embedding.model_origin import describe_model
+from fairjax.embedding.signature import signature_of
 from fairjax.errors import InputError
 from fairjax.jobs.export import MIN_COSINE, MIN_LOOSE_COSINE, check_match, describe_origin, smooth_images
 from fairjax.models.embedder import Embedder
@@ -44,8 +44,8 @@ def _write_joined(fitted: DebiasMap, model: Embedder, path: Path) -> str:
     else:
         graph, output = to_onnx(model.source, describe_origin(model.file, model.source)), EMBEDDING
     graph = join(graph, output, fitted, model.file)
-    fitted.check_model(describe_model(model), model.file)
-    if "model_sha256" not in fitted.origin:
+    fitted.model.check(signature_of(model), model.file)
+    if not fitted.model.model_sha256:
         _logger.warning(
             "The map does not record which model its embeddings came from, so make sure that it was "
             f"{model.file}, fed {model.feeding}. A map fitted to a new file of `fairjax embed` records it."

@@ -5,44 +5,38 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from fairjax.data.experiments.evaluation_sets import open_images
 from fairjax.data.images import RowFrame
-from fairjax.embedding.acquisition import Acquired, Acquisition, ImageRequest
+from fairjax.embedding.acquisition import Acquisition, ImageRequest
 from fairjax.errors import InputError
-from fairjax.jobs.eval import training_doubts
 from fairjax.labels.audited import asked_for
-from fairjax.labels.columns import noted
+from fairjax.labels.columns import Column, noted
+from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.features import Features, read_features
+from fairjax.labels.provenance import ModelSignature, Provenance
 from fairjax.labels.reading import Reading
 from fairjax.labels.request import RowChoice
 from fairjax.labels.rows import PeopleRule
 from fairjax.labels.tables.cells import some
 from fairjax.models.embedder import Embedder
-from fairjax.outputs.archives import write_embeddings
-from fairjax.outputs.embedding_files import embedding_arrays
 from fairjax.outputs.folder import check_new_file, new_file
 from fairjax.outputs.journal import open_journal
 
 
-def acquisition_of(model: Embedder, request: ImageRequest, groups: str) -> Acquisition:
-    """Opens every image of the request, with the attributes of the table `groups`."""
-    rules = asked_for(RowChoice(), request.rules)
-    images = open_images(request.data, model.frame, groups=groups, landmarks=request.landmarks, rules=rules)
-    doubts = [*images.doubts, *training_doubts(model, request.data, images.identity)]
-    dataset = images.dataset(model.frame)
-    return Acquisition(model, request, dataset, images.identity, images.attributes, None, doubts, images.reading)
+def open_all(model: Embedder, request: ImageRequest) -> Acquisition:
+    """Opens every image, with the labels that a later audit may need."""
+    return Acquisition.of_images(model, dataclasses.replace(request, rules=asked_for(RowChoice(), request.rules)))
 
 
-def embed_images(model: Embedder, request: ImageRequest, out: Path) -> Acquired:
-    """Writes a new .npz file, and returns what it holds, with all its doubts. Calling it again resumes it."""
+def embed_images(model: Embedder, request: ImageRequest, out: Path) -> Embeddings:
+    """Writes a new .npz file, and returns what it holds. Calling it again resumes it."""
     check_new_file(out, ".npz")
-    acquisition = acquisition_of(model, request, request.groups)
+    acquisition = open_all(model, request)
     screened = acquisition.screen()
     with open_journal(out) as journal:
-        acquired = acquisition.embed(screened, journal)
+        embeddings = acquisition.embed(screened, journal)
         with new_file(out, private=True) as temporary:
-            acquisition.write(temporary, acquired)
-    return dataclasses.replace(acquired, doubts=tuple(acquisition.all_doubts(acquired)))
+            embeddings.write(temporary)
+    return embeddings
 
 
 def read_for(frame: RowFrame, path: Path, columns: Sequence[str], people: PeopleRule, groups: str = "") -> Features:
@@ -69,11 +63,15 @@ def embed_rows(model: Embedder, path: Path, out: Path, columns: Sequence[str] = 
     """Applies a run of `uowreg_features` to a file, and writes a new .npz file that keeps all its other columns."""
     assert isinstance(model.frame, RowFrame)
     check_new_file(out, ".npz")
-    features, labels = read_for(model.frame, path, columns, PeopleRule(column="")), {}
+    features, labels = read_for(model.frame, path, columns, PeopleRule(column="")), []
     for column in features.rows.columns:
         with contextlib.suppress(InputError):  # An archive may hold arrays that are no labels.
-            labels[f"input {column.name}" if column.is_called("embeddings") else column.name] = column.values
-    arrays = embedding_arrays(model.embed(features.values), labels, features.causes)
+            name = f"input {column.name}" if column.is_called("embeddings") else column.name
+            labels.append(Column(name, column.source, column.values.view))
+    provenance = Provenance(model=ModelSignature(model.sha256[model.file]))
+    embeddings = Embeddings(
+        model.embed(features.values), features.rows.columns.only(labels), features.causes, None, provenance
+    )
     with new_file(out, private=True) as temporary:
-        write_embeddings(temporary, arrays, mapped=False, origin={"model_sha256": model.sha256[model.file]})
+        embeddings.write(temporary)
     return features

@@ -19,7 +19,6 @@ from fairjax.jobs.writing import write_output
 from fairjax.labels.features import Features, read_features
 from fairjax.labels.reading import Reading
 from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.migrations import origin_doubts
 from fairjax.outputs.results import Results
 
 _MODEL_SUFFIXES = (".onnx", ".pt", ".pth", ".ckpt", ".safetensors")
@@ -113,11 +112,15 @@ def probe_table(
     rows, split_facts, reading = plan_rows(features.rows, options)
     description = describe_request(options, groups) | {"input_sha256": file_digest(file), "features": source}
     out.check("probe", description, overwrite=overwrite)
-    origin = features.origin
-    facts = {**origin.get("facts", {}), f"SHA-256 of {file.name}": description["input_sha256"], **source, **split_facts}
+    facts = {
+        **features.provenance.facts,
+        f"SHA-256 of {file.name}": description["input_sha256"],
+        **source,
+        **split_facts,
+    }
     if groups:
         facts[f"SHA-256 of {Path(groups).name}"] = description["groups_sha256"]
-    reading = Reading(doubts=tuple(origin_doubts(origin))) | reading
+    reading = Reading(doubts=features.provenance.doubts) | reading
     probed = Probed(features.values, features.causes, title, "rows", facts, reading)
     return write_probes(out, description, rows, probed, options, overwrite=overwrite)
 

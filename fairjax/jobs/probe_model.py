@@ -1,28 +1,22 @@
 """Probes what a model makes of images, which are embedded into the output folder once, or of rows of features."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from fairjax.data.images import RowFrame
 from fairjax.embedding.acquisition import ImageRequest
-from fairjax.errors import InputError
-from fairjax.files import atomic_path
-from fairjax.jobs.embed import acquisition_of, read_for
-from fairjax.jobs.eval import kept_embeddings, stored_origin, training_doubts
+from fairjax.embedding.keeping import embed_once
+from fairjax.embedding.own_runs import training_doubts
+from fairjax.jobs.embed import open_all, read_for
 from fairjax.jobs.probe import Probed, describe_request, probe_table, write_probes
 from fairjax.jobs.probe_plan import ProbeOptions, plan_rows
-from fairjax.labels.columns import Columns
 from fairjax.labels.people import folder_column, same_partition
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import label_rows
 from fairjax.models.embedder import Embedder
 from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.journal import open_journal
 from fairjax.outputs.results import Results
-
-_logger = logging.getLogger(__name__)
 
 
 def probe_model_of_rows(
@@ -54,30 +48,18 @@ def probe_model(
 ) -> dict[str, Results]:
     """Another probe in the folder is replaced only with `overwrite`. Its embeddings are reused if they fit."""
     out.check("probe")
-    file = out.embeddings
-    if file.exists() and "for_probe" not in stored_origin(file):
-        raise InputError(f"{file} is damaged, or `probe` did not write it. Move it, or choose another --out.")
     # The table is joined here and not by `open_images`, which reads an unknown yes/no attribute as no.
-    acquisition = acquisition_of(model, request, groups="")
-    own = Columns.of_arrays(acquisition.labels, request.data)
+    acquisition = open_all(model, dataclasses.replace(request, groups=""))
+    own = acquisition.columns
     identity, folders = own.find("identity"), folder_column(own)
     if identity and folders and same_partition(identity.text, folders.text):
         own = own.without([identity])  # Folders are only a guess at the people.
     rows, split_facts, reading = plan_rows(label_rows(own, request.groups, options.people), options)
     description = describe_request(options, request.groups) | {"model_or_images": acquisition.key}
     out.check("probe", description, overwrite=overwrite)
-
-    acquired = kept_embeddings(file, acquisition.key)
-    if acquired:
-        _logger.info(f"Using the embeddings in {file}.")
-        acquisition.check_failures(acquired.causes)
-    else:
-        screened = acquisition.screen()
-        with out.claim("probe", description, overwrite=overwrite), open_journal(file) as journal:
-            acquired = acquisition.embed(screened, journal)
-            with atomic_path(file, private=True) as temporary:
-                acquisition.write(temporary, acquired, key=acquisition.key, for_probe=True)
-    reading = Reading(doubts=tuple(acquisition.all_doubts(acquired))) | reading
-    facts = acquisition.facts | split_facts
-    probed = Probed(acquired.embeddings, acquired.causes, title, "images", facts, reading)
+    found, _ = embed_once(acquisition, out, "probe", [out.embeddings], lambda _: description, overwrite=overwrite)
+    reading = Reading(doubts=found.provenance.doubts) | reading
+    table = {f"SHA-256 of {Path(request.groups).name}": description["groups_sha256"]} if request.groups else {}
+    facts = {**found.provenance.facts, **table, **split_facts}
+    probed = Probed(found.values, found.causes, title, "images", facts, reading)
     return write_probes(out, description, rows, probed, options, overwrite=overwrite)

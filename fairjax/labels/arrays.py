@@ -1,26 +1,22 @@
-"""Reads anyone's .npz and .npy files. `outputs.archives` and `outputs.embedding_files` write and describe our own."""
+"""Reads anyone's .npz and .npy files, and writes .npz files."""
 
 import contextlib
 import dataclasses
-import json
 import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fairjax import files
 from fairjax.errors import InputError, check_choice, describe_choices
+from fairjax.labels.provenance import Provenance
 from fairjax.labels.tables.cells import column_key
 
-EMBEDDINGS_FORMAT = 2  # Format 1 has its doubts as sentences.
 MAX_ARRAY_BYTES = 8 * 2**30
 ARRAY_ROLES = ("embeddings", "identity", "group", "key")
-PLAIN_MARK = b"fairjax embed "
-MAPPED_MARK = b"fairjax debias "
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,21 +26,11 @@ class Arrays:
     path: Path
     archive: zipfile.ZipFile
     renamed: Mapping[str, str]
+    provenance: Provenance
 
     @property
     def names(self) -> list[str]:
         return [name.removesuffix(".npy") for name in self.archive.namelist() if name.endswith(".npy")]
-
-    @property
-    def is_mapped(self) -> bool:
-        """Whether the embeddings have been through a map of `fairjax debias`."""
-        return self.archive.comment.startswith(MAPPED_MARK)
-
-    @property
-    def origin(self) -> dict[str, Any]:
-        """What `embeddings_comment` recorded. It is empty for another program's file, and for our earliest ones."""
-        mark, brace, rest = self.archive.comment.partition(b"{")
-        return json.loads(brace + rest) if mark in (PLAIN_MARK, MAPPED_MARK) and brace else {}
 
     def find(self, role: str) -> str:
         """Returns the file's own name for an array."""
@@ -85,16 +71,31 @@ def open_arrays(
         check_choice("A role in --columns", role, ARRAY_ROLES)
     try:
         with zipfile.ZipFile(path) as archive:
-            arrays = Arrays(path, archive, renamed)
-            if arrays.origin:
-                files.check_format(path, arrays.origin, version=EMBEDDINGS_FORMAT)
-            yield arrays
+            yield Arrays(path, archive, renamed, Provenance.from_comment(archive.comment, path))
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged or not an .npz file ({error}). {remedy}") from error
+
+
+def write_arrays(path: Path, arrays: Mapping[str, ArrayLike], *, compress: bool = False, comment: bytes = b"") -> None:
+    """`np.savez` would take some names of arrays for its own arguments, and would pickle NumPy's strings."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED) as archive:
+        archive.comment = comment
+        for name, values in arrays.items():
+            array = np.asarray(values)
+            if array.dtype.kind in "OT":
+                array = np.array(array.tolist(), str)
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, array, allow_pickle=False)
+
+
+def check_embeddings(path: Path, values: np.ndarray) -> np.ndarray:
+    if values.ndim != 2 or values.dtype.kind not in "biuf" or not values.size:
+        raise InputError(f"{path} must hold embeddings of shape [rows, values], not {values.dtype} of {values.shape}.")
+    return values
 
 
 def read_npy(path: Path) -> np.ndarray:

@@ -16,6 +16,7 @@ from fairjax.labels.columns import Column, Columns
 from fairjax.labels.pair_columns import describe_people, find_genuine, missing_role, read_pair_columns
 from fairjax.labels.pair_lists import read_pair_list
 from fairjax.labels.pairs import Pairs
+from fairjax.labels.provenance import Provenance
 from fairjax.labels.reading import Reading
 from fairjax.labels.request import InputRequest, RowChoice
 from fairjax.labels.rows import LabelledRows, PeopleRule, label_rows
@@ -41,6 +42,7 @@ class Evidence:
     attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     excluded: Excluded = dataclasses.field(default_factory=Excluded)
     reading: Reading = dataclasses.field(default_factory=Reading)
+    provenance: Provenance = dataclasses.field(default_factory=Provenance)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,7 +85,6 @@ class EmbeddingInput(Evidence):
     causes: np.ndarray | None = None
     pairs: Pairs | None = None
     roles: np.ndarray | None = None
-    origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 def asked_for(choice: RowChoice, rules: AttributeRules = DEFAULT_RULES) -> AttributeRules:
@@ -216,8 +217,8 @@ def label_embeddings(source: Source, request: InputRequest) -> EmbeddingInput:
     if request.scores == "distances":
         raise InputError("Embeddings are scored by their cosines, so --scores=distances does not apply.")
     columns, pairs, listed = _own_columns(source.columns, request), source.pairs, Reading()
-    stored = Reading.from_notes(source.origin.get("reading", {}))
-    recorded = source.origin.get("audit_by", stored.attributes)
+    stored = source.provenance.reading
+    recorded: Sequence[str] = stored.attributes
     if len(recorded) == 1 and "group" in request.group_by and not columns.find("group"):  # It means the only one.
         columns = columns.plus([columns[recorded[0]].renamed("group")])
     if request.pairs:
@@ -244,7 +245,7 @@ def label_embeddings(source: Source, request: InputRequest) -> EmbeddingInput:
         causes=None if source.causes is None else source.causes[chosen],
         pairs=None if pairs is None else pairs.among(kept),
         roles=role.text[chosen] if role else None,
-        origin=source.origin,
+        provenance=source.provenance,
         **evidence,
     )
 

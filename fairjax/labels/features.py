@@ -9,7 +9,7 @@ import collections
 import dataclasses
 import fnmatch
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from fairjax.labels import roles
 from fairjax.labels.categories import MOST_NUMBERED_CATEGORIES, is_measurement, split_names
 from fairjax.labels.columns import Column, Columns, noted
 from fairjax.labels.people import same_partition
+from fairjax.labels.provenance import Provenance
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows, PeopleRule, label_rows
 from fairjax.labels.sources import (
@@ -58,7 +59,7 @@ class Features:
     names: tuple[str, ...]
     rows: LabelledRows
     causes: np.ndarray
-    origin: Mapping[str, Any]
+    provenance: Provenance
 
     @property
     def kept(self) -> np.ndarray:
@@ -329,7 +330,7 @@ def find_features(
     features = set(used)
     labels = rows.columns.only(column for column in rows.columns if column not in features)
     return Features(
-        values, tuple(names), dataclasses.replace(rows, columns=labels, reading=reading), causes, source.origin
+        values, tuple(names), dataclasses.replace(rows, columns=labels, reading=reading), causes, source.provenance
     )
 
 

@@ -2,19 +2,20 @@
 
 import collections
 import dataclasses
-import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from fairjax.errors import InputError
 from fairjax.labels import roles
-from fairjax.labels.arrays import Arrays, open_arrays, read_npy
+from fairjax.labels.arrays import check_embeddings, read_npy
 from fairjax.labels.columns import Column, Columns
+from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.pairs import Pairs
+from fairjax.labels.provenance import Provenance
 from fairjax.labels.tables import read_table
 from fairjax.labels.tables.cells import column_key
 
@@ -39,14 +40,23 @@ class Source:
     Attributes:
         embeddings: [rows, D] if the input has such an array, with NaN for an image that gave none.
         causes: why each image gave none, or "". None if the input does not record failures.
-        origin: what `fairjax embed` or `eval` recorded in the file.
     """
 
     columns: Columns
     embeddings: np.ndarray | None = None
     causes: np.ndarray | None = None
     pairs: Pairs | None = None
-    origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    provenance: Provenance = dataclasses.field(default_factory=Provenance)
+
+    @classmethod
+    def of(cls, found: Embeddings) -> Self:
+        values, failed = found.values, found.causes != ""
+        if failed.any():
+            values = np.full((len(failed), values.shape[1]), np.nan, np.result_type(values, np.float16))
+            values[~failed] = found.values
+        # Only our own pass over images, which leaves facts, is known to have dropped no failure.
+        causes = found.causes if failed.any() or found.provenance.facts else None
+        return cls(found.columns, values, causes, found.pairs, found.provenance)
 
 
 def check_kind(path: Path) -> None:
@@ -55,73 +65,13 @@ def check_kind(path: Path) -> None:
         raise InputError(f"{path} is a {suffix} file, which fairjax does not read. {_CONVERSIONS[suffix]}.")
 
 
-def _checked(path: Path, values: np.ndarray) -> np.ndarray:
-    if values.ndim != 2 or values.dtype.kind not in "biuf" or not values.size:
-        raise InputError(f"{path} must hold embeddings of shape [rows, values], not {values.dtype} of {values.shape}.")
-    return values
-
-
-def _with_failed(arrays: Arrays, values: np.ndarray, failed_name: str) -> np.ndarray:
-    """Merges the embedded images' values with the others'. `outputs.embedding_files` describes the layout."""
-    if "failed/cause" not in arrays.names:
-        return values
-    rows, others = arrays.read("failed/row"), arrays.read(failed_name)
-    every = np.arange(len(values) + rows.size)
-    order = np.concatenate([np.setdiff1d(every, rows), rows.reshape(-1)])
-    if others.shape != rows.shape or len(order) != len(every):
-        raise InputError(f"{arrays.path}: {failed_name!r} does not fit 'failed/row'. Write the file again.")
-    return np.concatenate([values, others])[np.argsort(order)]
-
-
-def _read_label(path: Path, name: str, embedded: int) -> np.ndarray:
-    with open_arrays(path) as arrays:
-        values = arrays.read(name)
-        if values.shape not in ((embedded,), (embedded, 1)):
-            raise InputError(
-                f"{path} has {embedded:,} embeddings, but {name!r} has shape {values.shape}. Give one value each."
-            )
-        return _with_failed(arrays, values.reshape(-1), f"failed/labels/{name}")
-
-
-def _read_pairs(arrays: Arrays, count: int) -> Pairs | None:
-    if "pairs/rows" not in arrays.names:
-        return None
-    rows, same = arrays.read("pairs/rows"), arrays.read("pairs/same")
-    folds, parts = (arrays.read(name) if name in arrays.names else None for name in ("pairs/folds", "pairs/parts"))
-    is_whole = all(values is None or values.shape == rows.shape[:1] for values in (same, folds, parts))
-    if not (is_whole and rows.shape[1:] == (2,) and np.isin(rows, np.arange(count)).all()):
-        raise InputError(f"The pairs in {arrays.path} do not fit its images. Write it again.")
-    return Pairs(rows.astype(int), same.astype(bool), folds, parts)
-
-
-def _open_archive(path: Path, array: str) -> Source:
-    with open_arrays(path, {"embeddings": array}) as arrays:
-        embeddings = embedded = _checked(path, arrays.read("embeddings"))
-        causes = None
-        # A file whose origin has `facts` records failures, so it lacks their arrays only if there were none.
-        if "failed/cause" in arrays.names or "facts" in arrays.origin:
-            causes = _with_failed(arrays, np.full(len(embedded), ""), "failed/cause")
-        if causes is not None and len(causes) > len(embedded):
-            embeddings = np.full((len(causes), embedded.shape[1]), np.nan, np.result_type(embedded, np.float16))
-            embeddings[causes == ""] = embedded
-        own = arrays.find("embeddings")
-        names = [name for name in arrays.names if name != own and not name.startswith(("failed/", "pairs/"))]
-        members = tuple(
-            Column(name, str(path), functools.partial(_read_label, path, name, len(embedded)))
-            for name in names
-            if arrays.layout(name)[0]  # A single value, such as `format`, describes the file.
-        )
-        columns = Columns(str(path), len(embeddings), members)
-        return Source(columns, embeddings, causes, _read_pairs(arrays, len(embeddings)), arrays.origin)
-
-
 def open_source(path: Path, expect: Sequence[str] = (), array: str = "embeddings") -> Source:
     """Opens a file. Any of the names `expect` marks a table's header, and `array` holds an archive's embeddings."""
     check_kind(path)
     if path.suffix.lower() == ".npz":
-        return _open_archive(path, array)
+        return Source.of(Embeddings.load(path, array))
     if path.suffix.lower() == ".npy":
-        embeddings = _checked(path, read_npy(path))
+        embeddings = check_embeddings(path, read_npy(path))
         return Source(Columns(str(path), len(embeddings)), embeddings)
     names = [name for name in expect if name and not name.isdecimal()]
     table = read_table(path, [*names, *roles.EMBEDDING, "embedding_0"], header=None)

@@ -1,16 +1,15 @@
 """Brings what earlier releases stored up to date. Each function here takes one format, and the readers know no other.
 
-A stored run's config is migrated in `config.resuming`, because that needs the defaults of each release. Packs, maps
-and model files only gained optional fields, which their readers allow for.
+A stored run's config is migrated in `config.resuming`, because that needs the defaults of each release. A file of
+embeddings is migrated in `labels.provenance`, which lies below this package. Packs, maps and model files only gained
+optional fields, which their readers allow for.
 """
 
 import base64
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-
-from fairjax.doubts import Doubt, restore_doubts
 
 # Before `metric_keys`, an attribute followed these metrics, and a group followed any other.
 _ACROSS_GROUPS = (
@@ -37,11 +36,6 @@ def current_results(content: dict[str, Any]) -> dict[str, Any]:
             {"text": text, "stops_pass": True, "families": None} for text in content.get("warnings", [])
         ]
     return content
-
-
-def origin_doubts(origin: Mapping[str, Any]) -> tuple[Doubt, ...]:
-    """Returns the doubts that a file of embeddings records. Format 1 has `warnings` too, which stop no pass."""
-    return restore_doubts(origin.get("doubts", [])) + restore_doubts(origin.get("warnings", []), stops_pass=False)
 
 
 def unrecorded_figures(folder: Path, report: Path) -> list[Path]:

@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fairjax.doubts import Doubt
+from fairjax.labels.columns import Columns
+from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.pairs import Pairs
+from fairjax.labels.provenance import Provenance
 from fairjax.main import main
 from fairjax.metrics.verification import ten_fold_accuracy
-from fairjax.outputs.archives import write_embeddings
-from fairjax.outputs.embedding_files import embedding_arrays
 
 RNG = np.random.default_rng(0)
 PERSON = np.repeat(np.arange(40), 4)
@@ -35,10 +37,9 @@ def audit(*words, status=0):
     return json.loads(Path("out/results.json").read_text()) if status != 2 else None
 
 
-def save(failed=(), pairs=None, embeddings=EMBEDDINGS, **origin):
+def save(failed=(), pairs=None, embeddings=EMBEDDINGS, **made):
     causes = np.where(np.isin(np.arange(160), failed), "no face", "")
-    arrays = embedding_arrays(embeddings[causes == ""], LABELS, causes, pairs)
-    write_embeddings(Path("e.npz"), arrays, mapped=False, origin=origin)
+    Embeddings(embeddings[causes == ""], Columns.of_arrays(LABELS, ""), causes, pairs, Provenance(**made)).save("e.npz")
     return "e.npz"
 
 
@@ -64,7 +65,11 @@ def test_fta_is_zero_only_if_the_file_records_failures():
     audit("e.npz", "--at-most=fta=0.5", status=2)
     metrics = audit(save(facts={"Model": "m"}), "--at-most=fta=0.5")["metrics"]
     assert metrics["fta"] == 0 and metrics["frr"] == metrics["fnmr"]
-    audit(save(facts={}, doubts=["Some labels were blank."]), "--at-most=fta=0.5", status=4)
+    audit(
+        save(facts={"Model": "m"}, doubts=[Doubt("Some labels were blank.", stops_pass=True)]),
+        "--at-most=fta=0.5",
+        status=4,
+    )
 
 
 @pytest.mark.parametrize("text", ["p1\np2\np3\n", "identity\np1\np2\np3\n", "3\np1\t4\np2\t4\np3\t4\n"])

@@ -12,10 +12,9 @@ import pytest
 import fairjax
 from fairjax.debias import DebiasMap, fit_map, fitting
 from fairjax.errors import InputError
-from fairjax.labels.arrays import open_arrays
+from fairjax.labels.arrays import open_arrays, write_arrays
+from fairjax.labels.provenance import ModelSignature, Provenance
 from fairjax.main import main
-from fairjax.outputs.archives import write_embeddings
-from fairjax.outputs.migrations import origin_doubts
 from tests.crowds import crowded, every_step, narrowed
 
 ARRAYS = crowded(600)
@@ -170,10 +169,8 @@ def test_apply_warns_of_another_models_embeddings(tmp_path, capsys, offset, warn
     assert ("lie far from" in capsys.readouterr().err) == warned
 
 
-def embedded_by(path, model, probe, **more):
-    origin = {"model_sha256": model, "feeding": "--mean=0", "probe": probe, **more}
-    write_embeddings(path, ARRAYS, mapped=False, origin=origin)
-    return origin
+def embedded_by(path, model, probe, feeding="--mean=0"):
+    write_arrays(path, ARRAYS, comment=Provenance(model=ModelSignature(model, feeding, probe)).comment())
 
 
 @pytest.mark.parametrize(
@@ -187,10 +184,7 @@ def embedded_by(path, model, probe, **more):
     ],
 )
 def test_apply_takes_only_the_embeddings_of_the_map_s_model(root, tmp_path, model, probe, more, status):
-    secrets = {"facts": {"Data": "/home/ann"}, "doubts": ["Left out Ann Lee."]}
-    origin = embedded_by(tmp_path / "own.npz", "a", [1, 0], **secrets)
-    dataclasses.replace(DebiasMap.load(root / "map"), origin=origin).save(tmp_path)
-    assert "ann" not in str(np.load(tmp_path / "map.npz")["origin"]).lower()
+    dataclasses.replace(DebiasMap.load(root / "map"), model=ModelSignature("a", "--mean=0", (1, 0))).save(tmp_path)
     embedded_by(tmp_path / "in.npz", model, probe, **more)
     assert debias("apply", tmp_path, tmp_path / "in.npz", f"--out={tmp_path / 'out.npz'}") == status
     assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("out.npz")] == ([] if status else [0o600])
@@ -201,7 +195,7 @@ def test_no_gate_passes_on_the_people_whom_a_map_was_fitted_to(root, tmp_path):
     for number, (source, stops) in enumerate([(root / "in.npz", [True]), (tmp_path / "others.npz", [])]):
         assert debias("apply", root / "map", source, f"--out={tmp_path / str(number)}.npz") == 0
         with open_arrays(tmp_path / f"{number}.npz") as arrays:
-            assert [doubt.stops_pass for doubt in origin_doubts(arrays.origin)] == stops
+            assert [doubt.stops_pass for doubt in arrays.provenance.doubts] == stops
 
 
 def test_a_map_that_harms_is_not_stored(tmp_path, monkeypatch, capsys):
@@ -248,10 +242,6 @@ def test_fit_apply_and_audit_never_import_jax(tmp_path):
     np.savez(tmp_path / "in.npz", **crowded(70))
     script = """
 import sys
-from fairjax.errors import InputError
-from fairjax.labels.arrays import open_arrays
-from fairjax.outputs.archives import write_embeddings
-from fairjax.outputs.migrations import origin_doubts
 from fairjax.main import main
 for command in ("debias fit in.npz --out=map", "debias apply map in.npz --out=fair.npz", "audit fair.npz --out=audit"):
     assert main(command.split()) == 0 and "jax" not in sys.modules, command

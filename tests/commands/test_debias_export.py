@@ -121,7 +121,7 @@ def test_a_map_joins_only_the_model_that_it_was_fitted_to(root, tmp_path, capsys
     faces = tiny.write_faces(tmp_path / "faces", people=2)
     assert main(["embed", str(tmp_path / "own.onnx"), f"--data={faces}", f"--out={tmp_path / 'e.npz'}"]) == 0
     with open_arrays(tmp_path / "e.npz") as arrays:
-        dataclasses.replace(DebiasMap.load(root / "map"), origin=arrays.origin).save(tmp_path / "map")
+        dataclasses.replace(DebiasMap.load(root / "map"), model=arrays.provenance.model).save(tmp_path / "map")
     capsys.readouterr()
     for number, (folder, name, flags, status, message) in enumerate(
         [

@@ -1,6 +1,7 @@
 """From photographs to a report: `detect`, `--detect`, failures to acquire, second looks and resuming."""
 
 import csv
+import dataclasses
 import itertools
 import json
 import logging
@@ -13,12 +14,12 @@ from PIL import Image
 
 from fairjax import progress
 from fairjax.doubts import Doubt
+from fairjax.labels.provenance import Provenance
 from fairjax.main import main
 from fairjax.models import embedder
 from fairjax.models.detection import yunet
 from fairjax.models.onnx.model import OnnxModel
 from fairjax.outputs import journal
-from fairjax.outputs.archives import embeddings_comment
 from tests.face_files import encoded, face, record, write_records
 from tests.models.test_onnx import foreign
 from tests.photographs import photograph, points_of, see_squares, write_yunet
@@ -112,7 +113,7 @@ def test_eval_keeps_a_users_embeddings_and_reuses_its_own_for_other_groups(root,
     computed.clear()
     assert (run(EVAL), run(f"{EVAL} --overwrite")) == (2, 0)
     assert "fta/C" in metrics(root)
-    assert sum(computed) == 1  # The pattern that identifies the model.
+    assert not computed
     assert (root / "out/embeddings.npz").read_bytes() == users
 
 
@@ -200,8 +201,9 @@ def test_no_gate_passes_on_records_that_were_cut_short(root, stated, status):
 @pytest.mark.parametrize(("kind", "status"), [("warnings", 0), ("doubts", 4)])
 def test_the_sentences_of_an_older_file_keep_their_force_and_stay_off_the_page(root, crowd, capsys, kind, status):
     assert run(f"{EMBED} {DETECT} --out=e.npz") == 0
+    stored = {"format": 1, "facts": {"Model": "m"}, kind: ["See Ann Lee."]}
     with zipfile.ZipFile("e.npz", "a") as archive:
-        archive.comment = b"fairjax embed " + json.dumps({"format": 1, "facts": {}, kind: ["See Ann Lee."]}).encode()
+        archive.comment = b"fairjax embed " + json.dumps(stored).encode()
     assert run(f"audit e.npz --out=out {GATE}") == status
     assert "See Ann Lee." in capsys.readouterr().err
     assert "Ann Lee" not in (root / "out/results.json").read_text()
@@ -241,8 +243,8 @@ def test_eval_overwrites_neither_of_a_users_files_of_embeddings(root):
 def test_embeddings_that_went_through_a_map_are_not_taken_for_the_models_own(root):
     assert run(EVAL) == 0
     with zipfile.ZipFile("out/embeddings.npz", "a") as archive:  # As `debias apply` marks its copy.
-        origin = json.loads(archive.comment[archive.comment.index(b"{") :])
-        archive.comment = embeddings_comment(origin | {"map_sha256": "f00d" * 16}, mapped=True)
+        provenance = Provenance.from_comment(archive.comment, "")
+        archive.comment = dataclasses.replace(provenance, is_mapped=True, map_sha256="f00d" * 16).comment()
     assert run("audit out/embeddings.npz --out=audit") == run(EVAL) == 0
     assert "f00df00d" in (root / "audit/report.html").read_text()
     assert (root / "out/eval-embeddings.npz").exists()
@@ -324,6 +326,7 @@ def test_pack_leaves_out_faceless_images_beyond_the_limit_on_unreadable_ones(roo
     command = f"pack photos {DETECT} --face=only --max-unreadable=0 --out=pack"
     assert run(command) == run(command) == 0
     assert capsys.readouterr().out.count("Packed 15 of 17 images") == 2
+    assert {path.stat().st_mode & 0o777 for path in root.glob("pack/faces-*")} == {0o600}
     listing = json.loads((root / "pack/faces-00000.json").read_text())
     assert listing["unreadable"] == {"p1/0.bmp": "no face", "p3/0.bmp": "several faces"}
     assert run(command.replace("only", "central")) == run(f"embed m.onnx --data=pack {DETECT} --out=e.npz") == 2

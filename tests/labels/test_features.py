@@ -4,10 +4,9 @@ import pytest
 from fairjax.errors import InputError
 from fairjax.labels import features as reader
 from fairjax.labels.columns import Columns
+from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.rows import PeopleRule
 from fairjax.labels.sources import Source
-from fairjax.outputs.archives import write_embeddings
-from fairjax.outputs.embedding_files import embedding_arrays
 
 ROWS = 24
 VALUES = np.random.default_rng(0).normal(size=(ROWS, 12)).round(4).astype(np.float32)
@@ -40,8 +39,8 @@ def test_an_archive_gives_its_embeddings_and_labels(tmp_path):
 def test_rows_left_out_are_counted_and_keep_their_labels(tmp_path):
     values = VALUES[:3].copy()
     values[1, 5] = np.inf
-    arrays = embedding_arrays(values, {"name": np.array(list("abcd"))}, ["no face", "", "", ""])
-    write_embeddings(tmp_path / "a.npz", arrays, mapped=False)
+    columns = Columns.of_arrays({"name": list("abcd")}, "")
+    Embeddings(values, columns, np.array(["no face", "", "", ""])).save(tmp_path / "a.npz")
     features = read_features(tmp_path / "a.npz")
     np.testing.assert_array_equal(features.values, VALUES[[0, 2]])
     assert features.rows.columns["name"].text[~features.kept].tolist() == ["a", "c"]

@@ -118,7 +118,8 @@ def _listing_hash(listing: dict[str, Any]) -> str:
 def write_listing(folder: Path, shard: int, listing: dict[str, Any]) -> None:
     """Writes the listing of a finished shard, with checksums of the shard and of the listing itself."""
     listing = listing | {"file_sha256": file_digest(shard_path(folder, shard))}
-    write_json(listing_path(folder, shard), listing | {"listing_sha256": _listing_hash(listing)}, version=FORMAT)
+    listing["listing_sha256"] = _listing_hash(listing)
+    write_json(listing_path(folder, shard), listing, version=FORMAT, private=True)
 
 
 def read_listing(folder: Path, shard: int) -> dict[str, Any]:

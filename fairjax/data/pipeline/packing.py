@@ -97,7 +97,7 @@ class Packer:
         path, kept, state = shard_path(folder, shard), [], hashlib.sha256()
         try:
             with (
-                atomic_path(path) as temporary,
+                atomic_path(path, private=True) as temporary,
                 contextlib.closing(ArrayRecordWriter(str(temporary), "group_size:1,uncompressed")) as writer,
             ):
                 for batch in ordered_batches(people.dataset(self.frame), 64):

@@ -1,0 +1,107 @@
+"""Embeddings with their labels, in memory and as an .npz file.
+
+In the file, an image that gave no embedding has no row in `embeddings` or in the labels, so no reader can take it for
+one. It has a row in `failed/cause`, in `failed/row` (its position among all the images) and in `failed/labels/<name>`.
+The arrays `pairs/rows`, `pairs/same`, `pairs/folds` and `pairs/parts` are the fields of `Pairs`, and count all images.
+"""
+
+import dataclasses
+import functools
+import os
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from fairjax.errors import InputError
+from fairjax.files import atomic_path
+from fairjax.labels.arrays import Arrays, check_embeddings, open_arrays, write_arrays
+from fairjax.labels.columns import Column, Columns
+from fairjax.labels.pairs import Pairs
+from fairjax.labels.provenance import FORMAT, Provenance
+
+
+def _with_failed(arrays: Arrays, values: np.ndarray, failed_name: str) -> np.ndarray:
+    """Merges the embedded images' values with the others'."""
+    if "failed/cause" not in arrays.names:
+        return values
+    rows, others = arrays.read("failed/row"), arrays.read(failed_name)
+    every = np.arange(len(values) + rows.size)
+    order = np.concatenate([np.setdiff1d(every, rows), rows.reshape(-1)])
+    if others.shape != rows.shape or len(order) != len(every):
+        raise InputError(f"{arrays.path}: {failed_name!r} does not fit 'failed/row'. Write the file again.")
+    return np.concatenate([values, others])[np.argsort(order)]
+
+
+def _read_label(path: Path, name: str, embedded: int) -> np.ndarray:
+    with open_arrays(path) as arrays:
+        values = arrays.read(name)
+        if values.shape not in ((embedded,), (embedded, 1)):
+            raise InputError(
+                f"{path} has {embedded:,} embeddings, but {name!r} has shape {values.shape}. Give one value each."
+            )
+        return _with_failed(arrays, values.reshape(-1), f"failed/labels/{name}")
+
+
+def _read_pairs(arrays: Arrays, count: int) -> Pairs | None:
+    if "pairs/rows" not in arrays.names:
+        return None
+    rows, same = arrays.read("pairs/rows"), arrays.read("pairs/same")
+    folds, parts = (arrays.read(name) if name in arrays.names else None for name in ("pairs/folds", "pairs/parts"))
+    is_whole = all(values is None or values.shape == rows.shape[:1] for values in (same, folds, parts))
+    if not (is_whole and rows.shape[1:] == (2,) and np.isin(rows, np.arange(count)).all()):
+        raise InputError(f"The pairs in {arrays.path} do not fit its images. Write it again.")
+    return Pairs(rows.astype(int), same.astype(bool), folds, parts)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Embeddings:
+    """A model's embeddings of some images, with their labels and a record of how they were made.
+
+    Attributes:
+        values: [embedded images, size].
+        columns: the labels of every image, embedded or not.
+        causes: for every image, why it gave no embedding, or "" if it gave one.
+        pairs: the comparisons to make, if the set has a list of them.
+    """
+
+    values: np.ndarray
+    columns: Columns
+    causes: np.ndarray
+    pairs: Pairs | None = None
+    provenance: Provenance = dataclasses.field(default_factory=Provenance)
+
+    def write(self, path: Path) -> None:
+        """Writes straight to `path`. The version is also the array `format`, unless a label has that name."""
+        failed = self.causes != ""
+        assert len(self.values) == np.sum(~failed)
+        arrays = {"format": np.array(FORMAT), "embeddings": self.values}
+        arrays |= {column.name: column.values[~failed] for column in self.columns}
+        if failed.any():
+            arrays |= {"failed/cause": self.causes[failed], "failed/row": np.flatnonzero(failed)}
+            arrays |= {f"failed/labels/{column.name}": column.values[failed] for column in self.columns}
+        if self.pairs is not None:
+            arrays |= {f"pairs/{name}": values for name, values in vars(self.pairs).items() if values is not None}
+        write_arrays(path, arrays, comment=self.provenance.comment())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the .npz file that `fairjax embed` would, in place of any at `path`. Only its owner can read it."""
+        with atomic_path(Path(path).expanduser(), private=True) as temporary:
+            self.write(temporary)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], array: str = "embeddings") -> Self:
+        """Opens a file of `save` or of a command, or anyone's .npz file whose `array` holds embeddings."""
+        path = Path(path).expanduser()
+        with open_arrays(path, {"embeddings": array}) as arrays:
+            values = check_embeddings(path, arrays.read("embeddings"))
+            causes = _with_failed(arrays, np.full(len(values), ""), "failed/cause")
+            own = arrays.find("embeddings")
+            names = [name for name in arrays.names if name != own and not name.startswith(("failed/", "pairs/"))]
+            members = tuple(
+                Column(name, str(path), functools.partial(_read_label, path, name, len(values)))
+                for name in names
+                if arrays.layout(name)[0]  # A single value, such as `format`, describes the file.
+            )
+            columns = Columns(str(path), len(causes), members)
+            return cls(values, columns, causes, _read_pairs(arrays, len(causes)), arrays.provenance)
