@@ -43,12 +43,11 @@ def store_doubts(doubts: Iterable[Doubt]) -> list[dict[str, Any]]:
     return [dataclasses.asdict(doubt) for doubt in doubts]
 
 
-def restore_doubts(stored: Iterable[Mapping[str, Any] | str], *, stops_pass: bool = True) -> tuple[Doubt, ...]:
-    """Reads what `store_doubts` wrote. Older files have sentences, which may name people. They get `stops_pass`."""
-    note = "An earlier fairjax noted a fault of these images. Its words may name people, so they need --show-people."
-    return tuple(
-        Doubt(note, stops_pass=stops_pass, private=each)
-        if isinstance(each, str)
-        else Doubt(**{**each, "families": each["families"] and tuple(each["families"])})
-        for each in stored
-    )
+def restore_doubts(stored: Iterable[Mapping[str, Any]]) -> tuple[Doubt, ...]:
+    """Reads what `store_doubts` wrote."""
+    return tuple(Doubt(**{**each, "families": each["families"] and tuple(each["families"])}) for each in stored)
+
+
+def noted(texts: Iterable[str]) -> tuple[Doubt, ...]:
+    """Returns remarks as doubts that stop no pass."""
+    return tuple(Doubt(text, stops_pass=False) for text in texts)

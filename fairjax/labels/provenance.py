@@ -14,6 +14,7 @@ from fairjax.doubts import Doubt, restore_doubts, store_doubts
 from fairjax.errors import InputError
 from fairjax.files import check_format
 from fairjax.labels.reading import Reading
+from fairjax.migrations import current_provenance
 
 FORMAT = 2
 _PLAIN_MARK = b"fairjax embed "
@@ -53,17 +54,6 @@ class ModelSignature:
                 f"{where}: this is not the model that the map was fitted to, whose SHA-256 is "
                 f"{self.model_sha256[:12]}…. Fit a map to this model's own embeddings."
             )
-
-
-def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """Its doubts are sentences, which do not say what they stop. So work that had any is not reused."""
-    noted = restore_doubts(stored.get("warnings", []), stops_pass=False)
-    return stored | {
-        "doubts": store_doubts(restore_doubts(stored.get("doubts", [])) + noted),
-        "reading": {"attributes": stored.get("audit_by", [])},
-        "kept_by": "eval" if "audit_by" in stored else "probe" if "for_probe" in stored else "",
-        "key": "" if noted or stored.get("feeding_doubts") else stored.get("key", ""),
-    }
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -115,8 +105,7 @@ class Provenance:
             return cls(is_mapped=is_mapped)
         stored = json.loads(brace + rest)
         check_format(where, stored, version=FORMAT)
-        if stored["format"] == 1:
-            stored = _from_format_1(stored)
+        stored = current_provenance(stored)
         return cls(
             model=ModelSignature.from_stored(stored),
             facts=stored.get("facts", {}),

@@ -83,8 +83,8 @@ def _spread(
     return Metric(words, better, Kind.SPREAD, unit, rates, measure=measure, at_threshold="eer" not in rates, main=main)
 
 
-def _ratio(words: str, rate: str, *, main: bool = True) -> Metric:
-    return _spread(words, fairness.max_min_ratio, rate, unit=Unit.HIGHEST_OVER_LOWER, main=main)
+def _ratio(words: str, rate: str) -> Metric:
+    return _spread(words, fairness.max_min_ratio, rate, unit=Unit.HIGHEST_OVER_LOWER)
 
 
 def _relative(words: str, rate: str, base: str) -> Metric:

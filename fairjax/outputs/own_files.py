@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from fairjax.files import PARTIAL_SUFFIX, file_digest, read_json, write_json
-from fairjax.outputs.migrations import unrecorded_figures
+from fairjax.migrations import unrecorded_figures
 
 _FORMAT = 1
 _SUFFIXES = (".svg", ".pdf")

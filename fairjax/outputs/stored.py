@@ -9,8 +9,8 @@ import numpy as np
 from fairjax import files
 from fairjax.doubts import restore_doubts, store_doubts
 from fairjax.errors import InputError
+from fairjax.migrations import current_results
 from fairjax.outputs.archives import read_archive, write_archive
-from fairjax.outputs.migrations import current_results
 from fairjax.outputs.results import NOTE_SECTIONS, Estimate, MetricKey, Results, defined
 
 FORMAT = 1

@@ -20,9 +20,10 @@ from PIL import Image
 from fairjax.data.dataset import digest
 from fairjax.data.formats.people import People
 from fairjax.data.images import UnreadableImage, decode
-from fairjax.doubts import Doubt, restore_doubts
+from fairjax.doubts import restore_doubts
 from fairjax.errors import InputError
 from fairjax.files import file_digest, read_json, to_plain, write_json
+from fairjax.migrations import current_listings
 from fairjax.progress import progress
 
 FORMAT = 3  # Listings of format 1 lack `file_sha256` and `listing_sha256`, and those of format 2 `lost`.
@@ -143,17 +144,6 @@ def read_listing(folder: Path, shard: int) -> dict[str, Any]:
     return listing
 
 
-def _stored_doubts(listings: list[dict[str, Any]]) -> list[Doubt]:
-    """Listings before format 3 have a sentence on `framing`, and do not say whose images they lost."""
-    doubts = [*restore_doubts(listings[0].get("doubts", []))]
-    if framing := listings[0].get("framing"):
-        doubts += restore_doubts([framing], stops_pass="not the model's size" not in framing)
-    if untraced := [name for listing in listings if "lost" not in listing for name in listing["unreadable"]]:
-        text = f"{len(untraced):,} images were left out of this older pack, and no figure counts them. Pack it again."
-        doubts.append(Doubt(text, stops_pass=True, of_absent_images=True, private=f"One is {untraced[0]}."))
-    return doubts
-
-
 def people_in_pack(folder: Path) -> People:
     """Reads the whole pack once, to verify it. The images that it lost are among those returned."""
     manifest = read_json(folder / MANIFEST, version=FORMAT)
@@ -171,14 +161,15 @@ def people_in_pack(folder: Path) -> People:
             for listing in threads.map(functools.partial(read_listing, folder), range(shards)):
                 listings.append(listing)
                 advance(1)
-        lost = [listing["lost"] for listing in listings if "lost" in listing]
+        listings = current_listings(listings)
+        lost = [listing["lost"] for listing in listings]
         paths, identity, groups = (
             [value for part in listings + lost for value in part[column]] for column in ("paths", "identity", "group")
         )
         counts, hashes = [len(listing["paths"]) for listing in listings], [listing["sha256"] for listing in listings]
         causes = [cause for part in lost for cause in part["cause"]]
-        doubts = _stored_doubts(listings)
-    except (KeyError, TypeError) as error:
+        doubts = restore_doubts(listings[0]["doubts"])
+    except (LookupError, TypeError) as error:
         raise InputError(f"The lists of the pack {folder} are damaged ({error}). Pack it again.") from error
     if not any(counts):
         raise InputError(f"The pack {folder} holds no images.")

@@ -1,8 +1,7 @@
 """Brings what earlier releases stored up to date. Each function here takes one format, and the readers know no other.
 
-A stored run's config is migrated in `config.resuming`, because that needs the defaults of each release. A file of
-embeddings is migrated in `labels.provenance`, which lies below this package. Packs, maps and model files only gained
-optional fields, which their readers allow for.
+A stored run's config is migrated in `config.resuming`, because that needs the defaults of each release. Model files,
+ONNX metadata and checkpoints have needed no migration: an older one lacks a checksum, and is otherwise a valid new one.
 """
 
 import base64
@@ -11,12 +10,19 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from fairjax.doubts import Doubt, store_doubts
+
 # Before `metric_keys`, an attribute followed these metrics, and a group followed any other.
 _ACROSS_GROUPS = (
     *("eer_std", "eer_gini", "eer_ser", "fmr_ratio", "fnmr_ratio", "fdr", "garbe"),
     *("equalized_odds", "worst_group_accuracy", "bias_accuracy"),
 )
 _OUR_STEM = re.compile(r"[a-z0-9_]+")
+_OLD_FAULT = "An earlier fairjax noted a fault of these images. Its words may name people, so they need --show-people."
+
+
+def _as_doubts(sentences: Iterable[str], *, stops_pass: bool) -> list[dict[str, Any]]:
+    return store_doubts(Doubt(_OLD_FAULT, stops_pass=stops_pass, private=sentence) for sentence in sentences)
 
 
 def _key_from_name(name: str, evaluators: Iterable[str]) -> dict[str, str]:
@@ -36,6 +42,34 @@ def current_results(content: dict[str, Any]) -> dict[str, Any]:
             {"text": text, "stops_pass": True, "families": None} for text in content.get("warnings", [])
         ]
     return content
+
+
+def current_provenance(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 of an embeddings file has sentences that do not say what they stop. Work that had any is not reused."""
+    if stored["format"] > 1:
+        return stored
+    remarks = _as_doubts(stored.get("warnings", []), stops_pass=False)
+    return stored | {
+        "doubts": _as_doubts(stored.get("doubts", []), stops_pass=True) + remarks,
+        "reading": {"attributes": stored.get("audit_by", [])},
+        "kept_by": "eval" if "audit_by" in stored else "probe" if "for_probe" in stored else "",
+        "key": "" if remarks or stored.get("feeding_doubts") else stored.get("key", ""),
+    }
+
+
+def current_listings(listings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Before format 3, a pack's listings have sentences for doubts, and do not say whose images they lost."""
+    first, others = listings[0], listings[1:]
+    doubts = list(first.get("doubts", []))
+    if first["format"] < 3:
+        doubts = _as_doubts(doubts, stops_pass=True)
+    if framing := first.get("framing"):
+        doubts += _as_doubts([framing], stops_pass="not the model's size" not in framing)
+    if untraced := [name for listing in listings if "lost" not in listing for name in listing["unreadable"]]:
+        text = f"{len(untraced):,} images were left out of this older pack, and no figure counts them. Pack it again."
+        doubts += store_doubts([Doubt(text, stops_pass=True, of_absent_images=True, private=f"One is {untraced[0]}.")])
+    none_lost = {"lost": {"paths": [], "identity": [], "group": [], "cause": []}}
+    return [none_lost | listing for listing in (first | {"doubts": doubts}, *others)]
 
 
 def unrecorded_figures(folder: Path, report: Path) -> list[Path]:
