@@ -166,7 +166,7 @@ def _labels(task: ClassificationTask) -> Labels:
 
 def evaluate_answers(task: ClassificationTask, answers: np.ndarray) -> Results:
     """Scores the classes that some other classifier gives the test examples. The bias is not probed."""
-    found = [answers, answers] if task.thorough else [answers]
+    found = [answers, answers] if task.probe.thorough else [answers]
     return _audit(lambda _: found, lambda _: [], _labels(task))
 
 

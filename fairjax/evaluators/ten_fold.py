@@ -4,7 +4,7 @@ import numpy as np
 
 from fairjax.audit.intervals.rates import MIN_ERRORS
 from fairjax.audit.verification.embeddings import pair_cosines, unit_rows
-from fairjax.doubts import Doubt
+from fairjax.doubts import noted
 from fairjax.labels.pairs import Pairs
 from fairjax.metrics.verification import ten_fold_accuracy, ten_fold_true_accepts
 from fairjax.outputs.results import ErrorCount, Estimate, MetricKey, Results
@@ -42,20 +42,12 @@ def add_scored_folds(
     if part_of is not None:
         parts = {name: part_of == name for name in dict.fromkeys(part_of.tolist())}
     if not all(_complete(fold_of[rows], genuine[rows]) for rows in parts.values()):
-        results.doubts.append(
-            Doubt(
-                "There is no cross-validated accuracy: it needs two folds, each with both kinds of pair.",
-                stops_pass=False,
-            )
-        )
+        text = "There is no cross-validated accuracy: it needs two folds, each with both kinds of pair."
+        results.doubts += noted([text])
         return
-    scored = np.isfinite(cosines)
+    scored, remarks = np.isfinite(cosines), []
     if not scored.all():
-        results.doubts.append(
-            Doubt(
-                f"The cross-validated accuracy counts {np.sum(~scored):,} unscored pairs as rejected.", stops_pass=False
-            )
-        )
+        remarks.append(f"The cross-validated accuracy counts {np.sum(~scored):,} unscored pairs as rejected.")
         cosines = np.where(scored, cosines, -1)
     accuracies, tars, scarce = [], [], []
     for part, rows in parts.items():
@@ -68,20 +60,14 @@ def add_scored_folds(
         results.add(MetricKey(TAR, part), Estimate(tar, errors=count, too_few_errors=false_accepts < MIN_ERRORS))
         where = f" for {part}" if part else ""
         if tied:
-            results.doubts.append(
-                Doubt(
-                    f"Many impostor pairs{where} tie among the highest scores, as when a model collapses. "
-                    "The TAR counts only the genuine pairs that score above them.",
-                    stops_pass=False,
-                )
+            remarks.append(
+                f"Many impostor pairs{where} tie among the highest scores, as when a model collapses. "
+                "The TAR counts only the genuine pairs that score above them."
             )
         if false_accepts > 10 * FAR * count["pairs"] + MIN_ERRORS:
-            results.doubts.append(
-                Doubt(
-                    f"The TAR{where} is overstated: its thresholds accept {false_accepts:,} of {count['pairs']:,} "
-                    f"impostor pairs, far above an FAR of {FAR}. The folds are unlike each other.",
-                    stops_pass=False,
-                )
+            remarks.append(
+                f"The TAR{where} is overstated: its thresholds accept {false_accepts:,} of {count['pairs']:,} "
+                f"impostor pairs, far above an FAR of {FAR}. The folds are unlike each other."
             )
         accuracies.append(accuracy)
         tars.append(tar)
@@ -93,6 +79,5 @@ def add_scored_folds(
         results.add("accuracy_std", Estimate(float(np.std(accuracies, ddof=1)) if len(accuracies) > 1 else None))
         results.add(TAR, Estimate(float(np.mean(tars))))
     if scarce:
-        results.doubts.append(
-            Doubt(f"The TAR at an FAR of {FAR} rests on few false accepts: {', '.join(scarce)}.", stops_pass=False)
-        )
+        remarks.append(f"The TAR at an FAR of {FAR} rests on few false accepts: {', '.join(scarce)}.")
+    results.doubts += noted(remarks)

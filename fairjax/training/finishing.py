@@ -50,7 +50,7 @@ def _classifier_tasks(data: Data) -> dict[str, ClassificationTask]:
     """Returns a task for each test set that is probed: `classifier_unzoomed` for `knn_unzoomed`, and so on."""
     probed = {name: task for name, task in data.tests.items() if isinstance(task, ClassificationTask)}
     probed = {name: task for name, task in probed.items() if task.names.target}
-    return {"classifier" + name.removeprefix(task.classifier): task for name, task in probed.items()}
+    return {"classifier" + name.removeprefix(task.probe.classifier): task for name, task in probed.items()}
 
 
 def _layer(method: Method, variables: dict[str, Any]) -> dict[str, np.ndarray]:

@@ -32,11 +32,10 @@ def embed(images):
     return images.reshape(-1, 3) * np.float32([1, 1000, 0.001]) + np.sin(images.reshape(-1, 3)[:, ::-1], dtype="f")
 
 
-def task(classifier, label=LABEL, **options):
+def task(classifier, label=LABEL, inverse_penalty=1.0, map_points=0):
     dataset = Dataset(ArraySource(PIXELS[:, None, None]), Frame(1), np.arange(300), {"label": label, "group": GROUPS})
-    return ClassificationTask(
-        dataset.take(np.arange(200)), dataset.take(np.arange(200, 300)), NAMES, classifier, **options
-    )
+    probe = Probe(classifier, 5, inverse_penalty, map_points, thorough=False)
+    return ClassificationTask(dataset.take(np.arange(200)), dataset.take(np.arange(200, 300)), NAMES, probe)
 
 
 @pytest.mark.parametrize(

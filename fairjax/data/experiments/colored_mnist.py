@@ -133,19 +133,18 @@ def build(config: ConfigDict) -> Data:
     # The authors evaluate without the zoom that all their training views have.
     zoomed, unzoomed = (source.framed(data.image_size, zoom, views.antialias) for zoom in (DIGIT_ZOOM, 1.0))
     as_in_training = _draw_colours(digits, rows % 2, data)
-    tests = {}
-    for suffix, framed in {"": zoomed, "_unzoomed": unzoomed}.items():
+    tests, unmapped = {}, dataclasses.replace(probes, map_points=0)
+    for suffix, framed, settings in [("", zoomed, probes), ("_unzoomed", unzoomed, unmapped)]:
         unseen = dataset(dataclasses.replace(framed, colours=as_in_training), data.image_size, test)
         reference, scored_set = (dataset(framed, data.image_size, part) for part in (train, test))
-        for name, task in probes.tasks(reference, scored_set, NAMES).items():
+        for name, task in settings.tasks(reference, scored_set, NAMES).items():
             # 5-NN is the paper's measure, and keeps its protocol.
             tests[name + suffix] = dataclasses.replace(task, unseen=None if name == "knn" else unseen)
     if config.evaluation.get("recoloured"):
         tossed = np.random.default_rng([data.split_seed, 1]).integers(2, size=len(digits), dtype=np.int32)
         recoloured = dataset(dataclasses.replace(unzoomed, colours=tossed), data.image_size, test)
-        colour_alone = probes.tasks(recoloured, recoloured, dataclasses.replace(NAMES, target=""))
+        colour_alone = unmapped.tasks(recoloured, recoloured, dataclasses.replace(NAMES, target=""))
         tests |= {f"{name}_recoloured": task for name, task in colour_alone.items()}
-    tests |= {name: dataclasses.replace(task, map_points=0) for name, task in tests.items() if "_" in name}
     fed = dataset(source, strokes.shape[1], train)
     batches = {"batch_size": config.train.batch_size, "last_batch": data.last_batch}
     return Data(

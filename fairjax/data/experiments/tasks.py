@@ -78,7 +78,7 @@ class ProbeSettings:
 
     def tasks(self, train: Dataset, test: Dataset, names: Names) -> dict[str, "ClassificationTask"]:
         probes = self.probes().items()
-        return {name: ClassificationTask(train, test, names, **vars(probe), unseen=test) for name, probe in probes}
+        return {name: ClassificationTask(train, test, names, probe, unseen=test) for name, probe in probes}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +90,6 @@ class ClassificationTask:
     Attributes:
         reference: what the classifier is fitted on.
         test: what it is scored on. Examples with the same value in its field `cluster` are not independent.
-        classifier: this and the next four attributes are those of `Probe`.
         unseen: the examples of `test`, row for row, as the probes for the bias are fitted on them: each fold is
             scored by a fit to the others. A method that has hidden the bias in its own training rows leaves a probe
             nothing to learn there, however plain the bias is in new ones. None fits to `reference` all the same.
@@ -101,11 +100,7 @@ class ClassificationTask:
     reference: Dataset
     test: Dataset
     names: Names
-    classifier: str
-    neighbours: int = 5
-    inverse_penalty: float = 1.0
-    map_points: int = 0
-    thorough: bool = False
+    probe: Probe
     unseen: Dataset | None = None
 
     def __post_init__(self) -> None:
@@ -114,10 +109,6 @@ class ClassificationTask:
                 raise InputError(f"There are no readable {part} images.")
             if self.names.target and np.all(dataset.fields["label"] == UNKNOWN):
                 raise InputError(f"None of the {part} images has a value for the target {self.names.target!r}.")
-
-    @property
-    def probe(self) -> Probe:
-        return Probe(self.classifier, self.neighbours, self.inverse_penalty, self.map_points, self.thorough)
 
     def readable(self, mask_of: Callable[[Dataset], np.ndarray]) -> Self:
         reference, test = (dataset.take(mask_of(dataset)) for dataset in (self.reference, self.test))
