@@ -12,6 +12,7 @@ from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.rows import content_order
 from fairjax.labels.tables import group_names, merge_spellings
+from fairjax.labels.tables.arrays import shared_index
 
 MAX_SIZE = 4096
 
@@ -48,6 +49,7 @@ def people_rows(
 
     The rows are sorted by person and by value, so that the order of the input changes no random sample.
     """
+    shared_index(embeddings=embeddings, identity=identity, groups=dict(groups))
     unit = directions(embeddings)
     names, people, doubts = number_people(per_image("identity", identity, len(unit)))
     if len(names) < at_least:

@@ -9,6 +9,7 @@ from fairjax.audit.verification.embeddings import check_size
 from fairjax.data.verification import VerificationTask
 from fairjax.evaluators.embedding import Embed, embed_dataset
 from fairjax.evaluators.ten_fold import add_ten_fold
+from fairjax.labels.audited import Evidence
 from fairjax.outputs.results import Results
 
 
@@ -29,7 +30,7 @@ def evaluate(task: VerificationTask, embed: Embed) -> Results:
     results = audit_embeddings(
         embeddings,
         task.identity,
-        task.attributes,
+        Evidence(attributes=task.attributes),
         pairs=rows,
         same=same,
         rule=task.pair_rule,

@@ -82,16 +82,20 @@ def _why_no_attribute(column: Column, rows: LabelledRows) -> str:
         return "names people or images"
     if column.is_called(*roles.PROTOCOL):
         return _CHOOSES
-    known = column.text != ""
-    count = len(factorize(column.text[known])[0])
-    if count == 0:
+    if (column.text == "").all():
         return "is empty"
     if len(factorize(column.whole().text)[0]) == 1:
         return _CONSTANT
-    holders = rows.people or rows.paths
+    return _PERSONAL if is_personal(column, rows) else ""
+
+
+def is_personal(column: Column, rows: LabelledRows) -> bool:
+    """Whether a column differs for nearly every person."""
+    known, holders = column.text != "", rows.people or rows.paths
+    count = len(factorize(column.text[known])[0])
     if count <= _FEW_VALUES or holders is None or holders.text.shape != known.shape:
-        return ""
-    return _PERSONAL if count >= _PERSONAL_SHARE * len(factorize(holders.text[known])[0]) else ""
+        return False
+    return count >= _PERSONAL_SHARE * len(factorize(holders.text[known])[0])
 
 
 def _by_default(rows: LabelledRows, recorded: Sequence[str], choosing: Sequence[str]) -> tuple[Named, dict[str, str]]:

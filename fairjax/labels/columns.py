@@ -15,6 +15,7 @@ from fairjax.doubts import Doubt
 from fairjax.errors import InputError, describe_choices
 from fairjax.labels import roles
 from fairjax.labels.tables import Table, as_names, factorize, parse_numbers
+from fairjax.labels.tables.arrays import shared_index
 from fairjax.labels.tables.cells import MISSING, column_key, holds_flags, is_number, parse_flags
 
 _SAMPLED_ROWS = 300
@@ -176,8 +177,9 @@ class Columns:
 
     @classmethod
     def of(cls, data: Any, source: str) -> "Columns":
-        """Takes a user's named columns: a DataFrame, or a mapping of lists, arrays or Series."""
-        return cls.of_table(Table.from_columns(data, source))
+        """Takes a DataFrame, or a mapping of lists, arrays or Series. Rows go by their index, or else from 0."""
+        table = Table.from_columns(data, source, lines=(index := shared_index(data=data)))
+        return cls.of_table(dataclasses.replace(table, _lines=table.lines - 1) if index is None else table)
 
     @classmethod
     def of_arrays(cls, arrays: Mapping[str, ArrayLike], source: str, lines: np.ndarray | None = None) -> "Columns":

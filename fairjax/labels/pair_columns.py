@@ -116,7 +116,7 @@ def _both(name: str, first: Column, second: Column) -> Column:
     return first.renamed(name, lambda: np.stack([first.cells, second.cells], axis=1))
 
 
-def _sided(table: Columns, found: Mapping[str, Column]) -> dict[str, tuple[Column, Column]]:
+def sided_columns(table: Columns, found: Mapping[str, Column] = {}) -> dict[str, tuple[Column, Column]]:
     """Returns, by the name of each thing that both sides have, its two columns."""
     sided = {}
     for column in table.without(found.values()):
@@ -161,7 +161,7 @@ def read_pair_columns(table: Columns, named: Mapping[str, str] = {}, attributes:
     free = table.without([*found.values(), *table.find_all(*attributes)])
     labels = free.find_all(*roles.TRUTH, *roles.TRUTH_OR_DECISION)
     labels = [column for column in labels if column.is_called(*roles.TRUTH) or column.holds_flags] or labels[:1]
-    sided = _sided(table, found)
+    sided = sided_columns(table, found)
     both = [_both(name, *sides) for name, sides in sided.items()]
     # A column of people or paths that has one value for a pair describes neither image.
     columns = table.without(table.find_all(*roles.PERSON, *roles.PATH)).plus(both)

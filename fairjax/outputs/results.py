@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from fairjax.doubts import Doubt
+from fairjax.labels.reading import Reading
 from fairjax.outputs.metrics import Metric, metric_named
 
 Interval = tuple[float | None, float | None]
@@ -123,6 +124,12 @@ class Results:
         """Records an estimate in place of any earlier one. A new plain name is an overall metric."""
         key = self._keys.setdefault(str(key), key if isinstance(key, MetricKey) else MetricKey(key))
         self.estimates[key] = estimate
+
+    def record(self, reading: Reading) -> None:
+        """Adds how the input was read, and the doubts about that."""
+        self.doubts += reading.doubts
+        if notes := reading.notes():
+            self.sections["reading"] = notes
 
     def __contains__(self, key: MetricKey | str) -> bool:
         return str(key) in self._keys

@@ -72,7 +72,9 @@ def test_unusable_rows_are_counted_and_left_out(faces):
     embeddings, identity = faces[0][:200].copy(), faces[1][:200].astype(str)
     embeddings[0], embeddings[1, 3], identity[2] = 0, np.nan, ""
     results = audit_embeddings(embeddings, identity)
-    assert results.metrics == pytest.approx(audit_embeddings(embeddings[3:], identity[3:]).metrics)
+    whole = audit_embeddings(embeddings[3:], identity[3:]).metrics
+    assert {name: results.metrics[name] for name in whole} == pytest.approx(whole)
+    assert results.metrics["fta"] == 2 / 200
     assert results.notes["counts"]["left_out_embeddings"] == 3
     assert "2 embeddings are zero" in results.warnings[0] and "1 embeddings have no identity" in results.warnings[1]
 

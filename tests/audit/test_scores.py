@@ -137,7 +137,7 @@ def test_names_of_images_are_joined_into_people():
         (([1, 2], [1, 1]), "no impostor pair"),
         (([np.nan, 2], [1, 0]), "no genuine pair with a score"),
         (([1, 2], [1, 0], [1, 2]), "identities have shape"),
-        ((np.arange(600), np.arange(600) % 2, None, {"age": np.arange(600)}), "600 groups"),
+        ((np.arange(600), np.arange(600) % 2, None, {"site": np.arange(600)}), "600 groups"),
     ],
 )
 def test_bad_input_is_refused(arguments, message):

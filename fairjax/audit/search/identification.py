@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fairjax.audit.evidence.acquisition import NOT_FINITE, add_failures, failure_causes, refused
 from fairjax.audit.evidence.coverage import Coverage
@@ -19,13 +18,15 @@ from fairjax.audit.search.gallery import TIE, SearchGallery, given_split, seeded
 from fairjax.audit.search.rates import SEARCH_METRICS, SearchRates, chance_of_match
 from fairjax.audit.verification.embeddings import per_image, unit_rows
 from fairjax.errors import InputError, check_range
+from fairjax.labels.memory import Labels, Values, name_of, read_evidence
+from fairjax.labels.tables.arrays import shared_index
 from fairjax.outputs.results import Estimate, MetricKey, Results, defined
 
 DEFAULT_FPIR = 0.01
 _GALLERY_SIZES = 25
 
 
-def _split(people: np.ndarray, causes: np.ndarray, role: ArrayLike | None, paths: ArrayLike | None) -> Split:
+def _split(people: np.ndarray, causes: np.ndarray, role: Values, paths: Values) -> Split:
     if role is None:
         enrolled = seeded_split(people, None if paths is None else per_image("paths", paths, len(people)))
     else:
@@ -48,17 +49,17 @@ def _gaps(family: GroupFamily, groups: Mapping[str, SearchGroup], risk: float) -
 
 
 def audit_identification(
-    embeddings: ArrayLike,
-    identity: ArrayLike,
-    attributes: Mapping[str, ArrayLike] | None = None,
+    embeddings: Values,
+    identity: Values,
+    attributes: Labels = None,
     *,
-    role: ArrayLike | None = None,
+    role: Values = None,
     fpir: float | None = None,
     threshold: float | None = None,
     intersect: bool = False,
     set_name: str | None = None,
-    paths: ArrayLike | None = None,
-    causes: ArrayLike | None = None,
+    paths: Values = None,
+    causes: Values = None,
     declined: str | Sequence[str] = (),
 ) -> Results:
     """Returns `fpir`, `fnir` and `rank1`, overall and by the probe's group, with 95% intervals.
@@ -70,6 +71,12 @@ def audit_identification(
         fpir: the overall FPIR to fit the shared threshold to. By default, 0.01.
         threshold: a cosine to use instead.
         paths: [N] the images' names. A person's first image is then the first by name, in any order of the rows.
+
+    Examples:
+        >>> random, identity = np.random.default_rng(0), np.arange(200) // 2
+        >>> embeddings = random.normal(size=(100, 16))[identity] + random.normal(0, 0.1, (200, 16))
+        >>> audit_identification(embeddings, identity).overall["rank1"].value
+        1.0
     """
     if threshold is not None:
         if fpir is not None:
@@ -77,9 +84,12 @@ def audit_identification(
         check_range("The threshold", threshold)
     target = DEFAULT_FPIR if fpir is None else fpir
     check_range("The FPIR (a fraction: 1% is 0.01)", target, above=0, below=1)
+    shared_index(embeddings=embeddings, identity=identity, attributes=attributes, role=role, paths=paths, causes=causes)
     unit = unit_rows(embeddings)
-    columns = {name: per_image(name, values, len(unit)) for name, values in (attributes or {}).items()}
-    names, people, doubts = number_people(per_image("identity", identity, len(unit)))
+    identities = per_image("identity", identity, len(unit))
+    evidence = read_evidence(identities, attributes, name=name_of(identity, "identity"), intersect=intersect)
+    columns = {name: per_image(name, values, len(unit)) for name, values in evidence.attributes.items()}
+    names, people, doubts = number_people(identities)
     recorded = None if causes is None else per_image("causes", causes, len(unit))
     failures = failure_causes(np.isnan(unit).any(axis=1), recorded)
     split = _split(people, failures, role, paths)
@@ -137,7 +147,9 @@ def audit_identification(
     results.sections["gallery"] = {label: group.enrolled for label, group in groups.items() if label}
     record_families(results, families, {})
     record_worst_cases(results, families, search_slacks(findings, searches, split, measured.threshold))
-    if causes is not None:
+    if causes is not None or split.failed.any():
         add_failures(results, coverage, failures, people)
+    results.record(evidence.reading)
+    results.request = {"identification": True, "fpir": fpir, "threshold": threshold, "declined": declined}
     results.fingerprint = fingerprint(["search", set_name, *names], 2 * (people + 1) + split.enrolled, families, None)
     return results

@@ -1,10 +1,10 @@
 """Audits embeddings by the cosines of their pairs."""
 
+import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from fairjax.audit.evidence.acquisition import NOT_FINITE, add_failures, failure_causes, refused
 from fairjax.audit.evidence.coverage import Coverage
@@ -20,6 +20,8 @@ from fairjax.audit.verification.scores import RULES, audit_scores
 from fairjax.audit.verification.slack import unlabelled_errors_by_person
 from fairjax.audit.verification.suspects import LISTED, Sides, Suspects, find_suspects
 from fairjax.errors import InputError, check_choice
+from fairjax.labels.memory import Labels, Values, as_embeddings, as_labels, as_numbers, name_of, read_evidence
+from fairjax.labels.tables.arrays import shared_index
 from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.results import Results
 
@@ -28,9 +30,9 @@ MAX_GENUINE_PAIRS = 50_000_000
 _ROWS_AT_ONCE = 4096
 
 
-def unit_rows(embeddings: ArrayLike) -> np.ndarray:
+def unit_rows(embeddings: Values) -> np.ndarray:
     """Returns float32 rows of length 1. A row with no direction becomes NaN."""
-    raw = np.asarray(embeddings)
+    raw = as_embeddings(embeddings)
     if raw.ndim != 2 or 0 in raw.shape or not np.can_cast(raw.dtype, np.float64):
         raise InputError(f"The embeddings must be numbers of shape [images, values], not {raw.dtype} of {raw.shape}.")
     unit = np.empty(raw.shape, np.float32)
@@ -41,8 +43,8 @@ def unit_rows(embeddings: ArrayLike) -> np.ndarray:
     return unit
 
 
-def per_image(what: str, values: ArrayLike, count: int) -> np.ndarray:
-    array = np.asarray(values)
+def per_image(what: str, values: Values, count: int) -> np.ndarray:
+    array = as_labels(values)
     if array.shape not in ((count,), (count, 1)):
         raise InputError(f"There are {count:,} embeddings, but {what!r} has shape {array.shape}. Give one value each.")
     return array.reshape(count)
@@ -95,12 +97,12 @@ def _all_pairs_set(scan: AllPairs, sides: Sides, usable: np.ndarray, *, with_frr
 
 
 def audit_embeddings(
-    embeddings: ArrayLike,
-    identity: ArrayLike | None,
-    attributes: Mapping[str, ArrayLike] | None = None,
+    embeddings: Values,
+    identity: Values,
+    attributes: Labels = None,
     *,
-    pairs: ArrayLike | None = None,
-    same: ArrayLike | None = None,
+    pairs: Values = None,
+    same: Values = None,
     fmr: float | None = None,
     threshold: float | None = None,
     report_fmrs: Sequence[float] = DEFAULT_REPORT_FMRS,
@@ -108,18 +110,22 @@ def audit_embeddings(
     intersect: bool = False,
     set_name: str | None = None,
     reference: str | None = None,
-    paths: ArrayLike | None = None,
-    causes: ArrayLike | None = None,
+    paths: Values = None,
+    causes: Values = None,
     declined: str | Sequence[str] = (),
     independent_pairs: bool = False,
 ) -> Results:
     """Returns the accuracy and fairness of embeddings, scored by their cosines, with 95% intervals.
 
+    Each argument may be an array of NumPy, JAX or PyTorch, a list, or a Series or DataFrame of pandas or Polars. Rows
+    are matched by position, so pandas objects must share one index.
+
     Args:
-        embeddings: [N, D]. Rows that are zero or not finite are counted and left out.
+        embeddings: [N, D]. Rows that are zero or not finite are failures to acquire, which add `fta` and `frr`.
         identity: [N] who each image shows. May be None if `pairs` and `same` are given. An empty name, `nan`,
             `unknown` or -1 is nobody, and such rows are counted and left out of all pairs.
-        attributes: by name, [N] text for groups or booleans for a yes/no attribute.
+        attributes: a DataFrame, a mapping or one Series, of [N] text for groups or booleans for a yes/no attribute.
+            Ages and fractions go into five bands.
         pairs: [P, 2] rows of `embeddings` to compare. By default, all pairs.
         same: [P] which of `pairs` are genuine. By default, those of one identity.
         fmr, threshold, report_fmrs, rule, intersect, set_name, reference, declined, independent_pairs: as for
@@ -136,17 +142,22 @@ def audit_embeddings(
     """
     points = OperatingPoints(fmr, threshold, report_fmrs)
     check_choice("The rule", rule, RULES)
-    if pairs is None and np.ndim(embeddings):
-        check_size(np.ones(np.shape(embeddings)[0], int))
+    shared_index(embeddings=embeddings, identity=identity, attributes=attributes, paths=paths, causes=causes)
+    shared_index(pairs=pairs, same=same)
+    embeddings = as_embeddings(embeddings)
+    if pairs is None and embeddings.ndim:
+        check_size(np.ones(len(embeddings), int))
     unit = unit_rows(embeddings)
-    columns = {name: per_image(name, values, len(unit)) for name, values in (attributes or {}).items()}
     people = None if identity is None else per_image("identity", identity, len(unit))
+    evidence = read_evidence(people, attributes, name=name_of(identity, "identity"), intersect=intersect)
+    columns = {name: per_image(name, values, len(unit)) for name, values in evidence.attributes.items()}
     images = np.arange(len(unit)) if paths is None else per_image("paths", paths, len(unit))
     recorded = None if causes is None else per_image("causes", causes, len(unit))
     failures = failure_causes(np.isnan(unit).any(axis=1), recorded)
+    counts_failures = causes is not None or bool((failures != "").any())
     names, codes, doubts = ([], np.full(len(unit), -1), []) if people is None else number_people(people)
     if pairs is not None:
-        listed = np.asarray(pairs)
+        listed = as_numbers(pairs, "pairs")
         scores = pair_cosines(unit, listed)
         if same is None:
             if (codes[listed] < 0).any():
@@ -156,7 +167,7 @@ def audit_embeddings(
             scores,
             same,
             None if people is None else people[listed],
-            {name: values[listed] for name, values in columns.items()},
+            dataclasses.replace(evidence, attributes={name: values[listed] for name, values in columns.items()}),
             fmr=fmr,
             threshold=threshold,
             report_fmrs=report_fmrs,
@@ -168,9 +179,9 @@ def audit_embeddings(
             reference=reference,
             declined=declined,
             independent_pairs=independent_pairs,
-            refused=None if causes is None else refused(failures)[listed].any(axis=1),
+            refused=refused(failures)[listed].any(axis=1) if counts_failures else None,
         )
-        if causes is not None:
+        if counts_failures:
             add_failures(results, findings_of(results).coverage, failures, codes, listed)
         return results
     if people is None or same is not None:
@@ -185,11 +196,13 @@ def audit_embeddings(
     doubts += noticed + note_broken(coverage, failures == NOT_FINITE) + note_embeddings(coverage, unit, codes, failures)
 
     scan = AllPairs(unit, usable, coverage.groups, points.target, threshold)
-    scored = _all_pairs_set(scan, Sides(families, codes, names, images), usable, with_frr=causes is not None)
+    scored = _all_pairs_set(scan, Sides(families, codes, names, images), usable, with_frr=counts_failures)
     results = audit_scored_set(scored, points, coverage, reference=reference)
     results.doubts[:0] = doubts
-    if causes is not None:
+    if counts_failures:
         add_failures(results, coverage, failures, codes)
+    results.record(evidence.reading)
+    results.request = {"fmr": fmr, "threshold": threshold, "declined": declined, "independent_pairs": independent_pairs}
     results.fingerprint = fingerprint([set_name, *names], codes, families, None)
     results.sections["counts"]["left_out_embeddings"] = int(np.sum(usable < 0))
     return results

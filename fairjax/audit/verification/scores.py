@@ -1,10 +1,9 @@
 """Audits a list of scored pairs."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -26,6 +25,8 @@ from fairjax.audit.verification.relative import find_reference
 from fairjax.audit.verification.suspects import Sides, Suspects, find_suspects
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice
+from fairjax.labels.memory import Labels, Values, as_flags, as_labels, as_numbers, read_evidence
+from fairjax.labels.tables.arrays import shared_index
 from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.results import Results
 
@@ -35,15 +36,6 @@ MAX_COUNTED_PAIRS = 10**13
 # Pairs with no identities are independent, so distant rows may share a unit. This bounds the resamples' memory.
 _MAX_ANONYMOUS_UNITS = 2**18
 _NAME_THE_PEOPLE = "Name the people, or give --independent-pairs if no two pairs share one."
-
-
-def _as_flags(same: ArrayLike, count: int) -> np.ndarray:
-    labels = np.asarray(same)
-    if labels.shape != (count,):
-        raise InputError(f"There are {count:,} pairs, but `same` has shape {labels.shape}.")
-    if labels.dtype.kind not in "biuf" or not np.isin(labels, (-1, 0, 1)).all():
-        raise InputError("`same` must hold booleans, 1 and 0, or 1 and -1.")
-    return labels > 0
 
 
 def _units_of_people(
@@ -96,14 +88,14 @@ def _anonymous(count: int) -> np.ndarray:
     return np.arange(count, dtype=np.int32) % _MAX_ANONYMOUS_UNITS
 
 
-def _per_pair(what: str, values: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
-    if np.shape(values) != shape:
-        raise InputError(f"The {what} have shape {np.shape(values)}, where {shape} is needed.")
-    return np.asarray(values)
+def _per_pair(what: str, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if values.shape != shape:
+        raise InputError(f"The {what} have shape {values.shape}, where {shape} is needed.")
+    return values
 
 
-def _checked_repeats(repeats: ArrayLike, genuine: np.ndarray) -> np.ndarray:
-    counts = _per_pair("repeats", repeats, genuine.shape)
+def _checked_repeats(repeats: Values, genuine: np.ndarray) -> np.ndarray:
+    counts = _per_pair("repeats", as_numbers(repeats, "repeats"), genuine.shape)
     if counts.dtype.kind not in "iu" or counts.min() < 1 or counts[genuine].max() > 1:
         raise InputError("The repeats must be whole numbers: at least 1, and exactly 1 for a genuine pair.")
     if counts.sum(dtype=np.float64) > MAX_COUNTED_PAIRS:
@@ -165,10 +157,10 @@ def _listed_set(scores: np.ndarray, genuine: np.ndarray, sides: Sides, *, distan
 
 
 def audit_scores(
-    scores: ArrayLike,
-    same: ArrayLike,
-    identities: ArrayLike | None = None,
-    attributes: Mapping[str, ArrayLike] | None = None,
+    scores: Values,
+    same: Values,
+    identities: Values = None,
+    attributes: Labels = None,
     *,
     fmr: float | None = None,
     threshold: float | None = None,
@@ -177,14 +169,17 @@ def audit_scores(
     intersect: bool = False,
     distances: bool | None = None,
     set_name: str | None = None,
-    images: ArrayLike | None = None,
-    repeats: ArrayLike | None = None,
+    images: Values = None,
+    repeats: Values = None,
     reference: str | None = None,
     declined: str | Sequence[str] = (),
     independent_pairs: bool = False,
-    refused: ArrayLike | None = None,
+    refused: Values = None,
 ) -> Results:
     """Returns the accuracy and fairness of scored pairs, with 95% intervals.
+
+    Each argument may be an array of NumPy, JAX or PyTorch, a list, or a Series or DataFrame of pandas or Polars. Rows
+    are matched by position, so pandas objects must share one index.
 
     Args:
         scores: [N] similarities. Pairs whose score is NaN or infinite are counted and left out.
@@ -194,6 +189,7 @@ def audit_scores(
             An empty name, `nan`, `unknown` or -1 is a new person each time.
         attributes: by name, [N, 2] a value for each image or [N] one for both. Text puts each image in one group,
             or in none if it is empty, `nan`, `NA` or `unknown`. Booleans make a yes/no attribute, which may overlap.
+            Ages and fractions go into five bands. A DataFrame gives the two sides as `race1` and `race2`.
         fmr: the overall FMR to which the shared threshold is fitted; 0.001 unless `threshold` is given.
         threshold: a deployed threshold, to use instead.
         report_fmrs: the FMRs at which to report each group's FNMR, at its own threshold.
@@ -211,31 +207,39 @@ def audit_scores(
         independent_pairs: states that no two pairs without identities share a person.
         refused: [N] the pairs that have no score because the system refused an image, and so are known not to match.
             It adds `frr`.
+
+    Examples:
+        >>> pairs = {"score": [0.9, 0.4, 0.5, 0.1], "same": ["genuine", "genuine", "impostor", "impostor"]}
+        >>> audit_scores(pairs["score"], pairs["same"], threshold=0.45).overall["fnmr"].errors
+        {'errors': 1, 'pairs': 2}
     """
     points = OperatingPoints(fmr, threshold, report_fmrs)
     check_choice("The rule", rule, RULES)
-    values = np.asarray(scores)
+    shared_index(scores=scores, same=same, identities=identities, attributes=attributes, images=images, refused=refused)
+    values, genuine = as_numbers(scores, "scores"), as_flags(same, "same")
     if values.ndim != 1 or not len(values) or values.dtype.kind not in "biuf":
         raise InputError(f"The scores must be a vector of numbers, not {values.dtype} of shape {values.shape}.")
-    values, genuine = values.astype(np.float64), _as_flags(same, len(values))
-    usable = np.isfinite(values)
+    if genuine.shape != values.shape:
+        raise InputError(f"There are {len(values):,} pairs, but `same` has shape {genuine.shape}.")
+    values, usable = values.astype(np.float64), np.isfinite(values)
     for kind, rows in (("genuine", genuine), ("impostor", ~genuine)):
         if not (rows & usable).any():
             which = f"{kind} pair with a score" if rows.any() else f"{kind} pair"
             raise InputError(f"There is no {which}. An audit needs both kinds.")
     shape = (len(values), 2)
+    people = None if identities is None else _per_pair("identities", as_labels(identities), shape)
+    evidence = read_evidence(people, attributes, name="identities", intersect=intersect, of_pairs=True)
     families, doubts = make_families(
-        attributes or {}, shape, either=rule == "either", intersect=intersect, declined=declined
+        evidence.attributes, shape, either=rule == "either", intersect=intersect, declined=declined
     )
     coverage, reference = Coverage(families), find_reference(reference, families)
     names: list[str] = []
     units = np.broadcast_to(_anonymous(len(values))[:, None], shape)
-    if identities is not None:
-        people = _per_pair("identities", identities, shape)
+    if people is not None:
         names, units, noticed = _units_of_people(people, genuine, independent=independent_pairs)
         doubts += noticed
     nameless = units.max(axis=1) >= len(names)
-    rejected = False if refused is None else _per_pair("refusals", refused, genuine.shape).astype(bool)
+    rejected = False if refused is None else _per_pair("refusals", as_flags(refused, "refused"), genuine.shape)
     doubts += _of_nameless(nameless, independent=independent_pairs)
     doubts += note_missing_scores(coverage, usable, genuine, rejected)
     doubts += note_ungrouped_pairs(coverage, usable, genuine, units)
@@ -250,7 +254,7 @@ def audit_scores(
         values = -values
 
     if counts is None:
-        named_images = None if images is None else _per_pair("images", images, shape)
+        named_images = None if images is None else _per_pair("images", as_labels(images), shape)
         surplus, noticed = find_repeated_pairs(
             coverage, values, genuine, units, named_people=len(names), images=named_images, distances=distances
         )
@@ -260,7 +264,7 @@ def audit_scores(
         coverage.surplus = count_pairs(coverage, genuine, surplus)
         sides = Sides(families, units, names, named_images)
         scored = _listed_set(values, genuine, sides, distances=bool(distances), with_frr=refused is not None)
-    elif identities is None and not attributes:
+    elif people is None and not evidence.attributes:
         overall = histogram_population(
             values[usable & genuine], values[usable & ~genuine], counts, _MAX_ANONYMOUS_UNITS
         )
@@ -269,6 +273,8 @@ def audit_scores(
         raise InputError("A histogram of scores has no identities or attributes.")
     results = audit_scored_set(scored, points, coverage, distances=bool(distances), reference=reference)
     results.doubts[:0] = doubts
+    results.record(evidence.reading)
+    results.request = {"fmr": fmr, "threshold": threshold, "declined": declined, "independent_pairs": independent_pairs}
     results.sections["counts"]["missing_scores"] = int(np.sum(~usable))
     # The pairs of a histogram have no order, so two models' resamples cannot be paired.
     if (names or set_name) and repeats is None:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fairjax.errors import InputError
+from fairjax.labels.tables.arrays import as_array
 from fairjax.labels.tables.cells import MISSING, TEXT, FileMarks, Place, decimal_marks, parse_written
 from fairjax.labels.tables.names import as_names
 
@@ -17,10 +18,12 @@ _PRINTED_VALUES = 6  # What NumPy prints of a long array. A box has fewer.
 
 def _to_arrow(values: Any) -> pa.ChunkedArray:
     try:
+        if hasattr(values, "cat") and hasattr(values, "iloc"):  # Arrow cannot read the categories of `pandas.cut`.
+            values = values.astype(object)
         if hasattr(values, "__arrow_c_stream__"):
             return pa.chunked_array(values)
         if hasattr(values, "__array__") and not isinstance(values, pa.Array):
-            values = np.asarray(values)
+            values = as_array(values)
         if getattr(values, "ndim", 1) == 2:
             return pa.chunked_array([pa.FixedSizeListArray.from_arrays(values.reshape(-1), values.shape[1])])
         return pa.chunked_array([pa.array(values, from_pandas=True)])
