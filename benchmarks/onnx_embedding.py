@@ -23,9 +23,8 @@ from timing import report, take_turns
 
 import fairjax
 from fairjax.data.pipeline.threads import limited_threads
-from fairjax.embedding.acquisition import ImageRequest
+from fairjax.embedding.request import image_request
 from fairjax.jobs.embed import embed_images
-from fairjax.labels.attributes import DEFAULT_RULES
 
 BARE_BATCHES = (1, 8)
 
@@ -65,7 +64,7 @@ def main() -> None:
         options.intra_op_num_threads, options.log_severity_level = arguments.threads, 4
         session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
         model = fairjax.load_model(file)
-        request = ImageRequest(str(folder / "faces"), "", "", DEFAULT_RULES, flip=False, max_unreadable=0)
+        request = image_request(folder / "faces", max_unreadable=0)
         array = np.random.default_rng(0).uniform(-1, 1, (max(BARE_BATCHES), 3, 112, 112)).astype(np.float32)
 
         def bare(batch: int) -> None:

@@ -8,11 +8,9 @@ import logging
 from pathlib import Path
 
 from fairjax.commands.arguments import folder_or_file, listed
-from fairjax.commands.model_arguments import add_model_and_data_arguments, open_model
-from fairjax.commands.photo_arguments import open_landmarks
+from fairjax.commands.model_arguments import add_model_and_data_arguments, open_model, open_request
 from fairjax.data.images import RowFrame
 from fairjax.data.pipeline.threads import limited_threads
-from fairjax.embedding.acquisition import ImageRequest
 from fairjax.errors import InputError
 from fairjax.jobs.embed import embed_images, embed_rows
 from fairjax.labels.attributes import AttributeRules
@@ -42,14 +40,7 @@ def _rows(model: Embedder, arguments: argparse.Namespace) -> str:
 def _images(model: Embedder, arguments: argparse.Namespace) -> str:
     if arguments.features:
         raise InputError(f"{arguments.model} takes images, not rows of features. Leave out --features.")
-    request = ImageRequest(
-        arguments.data,
-        arguments.groups,
-        open_landmarks(arguments),
-        AttributeRules(scores=arguments.attribute_scores),
-        flip=arguments.flip,
-        max_unreadable=arguments.max_unreadable,
-    )
+    request = open_request(arguments, flip=arguments.flip, rules=AttributeRules(scores=arguments.attribute_scores))
     embeddings = embed_images(model, request, arguments.out)
     for doubt in embeddings.provenance.doubts:
         _logger.warning(doubt)

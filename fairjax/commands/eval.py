@@ -3,10 +3,8 @@
 import argparse
 
 from fairjax.commands.audit_flags import add_audit_flags, audit_options, print_outcome
-from fairjax.commands.model_arguments import add_model_and_data_arguments, open_model
-from fairjax.commands.photo_arguments import open_landmarks
+from fairjax.commands.model_arguments import add_model_and_data_arguments, open_model, open_request
 from fairjax.data.pipeline.threads import limited_threads
-from fairjax.embedding.acquisition import ImageRequest
 from fairjax.jobs.eval import evaluate_model
 from fairjax.labels.attributes import AttributeRules
 from fairjax.outputs.folder import OutputFolder
@@ -28,14 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     options = audit_options(arguments)
     with limited_threads(arguments.threads):
-        request = ImageRequest(
-            arguments.data,
-            arguments.groups,
-            open_landmarks(arguments),
-            AttributeRules(arguments.attribute_scores, arguments.min_attribute_images, arguments.rule),
-            flip=not arguments.no_flip,
-            max_unreadable=arguments.max_unreadable,
-            pairs=arguments.pairs,
-        )
+        rules = AttributeRules(arguments.attribute_scores, arguments.min_attribute_images, arguments.rule)
+        request = open_request(arguments, pairs=arguments.pairs, flip=not arguments.no_flip, rules=rules)
         outcome = evaluate_model(open_model(arguments), request, arguments.out, options, overwrite=arguments.overwrite)
     return print_outcome(outcome, arguments.out)

@@ -1,4 +1,4 @@
-"""The flags that name a model and its data. Only `open_model` loads JAX."""
+"""The flags that name a model and its data. Only opening them loads JAX."""
 
 import argparse
 import logging
@@ -11,6 +11,7 @@ from fairjax.errors import InputError
 from fairjax.labels.attributes import ATTRIBUTE_RULES
 
 if TYPE_CHECKING:
+    from fairjax.embedding.request import ImageRequest
     from fairjax.models.embedder import Embedder
 
 _logger = logging.getLogger(__name__)
@@ -50,6 +51,14 @@ def model_flags(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(arguments).items() if name in names and value}
 
 
+def open_request(arguments: argparse.Namespace, **settings: Any) -> "ImageRequest":
+    """Returns the images that the flags describe. `settings` are further arguments of `image_request`."""
+    from fairjax.embedding.request import image_request
+
+    names = ("groups", "detect", "detector", "face", "landmarks", "max_unreadable")
+    return image_request(arguments.data, **{name: getattr(arguments, name) for name in names}, **settings)
+
+
 def open_model(arguments: argparse.Namespace, *, allow_rows: bool = False) -> "Embedder":
     """Loads the model that the flags describe, and logs how it is fed. A model of features needs `allow_rows`."""
     model = fairjax.load_model(arguments.model, **model_flags(arguments)).cropped(getattr(arguments, "crop", None))
@@ -60,7 +69,7 @@ def open_model(arguments: argparse.Namespace, *, allow_rows: bool = False) -> "E
                 "`fairjax embed`, and give that output to `fairjax probe` or `fairjax audit`."
             )
         return model
-    _logger.info(f"{model.file}: {model.description}. It sees {model.framing}, and runs on {model.device}.")
+    _logger.info(f"{model.file}: {model.description}. It sees {model.frame.description}, and runs on {model.device}.")
     if model.feeding_source == "assumed":
         _logger.info("If it was trained on other input, say so with --mean, --std and --channels.")
     return model

@@ -4,9 +4,10 @@ import argparse
 import logging
 from pathlib import Path
 
-from fairjax.commands.photo_arguments import add_alignment_flags, open_landmarks
+from fairjax.commands.photo_arguments import add_alignment_flags
 from fairjax.data.images import Frame
 from fairjax.data.pipeline.threads import limited_threads
+from fairjax.embedding.faces import open_landmarks
 from fairjax.jobs.pack import pack
 from fairjax.outputs.folder import OutputFolder
 
@@ -27,7 +28,13 @@ def run(arguments: argparse.Namespace) -> int:
     options = {name: getattr(arguments, name) for name in ("lossless", "max_unreadable")}
     try:
         with limited_threads(arguments.threads):
-            packed = pack(arguments.path, out, frame, landmarks=open_landmarks(arguments), **options)
+            packed = pack(
+                arguments.path,
+                out,
+                frame,
+                landmarks=open_landmarks(arguments.landmarks, arguments.detect, arguments.detector, arguments.face),
+                **options,
+            )
     except KeyboardInterrupt:
         _logger.info("Stopped, with the finished shards kept. The same command goes on from there.")
         return 130

@@ -1,13 +1,9 @@
 """The flags for a pass over photographs: how their faces are found, and with how many threads."""
 
 import argparse
-import logging
 
 from fairjax.commands.arguments import folder_or_file
-from fairjax.data.pipeline.detection import FACE_RULES, FaceFinder
-from fairjax.errors import InputError
-
-_logger = logging.getLogger(__name__)
+from fairjax.data.pipeline.detection import FACE_RULES
 
 
 def add_detector_flags(parser: argparse.ArgumentParser) -> None:
@@ -23,19 +19,3 @@ def add_alignment_flags(parser: argparse.ArgumentParser) -> None:
     add("--detect", action="store_true", help="find and align the faces; --detector and --face imply it")
     add_detector_flags(parser)
     add("--max-unreadable", type=float, default=0.01, metavar="SHARE", help="the fraction that may fail (default 0.01)")
-
-
-def open_detector(arguments: argparse.Namespace) -> FaceFinder:
-    from fairjax.models.detection.detector import Detector  # It loads JAX.
-
-    detector = Detector(arguments.detector, arguments.face or "central")
-    _logger.info(f"Detecting with {detector.description}.")
-    return detector
-
-
-def open_landmarks(arguments: argparse.Namespace) -> str | FaceFinder:
-    if not (arguments.detect or arguments.detector or arguments.face):
-        return arguments.landmarks
-    if arguments.landmarks:
-        raise InputError("--landmarks says where the faces are, so leave out --detect, --detector and --face.")
-    return open_detector(arguments)

@@ -6,14 +6,13 @@ import logging
 from collections.abc import Sequence
 
 from fairjax.commands.arguments import folder_or_file, listed
-from fairjax.commands.model_arguments import add_model_flags, model_flags, open_model
-from fairjax.commands.photo_arguments import add_alignment_flags, open_landmarks
+from fairjax.commands.model_arguments import add_model_flags, model_flags, open_model, open_request
+from fairjax.commands.photo_arguments import add_alignment_flags
 from fairjax.data.images import RowFrame
 from fairjax.data.pipeline.threads import limited_threads
 from fairjax.errors import InputError
 from fairjax.jobs.probe import probe_file
 from fairjax.jobs.probe_plan import ProbeOptions
-from fairjax.labels.attributes import DEFAULT_RULES
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
 from fairjax.report.probes import verdict_text
@@ -61,8 +60,7 @@ def _given(arguments: argparse.Namespace, names: Sequence[str]) -> str:
 
 
 def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> dict[str, Results]:
-    from fairjax.embedding.acquisition import ImageRequest  # These load the models, which a file does not need.
-    from fairjax.jobs.probe_model import probe_model, probe_model_of_rows
+    from fairjax.jobs.probe_model import probe_model, probe_model_of_rows  # A file needs no code of models.
 
     model, out, overwrite = open_model(arguments, allow_rows=True), arguments.out, arguments.overwrite
     data = folder_or_file(arguments.data)
@@ -75,14 +73,7 @@ def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> dict[s
         )
     if arguments.features:
         raise InputError("--features names the columns of a table of features, so it does not go with images.")
-    request = ImageRequest(
-        arguments.data,
-        arguments.groups,
-        open_landmarks(arguments),
-        DEFAULT_RULES,
-        flip=arguments.flip,
-        max_unreadable=arguments.max_unreadable,
-    )
+    request = open_request(arguments, flip=arguments.flip)
     return probe_model(model, request, out, options, title=title, overwrite=overwrite)
 
 

@@ -7,6 +7,7 @@ UNREADABLE = "unreadable"
 NO_LANDMARKS = "no landmarks"
 NO_FACE = "no face"
 SEVERAL_FACES = "several faces"
+MODEL_FAILED = "the model failed"
 # With these causes the system saw the image and refused it, so it is known to reject every pair of that image.
 REFUSALS = (NO_FACE, SEVERAL_FACES)
 # These are results, not damage, so no limit applies to them.

@@ -120,6 +120,10 @@ class Frame:
     def shape(self) -> tuple[int, int, int]:
         return self.size, self.size, self.channels
 
+    @property
+    def description(self) -> str:
+        return f"the central {self.crop:.0%} at {self.size} pixels"
+
     def __call__(self, image: Image.Image | np.ndarray) -> np.ndarray:
         if isinstance(image, np.ndarray):
             if image.shape == self.shape and self.crop == 1:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fairjax.debias import contest, discovery
 from fairjax.debias.discovery import MIN_GROUP, Sample, means_by, places
 from fairjax.debias.lifting import LearntGroups, fit_lift, learn_groups
-from fairjax.debias.map import DebiasMap
+from fairjax.debias.map import DebiasMap, values_sha256
 from fairjax.debias.recentring import Recentring, fit_recentring, mean_separation
 from fairjax.debias.rows import check_not_collapsed, people_rows, person_groups, sample_rows
 from fairjax.doubts import Doubt
@@ -269,4 +269,4 @@ def fit_map(
         _logger.warning(UNCHANGED)
     elif np.bincount(folds[0].strangers).max() < 2:
         _logger.warning("No held-out identity has two embeddings, so the map's cost in FNMR is unknown.")
-    return choice.map
+    return dataclasses.replace(choice.map, fitted_sha256=values_sha256(embeddings))

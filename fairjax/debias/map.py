@@ -6,17 +6,20 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fairjax.audit.verification.embeddings import unit_rows
 from fairjax.debias.discovery import GroupModel
 from fairjax.debias.lifting import Lift
 from fairjax.debias.recentring import CAP_RANK, Recentring
 from fairjax.debias.rows import directions
+from fairjax.doubts import Doubt
 from fairjax.errors import InputError
-from fairjax.labels.provenance import ModelSignature
+from fairjax.labels.embeddings import Embeddings
+from fairjax.labels.provenance import ModelSignature, Provenance
 from fairjax.outputs.archives import read_archive, write_archive
 from fairjax.outputs.folder import OutputFolder
 
@@ -39,6 +42,17 @@ def _is_whole(arrays: Mapping[str, np.ndarray]) -> bool:
         if array.shape != tuple(map(lengths.setdefault, _AXES[name], array.shape)) or not array.size:
             return False
     return lengths.get("p", CAP_RANK) >= CAP_RANK
+
+
+def values_sha256(embeddings: ArrayLike) -> str:
+    """Stands for embeddings in memory, as the hash of its file does for stored ones."""
+    return hashlib.sha256(unit_rows(embeddings).tobytes()).hexdigest()
+
+
+def check_unmapped(provenance: Provenance, where: object) -> None:
+    """Refuses embeddings that are marked as mapped, since a map suits only the model's own."""
+    if provenance.is_mapped:
+        raise InputError(f"{where} has been through a map already. Name the model's own embeddings.")
 
 
 def _part(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
@@ -82,16 +96,56 @@ class DebiasMap:
             found = found | {f"{prefix}/{name}": value for name, value in vars(part).items()}
         return {name: found[name] for name in _AXES if found.get(name) is not None}
 
-    def apply(self, embeddings: ArrayLike) -> np.ndarray:
+    @overload
+    def apply(self, embeddings: Embeddings) -> Embeddings: ...
+
+    @overload
+    def apply(self, embeddings: ArrayLike) -> np.ndarray: ...
+
+    def apply(self, embeddings: ArrayLike | Embeddings) -> np.ndarray | Embeddings:
         """Maps [images, size] embeddings of any length to float32 rows of length 1, each on its own.
 
         If the fit kept no design, the rows keep their directions, and so every cosine is unchanged.
+
+        Given the `Embeddings` of `fairjax.embed`, it returns them mapped and still labelled, for `fairjax.evaluate`.
+        No gate passes on the very ones that the map was fitted to, so `split` them first.
         """
+        if isinstance(embeddings, Embeddings):
+            self.check(embeddings.provenance, "The input")
+            mapped, is_own = self.apply(embeddings.values), self.fitted_sha256 == values_sha256(embeddings.values)
+            provenance = self.recorded_in(embeddings.provenance, embeddings.values, is_own=is_own)
+            return dataclasses.replace(embeddings, values=mapped, provenance=provenance)
         unit = directions(embeddings, self.size)
         for rows in np.split(unit, range(_ROWS_AT_ONCE, len(unit), _ROWS_AT_ONCE)):
             recentred = self.recentring.apply(rows) if self.recentring else rows
             rows[:] = self.lift.apply(rows, recentred) if self.lift else recentred
         return unit
+
+    def check(self, provenance: Provenance, where: object) -> None:
+        """Refuses embeddings that are mapped already, or are another model's."""
+        check_unmapped(provenance, where)
+        self.model.check(provenance.model, where)
+
+    def _is_foreign(self, embeddings: np.ndarray) -> bool:
+        """Whether the rows' mean squared distance from the centre is over twice the fit's, which is 1 − |centre|²."""
+        offsets = directions(embeddings[:: 1 + len(embeddings) // 1000]) - self.centre
+        return bool(np.vecdot(offsets, offsets).mean() > 2 * (1 - self.centre @ self.centre))
+
+    def recorded_in(self, provenance: Provenance, embeddings: np.ndarray, *, is_own: bool) -> Provenance:
+        """Returns the provenance of `embeddings` once they are mapped. `is_own` says that it was fitted to them."""
+        if self.design == "none":
+            return provenance
+        doubts = list(provenance.doubts)
+        if is_own:
+            text = "The map was fitted to these very people, so their figures flatter it. Judge it on other people."
+            doubts.append(Doubt(text, stops_pass=True))
+        elif self._is_foreign(embeddings):
+            text = (
+                "These embeddings lie far from those that the map was fitted to. "
+                "Check that they are the same model's, and have not been mapped already."
+            )
+            doubts.append(Doubt(text, stops_pass=False))
+        return dataclasses.replace(provenance, is_mapped=True, map_sha256=self.digest, doubts=tuple(doubts))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes map.npz into the folder. It never replaces another map, since a gallery may depend on that one."""

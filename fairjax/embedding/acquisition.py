@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from fairjax.data.dataset import Dataset, digest
+from fairjax.data.experiment import Batch
 from fairjax.data.experiments.evaluation_sets import open_images, open_test_set
-from fairjax.data.experiments.face_sources import Landmarks
-from fairjax.data.failures import UNREADABLE, as_cause, describe_failures
+from fairjax.data.failures import MODEL_FAILED, UNREADABLE, as_cause, describe_failures
 from fairjax.data.formats.landmarks import landmark_files
 from fairjax.data.pipeline.content_hash import images_sha256
 from fairjax.data.pipeline.detection import DetectedSource
@@ -20,47 +20,32 @@ from fairjax.data.pipeline.loader import ordered_batches, read_causes
 from fairjax.data.pipeline.unreadable import UnreadableTally
 from fairjax.data.verification import VerificationTask
 from fairjax.doubts import Doubt
+from fairjax.embedding.feeding import check_feeding
+from fairjax.embedding.function import FunctionModel
+from fairjax.embedding.models import Model, model_facts, signature_of
 from fairjax.embedding.own_runs import training_doubts
-from fairjax.embedding.signature import signature_of
-from fairjax.errors import InputError, check_range
+from fairjax.embedding.request import ImageRequest
+from fairjax.errors import InputError
 from fairjax.evaluators.embedding import embed_batch
-from fairjax.evaluators.feeding import check_feeding
 from fairjax.files import file_digest
-from fairjax.labels.attributes import AttributeRules
 from fairjax.labels.columns import Columns
 from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.pairs import Pairs
 from fairjax.labels.provenance import Provenance
 from fairjax.labels.reading import Reading
-from fairjax.models.embedder import Embedder
-from fairjax.outputs.journal import Journal, Part
+from fairjax.outputs.journal import Journal, Part, complete_unsaved
 
 _logger = logging.getLogger(__name__)
 # A smaller set has its feeding checked afterwards, which costs nothing. A larger one would waste too much time.
 _CHECKED_BEFOREHAND = 2500
-
-
-@dataclasses.dataclass(frozen=True)
-class ImageRequest:
-    """The flags that say which images are embedded, and how."""
-
-    data: str
-    groups: str
-    landmarks: Landmarks
-    rules: AttributeRules
-    flip: bool
-    max_unreadable: float
-    pairs: str = ""
-
-    def __post_init__(self) -> None:
-        check_range("--max-unreadable", self.max_unreadable, at_least=0, below=1)
+_IMAGES_TRIED = 16
 
 
 @dataclasses.dataclass(frozen=True)
 class Acquisition:
     """One model's pass over the images that `request` opened. `doubts` are those of opening them."""
 
-    model: Embedder
+    model: Model
     request: ImageRequest
     dataset: Dataset
     identity: np.ndarray | None
@@ -72,10 +57,12 @@ class Acquisition:
     def __post_init__(self) -> None:
         taken = sorted(self.attributes.keys() & {"embeddings", "identity", "path"})
         if taken:
-            raise InputError(f"The output needs the names {', '.join(taken)}. Rename them in {self.request.groups}.")
+            raise InputError(
+                f"The output needs the names {', '.join(taken)}. Rename them in {self.request.table_name}."
+            )
 
     @classmethod
-    def of_images(cls, model: Embedder, request: ImageRequest) -> Self:
+    def of_images(cls, model: Model, request: ImageRequest) -> Self:
         """Opens every image."""
         found = open_images(
             request.data, model.frame, groups=request.groups, landmarks=request.landmarks, rules=request.rules
@@ -84,10 +71,16 @@ class Acquisition:
         return cls(model, request, dataset, found.identity, found.attributes, None, found.doubts, found.reading)
 
     @classmethod
-    def of_test_set(cls, model: Embedder, request: ImageRequest) -> Self:
+    def of_test_set(cls, model: Model, request: ImageRequest) -> Self:
         """Opens the images that a test of verification compares."""
-        lists = {"groups": request.groups, "pairs": request.pairs}
-        _, task = open_test_set(request.data, model.frame, landmarks=request.landmarks, rules=request.rules, **lists)
+        _, task = open_test_set(
+            request.data,
+            model.frame,
+            groups=request.groups,
+            pairs=request.pairs,
+            landmarks=request.landmarks,
+            rules=request.rules,
+        )
         return cls(model, request, task.dataset, task.identity, task.attributes, task.pairs, task.doubts, task.reading)
 
     @property
@@ -104,7 +97,9 @@ class Acquisition:
     def columns(self) -> Columns:
         paths = np.array([self.dataset.name(row) for row in range(len(self.dataset))])
         people = {} if self.identity is None else {"identity": self.identity}
-        return Columns.of_arrays({"path": paths, **self.attributes, **people}, self.request.groups or self.request.data)
+        return Columns.of_arrays(
+            {"path": paths, **self.attributes, **people}, self.request.table_name or self.request.data
+        )
 
     @functools.cached_property
     def images_sha256(self) -> str:
@@ -112,24 +107,21 @@ class Acquisition:
 
     @functools.cached_property
     def key(self) -> str:
-        """Changes with anything that could change an embedding or a cause."""
+        """Changes with anything that could change an embedding or a cause. A function's work has none."""
+        if isinstance(self.model, FunctionModel):
+            return ""
         model = (*self.model.sha256.values(), self.model.feeding.flags, self.model.frame, self.request.flip)
         return digest(*model, self.images_sha256, self.dataset.fingerprint())
 
-    def _facts(self, device: str) -> dict[str, str]:
-        """What a report says was tested."""
-        model, request = self.model, self.request
-        own, *weights = model.sha256.items()
-        facts = {"Model": f"{model.file.name}: {model.kind}", "SHA-256 of the model": own[1]}
-        facts |= {f"SHA-256 of {path.name}": sha256 for path, sha256 in weights}
-        facts |= {
-            "Fed as": f"{model.feeding}, {model.feeding_source}",
-            "Images": f"{model.framing}, with their mirror images" if request.flip else model.framing,
-            "Computed on": device,
+    def _facts(self) -> dict[str, str]:
+        """What a report says of the images."""
+        request, framing = self.request, self.model.frame.description
+        facts = {
+            "Images": f"{framing}, with their mirror images" if request.flip else framing,
             "Data": self.dataset.origin or Path(request.data).name,
             "SHA-256 of the images": self.images_sha256,
         }
-        tables = [Path(name).expanduser() for name in (request.groups, request.pairs) if name]
+        tables = [Path(name).expanduser() for name in (request.groups, request.pairs) if isinstance(name, str)]
         if not isinstance(request.landmarks, str):
             facts["Detector"] = request.landmarks.description
         elif request.landmarks:
@@ -152,15 +144,24 @@ class Acquisition:
             raise InputError(f"No image of {self.request.data} can be read.")
         return causes
 
+    def _embed_batch(self, batch: Batch) -> tuple[np.ndarray, list[str]]:
+        """Also returns why each readable image gave no embedding, or ""."""
+        valid = batch.arrays["valid"]
+        if isinstance(self.model, FunctionModel):
+            return self.model.attempt(batch.arrays["image"][valid], flip=self.request.flip)
+        return embed_batch(self.model.compute, batch, flip=self.request.flip), [""] * valid.sum()
+
     def _parts(self, rows: np.ndarray) -> Iterator[Part]:
         dataset, source = self.dataset.take(rows), self.dataset.source
         for batch in ordered_batches(dataset, min(self.model.images_at_once, len(dataset))):
             self._tally.add(batch.unreadable)
             indices = np.unique(batch.arrays["index"])
             faults = [batch.unreadable.get(dataset.name(index), "") for index in indices.tolist()]
+            causes = np.array([as_cause(fault) for fault in faults], np.dtypes.StringDType())
+            embeddings, causes[causes == ""] = self._embed_batch(batch)
             yield {
-                "embeddings": embed_batch(self.model.compute, batch, flip=self.request.flip),
-                "cause": np.array([as_cause(fault) for fault in faults]),
+                "embeddings": embeddings,
+                "cause": np.array(causes.tolist()),
                 "faces": source.faces[dataset.rows[indices]] if isinstance(source, DetectedSource) else 0 * indices,
             }
 
@@ -169,14 +170,26 @@ class Acquisition:
         pairs = None if self.pairs is None else self.pairs.among(kept)
         return check_feeding(self.model, self.dataset.take(kept), identity, pairs, embeddings)
 
-    def embed(self, screened: np.ndarray, journal: Journal) -> Embeddings:
-        """Embeds the images for which `screen` gave no cause."""
+    def _try_function(self, function: FunctionModel, rows: np.ndarray) -> None:
+        """Takes images from all over the set, since the function may rightly fail on all those of one folder."""
+        sample = self.dataset.take(rows[:: 1 + len(rows) // _IMAGES_TRIED])
+        batch = next(ordered_batches(sample, len(sample))).arrays
+        if batch["valid"].any():
+            function.check(batch["image"][batch["valid"]])
+
+    def embed(self, screened: np.ndarray | None = None, journal: Journal | None = None) -> Embeddings:
+        """Embeds the images for which `screen` gave, or now gives, no cause. With a journal, stopped work resumes."""
+        screened = self.screen() if screened is None else screened
         rows = np.flatnonzero(screened == "")
+        if isinstance(self.model, FunctionModel):
+            self._try_function(self.model, rows)
         is_large = len(rows) > _CHECKED_BEFOREHAND
         doubts = self._check_feeding(screened == "") if is_large else []
-        found = journal.complete(
-            "embedding", digest(self.key, rows), len(rows), lambda start: self._parts(rows[start:])
-        )
+        if journal:
+            key = digest(self.key, rows)
+            found = journal.complete("embedding", key, len(rows), lambda start: self._parts(rows[start:]))
+        else:
+            found = complete_unsaved("embedding", len(rows), self._parts(rows))
         causes = screened.copy()
         causes[rows] = found["cause"]
         self._check_failures(causes)
@@ -189,13 +202,20 @@ class Acquisition:
                 "its genuine pairs count as errors of the model."
             )
             doubts.append(Doubt(text, stops_pass=False, private=f"One is {self.dataset.name(crowded[0])}."))
-        made = Provenance(model=signature_of(self.model), embedding_doubts=tuple(doubts))
+        failed = np.flatnonzero(np.strings.startswith(causes, MODEL_FAILED))
+        if len(failed):
+            text = f"The function failed on {len(failed):,} of {len(causes):,} images. They are failures to acquire."
+            example = f"On {self.dataset.name(failed[0])}, {causes[failed[0]]}"
+            doubts.append(Doubt(text, stops_pass=False, private=example))
+        made = Provenance(model=signature_of(self.model), facts=model_facts(self.model), embedding_doubts=tuple(doubts))
         return self._labelled(found["embeddings"], causes, screened, made)
 
     def reuse(self, stored: Embeddings, screened: np.ndarray) -> Embeddings:
         """Gives the present labels to embeddings that have this `key`."""
         self._check_failures(stored.causes)
-        return self._labelled(stored.values, stored.causes, screened, stored.provenance)
+        facts = model_facts(self.model) | {"Computed on": stored.provenance.facts["Computed on"]}
+        made = dataclasses.replace(stored.provenance, facts=facts)
+        return self._labelled(stored.values, stored.causes, screened, made)
 
     def _check_failures(self, causes: np.ndarray) -> None:
         """Holds stored work to the limit on unreadable images too, and logs what failed."""
@@ -214,7 +234,7 @@ class Acquisition:
         labels = [part for column in self.columns for part in (column.name, column.values)]
         provenance = dataclasses.replace(
             made,
-            facts=self._facts(made.facts.get("Computed on", self.model.device)),
+            facts={**made.facts, **self._facts()},
             reading=dataclasses.replace(self.reading, doubts=()),
             doubts=(*self.doubts, *overlap, *made.embedding_doubts),
             is_mapped=self.model.is_mapped,

@@ -9,12 +9,15 @@ import numpy as np
 
 from fairjax.data.experiments.overlap import overlap_doubts
 from fairjax.doubts import Doubt
+from fairjax.embedding.models import Model
 from fairjax.errors import InputError
 from fairjax.models.embedder import Embedder
 from fairjax.outputs.folder import OutputFolder
 
 
-def own_run(model: Embedder) -> OutputFolder | None:
+def own_run(model: Model) -> OutputFolder | None:
+    if not isinstance(model, Embedder):
+        return None
     run = OutputFolder(model.file.parent)
     return run if model.file == run.model else None
 
@@ -32,7 +35,7 @@ def _trained_on(config: Mapping[str, Any], data: Path) -> bool:
     return False
 
 
-def training_doubts(model: Embedder, data: str, identity: np.ndarray | None) -> list[Doubt]:
+def training_doubts(model: Model, data: str, identity: np.ndarray | None) -> list[Doubt]:
     """Says if the model is a run that was trained on these people. Of an older run, only the path is known."""
     run = own_run(model)
     if run is None:
@@ -47,7 +50,7 @@ def training_doubts(model: Embedder, data: str, identity: np.ndarray | None) -> 
     return [Doubt(text, stops_pass=True)] if same_data else []
 
 
-def check_tells_people_apart(model: Embedder) -> None:
+def check_tells_people_apart(model: Model) -> None:
     run = own_run(model)
     if run and "evaluation" in _stored_config(run):  # Only UOWReg's configs and its baselines' have this section.
         raise InputError(

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,11 +22,9 @@ from fairjax.files import file_digest
 from fairjax.jobs.audit_facts import audit_facts
 from fairjax.jobs.audit_options import AuditOptions
 from fairjax.jobs.writing import write_output
-from fairjax.labels.audited import EmbeddingInput, ScoreInput, label_embeddings, read_input
-from fairjax.labels.embeddings import Embeddings
+from fairjax.labels.audited import EmbeddingInput, ScoreInput, read_input
 from fairjax.labels.request import InputRequest
 from fairjax.labels.selection import Excluded
-from fairjax.labels.sources import Source
 from fairjax.labels.tables import factorize
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
@@ -165,51 +162,48 @@ def _measure_discovered(found: ScoreInput | EmbeddingInput, options: AuditOption
     return results, discovery
 
 
-def _audit_into(
-    out: OutputFolder,
-    claim: contextlib.AbstractContextManager,
-    request: InputRequest,
-    options: AuditOptions,
-    found: ScoreInput | EmbeddingInput,
-    *,
-    facts: Mapping[str, str] = {},
-    **page: Any,
-) -> AuditOutcome:
-    """Enters the folder's `claim` only once nothing can be refused, so that a mistake costs no earlier report."""
+def assess(
+    found: ScoreInput | EmbeddingInput, options: AuditOptions, where: str, title: str, facts: Mapping[str, str] = {}
+) -> tuple[Results, Discovery | None]:
+    """Audits the input that messages call `where`. The results hold all that their report says."""
     try:
         results, discovery = (
             _measure_discovered(found, options) if options.discover else (measure(found, options), None)
         )
     except InputError as error:
-        raise InputError(f"{' and '.join(map(str, request.sources))}: {error}") from error
+        raise InputError(f"{where}: {error}") from error
+    provenance = found.provenance
+    mapped = {"Repaired by the map": provenance.map_sha256} if provenance.map_sha256 else {}
+    results.title, results.request = title, options.description()
+    results.sections["reading"] = found.reading.notes()
+    results.facts = {**provenance.facts, **mapped, **facts, **audit_facts(results, options), **found.reading.facts()}
+    return results, discovery
+
+
+def write_audit(
+    out: OutputFolder,
+    claim: contextlib.AbstractContextManager,
+    options: AuditOptions,
+    results: Results,
+    discovery: Discovery | None,
+) -> AuditOutcome:
+    """Enters the folder's `claim` only once nothing can be refused, so that a mistake costs no earlier report."""
     rulings = judge(options.limits, results)
     if options.show_faces:
         check_faces(findings_of(results), options.show_faces)
-    provenance = found.provenance
-    mapped = {"Repaired by the map": provenance.map_sha256} if provenance.map_sha256 else {}
-    facts = {**provenance.facts, **mapped, **facts, **audit_facts(results, options)}
     with claim:
         if discovery:
             out.write_list(out.discovered, ["identity", "group"], discovery.table.items())
-        page |= {"show_people": options.show_people, "faces": options.show_faces}
-        write_output(out, {"": results}, facts=facts, reading=found.reading, rulings=rulings, **page)
+        write_output(
+            out,
+            {"": results},
+            title=results.title,
+            facts=results.facts,
+            rulings=rulings,
+            show_people=options.show_people,
+            faces=options.show_faces,
+        )
     return AuditOutcome(results, rulings)
-
-
-def audit_embedded(
-    embeddings: Embeddings,
-    out: OutputFolder,
-    options: AuditOptions,
-    description: Mapping[str, Any],
-    *,
-    title: str,
-    counts: Mapping[str, int] = {},
-) -> AuditOutcome:
-    """Audits `eval`'s embeddings into its folder, in place of any evaluation. The keywords are `write_output`'s."""
-    request = InputRequest(Path(embeddings.columns.source), **vars(options.choice))
-    found = label_embeddings(Source.of(embeddings), request)
-    claim = out.claim("eval", description, overwrite=True)
-    return _audit_into(out, claim, request, options, found, title=title, counts=counts)
 
 
 def audit(request: InputRequest, out: OutputFolder, options: AuditOptions, *, overwrite: bool = False) -> AuditOutcome:
@@ -232,5 +226,5 @@ def audit(request: InputRequest, out: OutputFolder, options: AuditOptions, *, ov
     out.check("audit", description, overwrite=overwrite)
     title = f"Audit of {' and '.join(path.name for path in request.sources)}"
     facts = {f"SHA-256 of {path.name}": digest for path, digest in zip(request.sources, digests, strict=True)}
-    claim = out.claim("audit", description, overwrite=overwrite)
-    return _audit_into(out, claim, request, options, found, title=title, facts=facts)
+    assessed = assess(found, options, " and ".join(map(str, request.sources)), title, facts)
+    return write_audit(out, out.claim("audit", description, overwrite=overwrite), options, *assessed)

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fairjax.debias.map import DebiasMap
-from fairjax.debias.rewriting import check_unmapped, rewrite
+from fairjax.debias.map import DebiasMap, check_unmapped
+from fairjax.debias.rewriting import rewrite
 from fairjax.debias.trial import Trial, run_trial
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
@@ -51,7 +51,7 @@ def _read(file: Path, settings: FitSettings) -> EmbeddingInput:
     """Reads as `audit` does, except that the input's own groups are read only on request."""
     if file.suffix.lower() == ".npz":
         with open_arrays(file) as arrays:
-            check_unmapped(arrays)
+            check_unmapped(arrays.provenance, file)
     named = list(dict.fromkeys([*settings.group_by, *filter(None, [settings.fit_groups])]))
     choice = RowChoice(people=settings.people, max_images=settings.max_images, group_by=named)
     request = InputRequest(file, groups=settings.groups, columns=settings.columns, **vars(choice))

@@ -8,7 +8,7 @@ import onnx
 
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.onnx_export import OUTPUT, join, map_to_onnx
-from fairjax.embedding.signature import signature_of
+from fairjax.embedding.models import signature_of
 from fairjax.errors import InputError
 from fairjax.jobs.export import MIN_COSINE, MIN_LOOSE_COSINE, check_match, describe_origin, smooth_images
 from fairjax.models.embedder import Embedder

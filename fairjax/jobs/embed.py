@@ -2,11 +2,16 @@
 
 import contextlib
 import dataclasses
+import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from fairjax.data.images import RowFrame
-from fairjax.embedding.acquisition import Acquisition, ImageRequest
+from fairjax.embedding.acquisition import Acquisition
+from fairjax.embedding.faces import AnyPath
+from fairjax.embedding.models import AnyModel, Model, as_model
+from fairjax.embedding.request import ImageRequest, image_request
 from fairjax.errors import InputError
 from fairjax.labels.audited import asked_for
 from fairjax.labels.columns import Column, noted
@@ -21,10 +26,66 @@ from fairjax.models.embedder import Embedder
 from fairjax.outputs.folder import check_new_file, new_file
 from fairjax.outputs.journal import open_journal
 
+_logger = logging.getLogger(__name__)
 
-def open_all(model: Embedder, request: ImageRequest) -> Acquisition:
+
+def open_all(model: Model, request: ImageRequest) -> Acquisition:
     """Opens every image, with the labels that a later audit may need."""
     return Acquisition.of_images(model, dataclasses.replace(request, rules=asked_for(RowChoice(), request.rules)))
+
+
+def embed(
+    model: AnyModel,
+    data: AnyPath,
+    *,
+    groups: Any = None,
+    detect: bool = False,
+    detector: AnyPath | None = None,
+    face: str | None = None,
+    landmarks: AnyPath | None = None,
+    crop: float | None = None,
+    flip: bool = False,
+    max_unreadable: float = 0.01,
+) -> Embeddings:
+    """Embeds a set of images, and returns the embeddings with their labels. It is `fairjax embed` without the file.
+
+    Use it to embed once, and then to audit, probe or repair as often as you like:
+
+    ```python
+    faces = fairjax.embed("model.onnx", "photos", groups=people, detect=True)
+    results = fairjax.evaluate(faces, fmr=0.01)
+    faces.save("faces.npz")
+    ```
+
+    `evaluate` adds each mirror image by default, and this does not. Give `flip=True` for the same figures.
+
+    Args:
+        model: as for `evaluate`: a path, what `load_model` returns, or a function of aligned faces.
+        data: a folder of images, best as `<person>/<image>`, or any other set that the command reads.
+        groups: the attributes to audit by, such as gender: a file, a DataFrame or a mapping of columns. A column
+            `identity` or `path` says whose they are.
+        detect: find and align the faces. Give it, or `landmarks`, unless the images are aligned crops.
+        detector: YuNet's .onnx file. By default its publisher's is downloaded. It implies `detect`, as `face` does.
+        face: which of several faces to take: `central` (the default), `largest`, or `only`, which takes none.
+        landmarks: a table of five points for each image, to align it by.
+        crop: the central fraction of each image to keep. The default is the model's.
+        flip: add the embedding of each image's mirror image.
+        max_unreadable: the fraction of the files that may be unreadable.
+    """
+    request = image_request(
+        data,
+        groups=groups,
+        detect=detect,
+        detector=detector,
+        face=face,
+        landmarks=landmarks,
+        flip=flip,
+        max_unreadable=max_unreadable,
+    )
+    embeddings = open_all(as_model(model, crop), request).embed()
+    for doubt in embeddings.provenance.doubts:
+        _logger.warning(doubt)
+    return embeddings
 
 
 def embed_images(model: Embedder, request: ImageRequest, out: Path) -> Embeddings:

@@ -70,7 +70,7 @@ def export_model(model: Embedder, out: Path, *, size: int | None = None) -> tupl
         temporary.write_bytes(graph.SerializeToString())
         exported = OnnxModel(temporary, cpu_only=True)
         images = smooth_images(exported.frame)
-        wanted = model.compute(images) if exported.frame == model.frame else model.embed(images)
+        wanted = model.compute(images) if exported.frame == model.frame else model.embed(images, as_is=True)
         cosine = check_match(exported(images), wanted, least=MIN_LOOSE_COSINE if size else MIN_COSINE)
     if exported.frame.crop < 1 or exported.frame.size % 112:
         _logger.info("To feed the model whole 112-pixel crops, as insightface does, export it with --size=112.")

@@ -110,14 +110,10 @@ def probe_table(
 ) -> dict[str, Results]:
     """Probes the features of `file`. `source` has the other facts on which they depend."""
     rows, split_facts, reading = plan_rows(features.rows, options)
-    description = describe_request(options, groups) | {"input_sha256": file_digest(file), "features": source}
+    sha256 = file_digest(file)
+    description = describe_request(options, groups) | {"input_sha256": sha256, "features": source}
     out.check("probe", description, overwrite=overwrite)
-    facts = {
-        **features.provenance.facts,
-        f"SHA-256 of {file.name}": description["input_sha256"],
-        **source,
-        **split_facts,
-    }
+    facts = {**features.provenance.facts, f"SHA-256 of {file.name}": sha256, **source, **split_facts}
     if groups:
         facts[f"SHA-256 of {Path(groups).name}"] = description["groups_sha256"]
     reading = Reading(doubts=features.provenance.doubts) | reading

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairjax.data.images import RowFrame
-from fairjax.embedding.acquisition import ImageRequest
 from fairjax.embedding.keeping import embed_once
 from fairjax.embedding.own_runs import training_doubts
+from fairjax.embedding.request import ImageRequest
 from fairjax.jobs.embed import open_all, read_for
 from fairjax.jobs.probe import Probed, describe_request, probe_table, write_probes
 from fairjax.jobs.probe_plan import ProbeOptions, plan_rows
@@ -48,6 +48,7 @@ def probe_model(
 ) -> dict[str, Results]:
     """Another probe in the folder is replaced only with `overwrite`. Its embeddings are reused if they fit."""
     out.check("probe")
+    table = request.table_name
     # The table is joined here and not by `open_images`, which reads an unknown yes/no attribute as no.
     acquisition = open_all(model, dataclasses.replace(request, groups=""))
     own = acquisition.columns
@@ -55,11 +56,11 @@ def probe_model(
     if identity and folders and same_partition(identity.text, folders.text):
         own = own.without([identity])  # Folders are only a guess at the people.
     rows, split_facts, reading = plan_rows(label_rows(own, request.groups, options.people), options)
-    description = describe_request(options, request.groups) | {"model_or_images": acquisition.key}
+    description = describe_request(options, table) | {"model_or_images": acquisition.key}
     out.check("probe", description, overwrite=overwrite)
     found, _ = embed_once(acquisition, out, "probe", [out.embeddings], lambda _: description, overwrite=overwrite)
     reading = Reading(doubts=found.provenance.doubts) | reading
-    table = {f"SHA-256 of {Path(request.groups).name}": description["groups_sha256"]} if request.groups else {}
-    facts = {**found.provenance.facts, **table, **split_facts}
+    hashed = {f"SHA-256 of {Path(table).name}": description["groups_sha256"]} if table else {}
+    facts = {**found.provenance.facts, **hashed, **split_facts}
     probed = Probed(found.values, found.causes, title, "images", facts, reading)
     return write_probes(out, description, rows, probed, options, overwrite=overwrite)

@@ -8,17 +8,19 @@ The arrays `pairs/rows`, `pairs/same`, `pairs/folds` and `pairs/parts` are the f
 import dataclasses
 import functools
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from fairjax.errors import InputError
+from fairjax.errors import InputError, check_range
 from fairjax.files import atomic_path
 from fairjax.labels.arrays import Arrays, check_embeddings, open_arrays, write_arrays
 from fairjax.labels.columns import Column, Columns
 from fairjax.labels.pairs import Pairs
 from fairjax.labels.provenance import FORMAT, Provenance
+from fairjax.labels.tables.cells import some
 
 
 def _with_failed(arrays: Arrays, values: np.ndarray, failed_name: str) -> np.ndarray:
@@ -58,11 +60,21 @@ def _read_pairs(arrays: Arrays, count: int) -> Pairs | None:
 class Embeddings:
     """A model's embeddings of some images, with their labels and a record of how they were made.
 
+    `fairjax.embed` returns them, `fairjax.evaluate` audits them, and a `DebiasMap` repairs them:
+
+    ```python
+    faces = fairjax.embed(model, "photos", groups=people, detect=True)
+    fitting, held_out = faces.split()
+    repair = fairjax.debias.fit_map(fitting.values, fitting.identity)
+    before, after = fairjax.evaluate(held_out), fairjax.evaluate(repair.apply(held_out))
+    ```
+
+    An image that gave no embedding has no row in `values`, `identity` or `labels`. It is still held, with its labels
+    and its cause, so that an audit counts it as a failure to acquire.
+
     Attributes:
-        values: [embedded images, size].
-        columns: the labels of every image, embedded or not.
+        values: [embedded images, size], not normalised.
         causes: for every image, why it gave no embedding, or "" if it gave one.
-        pairs: the comparisons to make, if the set has a list of them.
     """
 
     values: np.ndarray
@@ -70,6 +82,39 @@ class Embeddings:
     causes: np.ndarray
     pairs: Pairs | None = None
     provenance: Provenance = dataclasses.field(default_factory=Provenance)
+
+    def __repr__(self) -> str:
+        count, size = self.values.shape
+        labels = ", ".join(self.columns.names) or "nothing"
+        return f"<Embeddings of {count:,} of {len(self.causes):,} images, of size {size}, labelled with {labels}>"
+
+    @property
+    def labels(self) -> dict[str, np.ndarray]:
+        """By name, such as `path` or `gender`, a value for each row of `values`. `pandas.DataFrame` takes it."""
+        return {column.name: column.values[self.causes == ""] for column in self.columns}
+
+    @property
+    def identity(self) -> np.ndarray:
+        """The person in each row of `values`."""
+        return self.columns["identity"].values[self.causes == ""]
+
+    def _take(self, kept: np.ndarray) -> Self:
+        values, pairs = self.values[kept[self.causes == ""]], self.pairs and self.pairs.among(kept)
+        return type(self)(values, self.columns.take(kept), self.causes[kept], pairs, self.provenance)
+
+    def of_people(self, people: Iterable[object]) -> Self:
+        """Returns all the images of some people, with those that gave no embedding."""
+        identity, wanted = self.columns["identity"].text.tolist(), set(map(str, people))
+        if unknown := sorted(wanted.difference(identity)):
+            raise InputError(f"No image shows {some(unknown)}. Give names that are in `identity`.")
+        return self._take(np.array([person in wanted for person in identity]))
+
+    def split(self, share: float = 0.5, *, seed: int = 0) -> tuple[Self, Self]:
+        """Divides the people at random, with `share` of them in the first part: one to fit on, and one to judge."""
+        check_range("The share", share, above=0, below=1)
+        people = np.random.default_rng(seed).permutation(sorted(set(self.columns["identity"].text.tolist())))
+        first, second = np.split(people, [round(share * len(people))])
+        return self.of_people(first), self.of_people(second)
 
     def write(self, path: Path) -> None:
         """Writes straight to `path`. The version is also the array `format`, unless a label has that name."""

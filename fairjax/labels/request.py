@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from fairjax.errors import InputError, check_range
+from fairjax.labels.columns import Columns
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,7 +52,7 @@ class InputRequest(RowChoice):
     impostor: Path | None = None
     impostor_counts: Path | None = None
     identity: Path | None = None
-    groups: Path | None = None
+    groups: Path | Columns | None = None
     pairs: Path | None = None
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
     scores: Literal["similarities", "distances"] | None = None
@@ -71,4 +72,4 @@ class InputRequest(RowChoice):
     def sources(self) -> list[Path]:
         """Every file that is read."""
         paths = (self.file, self.genuine, self.impostor, self.impostor_counts, self.identity, self.groups)
-        return [path for path in (*paths, self.pairs, self.people) if path]
+        return [path for path in (*paths, self.pairs, self.people) if isinstance(path, Path)]

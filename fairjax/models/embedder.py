@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from fairjax.data.images import Frame, RowFrame, UnreadableImage, decode, unit_range, upright
+from fairjax.data.pipeline.framing import FACE_CROP, THUMBNAIL, ImageSample, sign_of_photographs
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
 from fairjax.labels.columns import Columns
@@ -47,6 +48,36 @@ def _pixels(image: AnyImage, position: int) -> Image.Image | np.ndarray:
             "of uint8 arrays [height, width, 3] in RGB order. Put a single array in a list too."
         )
     return array
+
+
+def read_images(images: AnyImage | Iterable[AnyImage]) -> Iterator[Image.Image | np.ndarray]:
+    several = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
+    return (_pixels(image, position) for position, image in enumerate(several))
+
+
+def _takes_aligned_faces(frame: Frame) -> bool:
+    """Only face models take the template's sizes. One that cuts out the centre was trained on photographs."""
+    return frame.size in (112, 128) and frame.crop >= FACE_CROP and not frame.keep_aspect
+
+
+def _batches(images: Iterator[Image.Image | np.ndarray], frame: Frame, *, check: bool) -> Iterator[np.ndarray]:
+    """Frames the images. With `check`, it refuses any of an odd size, or a first batch whose faces are misplaced."""
+    sizes: set[tuple[int, int]] = set()
+
+    def framed(image: Image.Image | np.ndarray) -> np.ndarray:
+        sizes.add(image.size if isinstance(image, Image.Image) else (image.shape[1], image.shape[0]))
+        return frame(image)
+
+    for number, batch in enumerate(iter(lambda: [framed(image) for image in islice(images, GPU_BATCH)], [])):
+        if check:
+            thumbnails = [THUMBNAIL(image)[..., 0] for image in batch[:: 1 + len(batch) // 64] if number == 0]
+            if sign := sign_of_photographs(ImageSample(sizes, np.array(thumbnails)), frame.size):
+                raise InputError(
+                    f"The images look unaligned ({sign}), and a face model makes many more errors on those. Use "
+                    "`fairjax.embed(model, folder, detect=True)`, or `fairjax.detect` and `fairjax.align`. If they "
+                    "are framed as the model's training images were, give `as_is=True`."
+                )
+        yield np.stack(batch)
 
 
 def _rows(rows: Any, frame: RowFrame) -> np.ndarray:
@@ -103,10 +134,6 @@ class Embedder:
     def description(self) -> str:
         return f"{self.kind}, fed {self.feeding}"
 
-    @property
-    def framing(self) -> str:
-        return f"the central {self.frame.crop:.0%} at {self.frame.size} pixels"
-
     @functools.cached_property
     def sha256(self) -> dict[Path, str]:
         """The hash of `file`, and then of any files of weights beside it."""
@@ -130,7 +157,7 @@ class Embedder:
         check_range("--crop", crop, above=0, at_most=1)
         return dataclasses.replace(self, frame=dataclasses.replace(self.frame, crop=crop))
 
-    def embed(self, images: AnyImage | Iterable[AnyImage]) -> np.ndarray:
+    def embed(self, images: AnyImage | Iterable[AnyImage], *, as_is: bool = False) -> np.ndarray:
         """Returns float32 [images, embedding size]. The rows are not normalised, so compare them by their cosine.
 
         Args:
@@ -138,14 +165,14 @@ class Embedder:
                 test images were. Nothing is detected or aligned. A single path or Pillow image gives one row.
                 A run of `uowreg_features` takes an array [rows, features] instead, or a DataFrame, whose columns are
                 matched by name.
+            as_is: embed images that look unaligned. Otherwise a model of 112 or 128 pixels, which is taken for a face
+                model, refuses them. It can tell by their sizes and, from 16 images, by where their mean face lies.
         """
         if isinstance(self.frame, RowFrame):
             rows = _rows(images, self.frame)
             return self.compute(rows if len(rows) else np.zeros((1, *self.frame.shape), np.float32))[: len(rows)]
-        several = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
-        framed = (self.frame(_pixels(image, position)) for position, image in enumerate(several))
-        batches = iter(lambda: list(islice(framed, GPU_BATCH)), [])
-        parts = list(overlapped(self.compute, map(np.stack, batches)))
+        check = not as_is and _takes_aligned_faces(self.frame)
+        parts = list(overlapped(self.compute, _batches(read_images(images), self.frame, check=check)))
         return np.concatenate(parts or [self.compute(np.zeros((1, *self.frame.shape), np.uint8))[:0]])
 
 

@@ -23,7 +23,19 @@ Part = dict[str, np.ndarray]
 
 
 def _joined(parts: list[Part]) -> Part:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    """An array with no rows need not have the width of the others."""
+    filled = {name: [part[name] for part in parts if len(part[name])] for name in parts[0]}
+    return {name: np.concatenate(arrays or [parts[0][name]]) for name, arrays in filled.items()}
+
+
+def complete_unsaved(what: str, total: int, work: Iterable[Part]) -> Part:
+    """Does what `Journal.complete` does, for work that has no output to be saved beside."""
+    parts = []
+    with progress(what, total) as advance:
+        for part in work:
+            parts.append(part)
+            advance(len(part["cause"]))
+    return _joined(parts)
 
 
 class Journal:

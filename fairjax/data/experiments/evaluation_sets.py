@@ -95,11 +95,14 @@ def _recognise(location: Location, pair_list: Path | None) -> tuple[str, Gallery
     return "lfw" if known and gallery.pairs is not None else UNNAMED, gallery
 
 
-def _with_groups(where: object, gallery: Gallery, groups: str, rules: AttributeRules) -> Gallery:
+def _with_groups(where: object, gallery: Gallery, groups: str | Columns, rules: AttributeRules) -> Gallery:
     """Joins a table, and keeps the attributes that `rules` asks for. If both have a `group`, the set's is `race`."""
-    paths, table = gallery.paths(), open_table(groups) if groups else None
+    paths = gallery.paths()
+    table = groups if isinstance(groups, Columns) else open_table(groups) if groups else None
     if table and gallery.identity is None and paths[0].rpartition("/")[2] == "image 0":
-        raise InputError(f"A .bin file has no names to look up in {groups}. Give the pair list it was packed from too.")
+        raise InputError(
+            f"A .bin file has no names to look up in {table.source}. Give the pair list it was packed from too."
+        )
     renamed = {"group": "race"} if table and table.find("group") else {}
     stated = {renamed.get(name, name): values for name, values in gallery.attributes.items()}
     people = {} if gallery.identity is None else {"identity": gallery.identity}
@@ -120,7 +123,7 @@ def _with_groups(where: object, gallery: Gallery, groups: str, rules: AttributeR
 
 
 def gallery_task(
-    where: object, gallery: Gallery, frame: Frame, *, groups: str = "", rules: AttributeRules = DEFAULT_RULES
+    where: object, gallery: Gallery, frame: Frame, *, groups: str | Columns = "", rules: AttributeRules = DEFAULT_RULES
 ) -> VerificationTask:
     """Returns the task of comparing the gallery's pairs, or all its images. Messages call it `where`."""
     gallery = _with_groups(where, gallery, groups, rules)
@@ -153,7 +156,7 @@ def open_test_set(
     path: str | Path,
     frame: Frame,
     *,
-    groups: str = "",
+    groups: str | Columns = "",
     pairs: str = "",
     landmarks: Landmarks = "",
     rules: AttributeRules = DEFAULT_RULES,
@@ -173,7 +176,7 @@ def open_images(
     path: str | Path,
     frame: Frame,
     *,
-    groups: str = "",
+    groups: str | Columns = "",
     landmarks: Landmarks = "",
     rules: AttributeRules = DEFAULT_RULES,
     field: str = "--data",

@@ -15,9 +15,9 @@ from fairjax.doubts import Doubt
 
 _logger = logging.getLogger(__name__)
 _SAMPLED_IMAGES = 64
-_THUMBNAIL = Frame(56, channels=1)
+THUMBNAIL = Frame(56, channels=1)
 # A frame that keeps less of an image than this is meant to cut the face out of a photograph.
-_FACE_CROP = 0.75
+FACE_CROP = 0.75
 # Above this side, only a multiple of 112 or 128 is taken for an aligned crop.
 _MAX_CROP_SIDE = 160
 
@@ -37,11 +37,11 @@ def sample(dataset: Dataset) -> ImageSample:
         with contextlib.suppress(UnreadableImage):  # Whoever needs the image reports it.
             image = dataset.source.read(row)
             sizes.add(image.size if isinstance(image, Image.Image) else (image.shape[1], image.shape[0]))
-            thumbnails.append(_THUMBNAIL(image)[..., 0])
+            thumbnails.append(THUMBNAIL(image)[..., 0])
     return ImageSample(sizes, np.array(thumbnails))
 
 
-def _sign_of_photographs(images: ImageSample, model_size: int) -> str:
+def sign_of_photographs(images: ImageSample, model_size: int) -> str:
     """Returns why the images do not look like aligned crops, or "" if they do."""
     width, height = max(images.sizes)
     if len(images.sizes) > 1:
@@ -56,7 +56,7 @@ def framing_doubts(dataset: Dataset) -> list[Doubt]:
     """Says if the frame does not suit a sample of the images. A model's figures on misframed faces pass no gate."""
     _logger.info(f"Reading {dataset.origin or 'the images'}.")
     frame = dataset.frame
-    is_cut = frame.crop < _FACE_CROP
+    is_cut = frame.crop < FACE_CROP
     text = f"The images look aligned already, yet only their central {frame.crop:.0%} is kept. Set the crop to 1."
     cut_twice = [Doubt(text, stops_pass=True)]
     if hasattr(dataset.source, "photographs"):
@@ -64,7 +64,7 @@ def framing_doubts(dataset: Dataset) -> list[Doubt]:
     images = sample(dataset)
     if not images.sizes:
         return []
-    if sign := _sign_of_photographs(images, frame.size):
+    if sign := sign_of_photographs(images, frame.size):
         cut = f"they are cut to their central {frame.crop:.0%}, which only approximates alignment"
         text = (
             f"The images look unaligned ({sign}), and {cut if is_cut else 'nothing aligns them'}. That raises error "

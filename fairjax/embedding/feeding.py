@@ -6,10 +6,11 @@ import numpy as np
 
 from fairjax.data.dataset import Dataset
 from fairjax.doubts import Doubt
+from fairjax.embedding.function import FunctionModel
+from fairjax.embedding.models import Model
 from fairjax.errors import InputError
 from fairjax.labels.pairs import Pairs
 from fairjax.metrics.verification import equal_error_rate
-from fairjax.models.embedder import Embedder
 from fairjax.models.weights.feeding import USUAL_FEEDINGS, Feeding
 
 _logger = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ def _error_rate(embeddings: np.ndarray, pairs: Pairs) -> float:
 
 
 def check_feeding(
-    model: Embedder,
+    model: Model,
     dataset: Dataset,
     identity: np.ndarray | None,
     pairs: Pairs | None = None,
@@ -68,10 +69,13 @@ def check_feeding(
     rows, positions = np.unique(sample.rows, return_inverse=True)
     images, readable = np.zeros((len(rows), *dataset.frame.shape), np.uint8), np.ones(len(rows), bool)
     readable[list(dataset.read_into(list(images), rows))] = False
+    first, is_function = model.compute(images), isinstance(model, FunctionModel)
+    if is_function:
+        readable &= np.isfinite(first).all(axis=1)
     images, sample = images[readable], Pairs(positions.reshape(-1, 2), sample.same).among(readable)
     if not _is_enough(sample):
         return []
-    present = _error_rate(model.compute(images), sample)
+    present = _error_rate(first[readable], sample)
     if present < _CLEAR_GAIN:
         return []
     _logger.info(f"The EER of {len(images)} sampled images is {present:.1%}. Trying other ways to feed the model.")
@@ -85,10 +89,12 @@ def check_feeding(
     found = f"On a sample of {len(images)} images, its EER is {present:.1%} when fed {model.feeding}"
     if better:
         # Several can work on a small sample, and only the training code tells which is right.
-        options = "; ".join(f"{others[feeding]:.1%} with {feeding.flags}" for feeding in better[:3])
+        ways = {feeding: str(feeding) if is_function else feeding.flags for feeding in better[:3]}
+        options = "; ".join(f"{others[feeding]:.1%} with {way}" for feeding, way in ways.items())
+        remedy = "do the same in the function" if is_function else "run again with the flags that match it"
         raise InputError(
             f"The model is fed wrongly. {found}, but {options}. "
-            "Check the flags against the code that the model was trained with, and run again with them."
+            f"Look up how the code that trained the model prepares its input, and {remedy}."
         )
     text = (
         f"The model is near chance. {found}, and no usual scaling or channel order does much better. Check that it "
