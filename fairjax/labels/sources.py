@@ -17,7 +17,7 @@ from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.pairs import Pairs
 from fairjax.labels.provenance import Provenance
 from fairjax.labels.tables import read_table
-from fairjax.labels.tables.cells import column_key
+from fairjax.labels.tables.cells import column_key, natural_order
 
 MIN_UNNAMED_SIZE = 8  # More columns than any layout of scores has.
 _MIN_NUMBERED_SIZE = 3
@@ -77,11 +77,6 @@ def open_source(path: Path, expect: Sequence[str] = (), array: str = "embeddings
     table = read_table(path, [*names, *roles.EMBEDDING, "embedding_0"], header=None)
     table.refuse_summary_row()
     return Source(Columns.of_table(table))
-
-
-def natural_order(name: str) -> list[str | int]:
-    """A key that sorts e2 before e10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def stem_of(name: str) -> str | None:

@@ -17,8 +17,8 @@ from ml_collections import ConfigDict
 from fairjax.errors import check_range
 from fairjax.losses.arrays import float32
 from fairjax.methods.method import Fields, Key, LossResult, Method, Outputs, Peers, Splits, State
-from fairjax.methods.supervised import classifier_method, cross_entropies, membership, split_fields, with_warning
-from fairjax.methods.two_view import ProjectedModel, check_labelled
+from fairjax.methods.supervised import classifier_method, cross_entropies, membership, split_fields
+from fairjax.methods.two_view import ProjectedModel, check_labelled, with_warning
 from fairjax.models.nets.backbones import build_backbone
 from fairjax.settings import bounded, from_config
 
@@ -92,4 +92,4 @@ def build(config: ConfigDict, num_classes: int, splits: Splits) -> Method:
         "The adversary's loss is over twice that of guessing, so the encoder misleads it rather than hiding the group. "
         "Lower method.weight."
     )
-    return with_warning(method, warning, lambda logs: logs["adversary"] > 2 * np.log(len(groups)))
+    return with_warning(method, warning, lambda epochs: epochs[-1]["adversary"] > 2 * np.log(len(groups)))

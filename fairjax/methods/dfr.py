@@ -17,15 +17,8 @@ from sklearn.preprocessing import StandardScaler
 from fairjax.data.experiments.tasks import UNKNOWN
 from fairjax.errors import InputError, check_range
 from fairjax.methods.method import EmbedSplit, Fields, Key, LossResult, Method, Outputs, Splits, State
-from fairjax.methods.supervised import (
-    CLASSIFIER,
-    cell_rows,
-    classifier_method,
-    cross_entropies,
-    split_fields,
-    with_warning,
-)
-from fairjax.methods.two_view import check_labelled
+from fairjax.methods.supervised import CLASSIFIER, cell_rows, classifier_method, cross_entropies, split_fields
+from fairjax.methods.two_view import check_labelled, with_warning
 from fairjax.settings import bounded, from_config
 
 _logger = logging.getLogger(__name__)
@@ -153,4 +146,4 @@ def build(config: ConfigDict, num_classes: int, splits: Splits) -> Method:
         f"DFR retrains on only {smallest} of each cell of class and group, as the smallest held-out cell has no more "
         "examples. Raise method.held_out, or use fewer or coarser bias attributes."
     )
-    return with_warning(method, warning, lambda logs: smallest < _FEW_EXAMPLES)
+    return with_warning(method, warning, lambda epochs: smallest < _FEW_EXAMPLES)

@@ -13,7 +13,7 @@ from fairjax.errors import check_range
 from fairjax.losses.shortcut import Shortcut, split_batch
 from fairjax.methods import uowreg
 from fairjax.methods.method import Fields, Key, Logs, LossResult, Method, Outputs, Peers, Splits, State
-from fairjax.methods.two_view import ProjectedModel, projected_model
+from fairjax.methods.two_view import ProjectedModel, projected_model, with_warning
 from fairjax.settings import bounded, from_config
 
 _SIDE, _CHANNELS = 4, 3
@@ -58,17 +58,14 @@ def build(config: ConfigDict, num_classes: int, splits: Splits | None = None) ->
         minority = jnp.minimum(jnp.mean(sides), 1 - jnp.mean(sides))
         return value, shortcut._asdict(), logs | {"shortcut/agreement": agreement, "shortcut/minority": minority}
 
-    def diagnose(epochs: Sequence[Logs]) -> list[str]:
-        warnings = labelled.diagnose(epochs) if labelled.diagnose else []
-        if np.median([epoch["shortcut/agreement"] for epoch in epochs]) < settings.min_agreement:
-            warnings.append(
-                "label_free finds no split of the examples on which two views agree (shortcut/agreement is under "
-                "method.min_agreement), so it trains like OW and removes no bias. To remove one that does not show in "
-                "4×4 pixels or a row's plainest direction, label it and use the variant uowreg."
-            )
-        return warnings
+    def finds_no_shortcut(epochs: Sequence[Logs]) -> bool:
+        return bool(np.median([epoch["shortcut/agreement"] for epoch in epochs]) < settings.min_agreement)
 
     model = projected_model(config, ThumbnailModel)
-    return dataclasses.replace(
-        labelled, model=model, fields=(), loss=loss, init_state=init_state, diagnose=diagnose, reads_views=True
+    method = dataclasses.replace(labelled, model=model, fields=(), loss=loss, init_state=init_state, reads_views=True)
+    warning = (
+        "label_free finds no split of the examples on which two views agree (shortcut/agreement is under "
+        "method.min_agreement), so it trains like OW and removes no bias. To remove one that does not show in "
+        "4×4 pixels or a row's plainest direction, label it and use the variant uowreg."
     )
+    return with_warning(method, warning, finds_no_shortcut)

@@ -1,7 +1,6 @@
 """What the supervised baselines share: an encoder with a linear classifier, and the cells of class and group."""
 
-import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ import optax
 from ml_collections import ConfigDict
 
 from fairjax.losses.arrays import float32
-from fairjax.methods.method import Fields, Key, Logs, Loss, LossResult, Method, Outputs, Splits, State
+from fairjax.methods.method import Fields, Key, Loss, LossResult, Method, Outputs, Splits, State
 from fairjax.methods.two_view import ProjectedModel, collapse_logs, two_view_method
 from fairjax.models.nets.backbones import build_backbone
 
@@ -44,16 +43,6 @@ def cell_rows(fields: Mapping[str, Any]) -> Any:
 def membership(rows: jax.Array, known: np.ndarray) -> jax.Array:
     """Returns [rows, known]: 1 where a row equals a known one."""
     return float32(jnp.all(rows[:, None] == known, axis=-1))
-
-
-def with_warning(method: Method, warning: str, applies: Callable[[Logs], bool]) -> Method:
-    """Returns the method with one more warning, given where it `applies` to the last epoch's logs."""
-
-    def diagnose(epochs: Sequence[Logs]) -> list[str]:
-        warnings = method.diagnose(epochs) if method.diagnose else []
-        return [*warnings, warning] if applies(epochs[-1]) else warnings
-
-    return dataclasses.replace(method, diagnose=diagnose)
 
 
 def classifier_method(config: ConfigDict, num_classes: int, loss: Loss, **parts: Any) -> Method:

@@ -1,7 +1,7 @@
 """What UOWReg and its baselines share: an encoder with a projector, and the signs of a run going wrong."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -44,8 +44,8 @@ class ProjectedModel(nn.Module):
 
     backbone: Backbone
     widths: tuple[int, ...]
-    torch_init: bool = dataclasses.field(default=False, kw_only=True)
-    torch_forward: bool = dataclasses.field(default=False, kw_only=True)
+    torch_init: bool = False
+    torch_forward: bool = False
 
     @nn.compact
     def __call__(self, views: jax.Array, *, train: bool, peers: Peers) -> Outputs:
@@ -91,6 +91,16 @@ def collapse_logs(z: jax.Array, *, spherical: bool) -> Logs:
 def singleton_logs(together: jax.Array) -> Logs:
     """Returns the share of the batch that is alone in its group."""
     return {"singletons": jnp.mean(jnp.sum(together, axis=-1) == 1)}
+
+
+def with_warning(method: Method, warning: str, applies: Callable[[Sequence[Logs]], bool]) -> Method:
+    """Returns the method with one more warning, given where it `applies` to the epochs' logs."""
+
+    def diagnose(epochs: Sequence[Logs]) -> list[str]:
+        warnings = method.diagnose(epochs) if method.diagnose else []
+        return [*warnings, warning] if applies(epochs) else warnings
+
+    return dataclasses.replace(method, diagnose=diagnose)
 
 
 def two_view_method(

@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairjax.doubts import Doubt
+from fairjax.doubts import Doubt, noted
 from fairjax.errors import InputError
 from fairjax.labels.tables import as_names, factorize, group_names, identity_names, merge_spellings
+from fairjax.labels.tables.cells import factorize_known
 
 MAX_GROUPS = 500
 _MOST_NUMBERED_GROUPS = 20
@@ -69,21 +70,14 @@ class GroupFamily:
     columns: tuple[str, ...] = ()
 
 
-def _harmless(warnings: list[str]) -> list[Doubt]:
-    """A cell that is read as blank is counted, and bounded, with the other blanks."""
-    return [Doubt(text, stops_pass=False) for text in warnings]
-
-
 def number_people(identities: ArrayLike) -> tuple[list[str], np.ndarray, list[Doubt]]:
     """Returns the known people's names, and each entry's position among them or -1."""
     cells = np.asarray(identities)
     spellings, codes = factorize(as_names(cells) if cells.dtype.kind == "O" else cells)
     # The rules are applied to each spelling once, since a table may have millions of cells.
-    names, of_spelling = factorize(identity_names(np.array(spellings, cells.dtype))[0])
+    names, of_spelling = factorize_known(identity_names(np.array(spellings, cells.dtype))[0])
     codes = of_spelling[codes]
-    if names[0] != "":
-        return names, codes, []
-    return names[1:], codes - 1, _harmless(identity_names(cells[codes == 0])[1])
+    return names, codes, [*noted(identity_names(cells[codes < 0])[1])]
 
 
 def _partition(column: str, values: np.ndarray, declined: Sequence[str]) -> tuple[_Partition, list[Doubt]]:
@@ -97,7 +91,7 @@ def _partition(column: str, values: np.ndarray, declined: Sequence[str]) -> tupl
     names, codes, merged = merge_spellings(cells, repr(column))
     if names[:1] == [""]:
         names, codes = names[1:], codes - 1
-    doubts = _harmless(blanked + merged)
+    doubts = [*noted(blanked + merged)]  # A cell that is read as blank is bounded with the other blanks.
     if not names:
         text = f"The attribute {column!r} has no value anywhere, so it makes no groups. Fill it in, or leave it out."
         doubts.append(Doubt(text, stops_pass=True, across_groups=True))

@@ -11,17 +11,10 @@ from fairjax.audit.intervals.people import PersonCounts, upper_bound_of_misses
 from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.intervals.resampling import draw_resamples
 from fairjax.audit.search.gallery import Searches
+from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.results import Estimate
 
 SEARCH_METRICS = ("fpir", "fnir", "rank1")
-
-
-def fitted_threshold(scores: np.ndarray, fpir: float) -> float:
-    """Returns the lowest of the non-mated probes' best scores whose FPIR is at most `fpir`, or one just above all."""
-    refused = len(scores) - int(fpir * len(scores) * (1 + 1e-12))
-    highest_refused = np.sort(scores)[max(refused - 1, 0)]
-    accepted = scores[scores > highest_refused]
-    return float(accepted.min() if len(accepted) else np.nextafter(highest_refused, np.inf))
 
 
 class SearchRates:
@@ -40,10 +33,10 @@ class SearchRates:
         self._searches, self._members, self._outranked = searches, members, searches.outranked
         self._gallery_size = gallery_size
         self._trials = {"fpir": ~searches.mated, "fnir": searches.mated, "rank1": searches.mated}
-        strangers = searches.rival_scores[~searches.mated]
-        fitted = threshold is None and len(strangers) > 0
+        strangers = ErrorCurve([], searches.rival_scores[~searches.mated])
+        fitted = threshold is None and strangers.impostor_count > 0
         if threshold is None:
-            threshold = fitted_threshold(strangers, fpir) if fitted else math.nan
+            threshold = strangers.threshold_at(fpir) if fitted else math.nan
         self.threshold = threshold
 
         replicates = self._resample(fpir if fitted else None)
@@ -56,8 +49,8 @@ class SearchRates:
         self._threshold_range = threshold, threshold
         if fitted:  # Woodruff's interval for a quantile. Past the highest score, the data do not bound it.
             low, high = dataclasses.replace(self.rates[0]["fpir"], value=fpir).wilson()
-            highest = fitted_threshold(strangers, low) if low * len(strangers) >= 1 else math.inf
-            self._threshold_range = fitted_threshold(strangers, high), highest
+            highest = strangers.threshold_at(low) if low * strangers.impostor_count >= 1 else math.inf
+            self._threshold_range = strangers.threshold_at(high), highest
 
     def _by_probe(self, rows: np.ndarray, metric: str, threshold: float) -> PersonCounts:
         people = self._searches.people[rows]

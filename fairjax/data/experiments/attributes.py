@@ -18,6 +18,7 @@ from fairjax.labels.columns import noted
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows, PeopleRule
 from fairjax.labels.tables import factorize
+from fairjax.labels.tables.cells import factorize_known
 from fairjax.settings import bounded, one_of
 
 _logger = logging.getLogger(__name__)
@@ -165,11 +166,6 @@ def _split(
     return train, scored
 
 
-def _numbered(values: np.ndarray) -> tuple[list[str], np.ndarray]:
-    names, codes = factorize(values)
-    return (names[1:], codes + UNKNOWN) if names[0] == "" else (names, codes)
-
-
 def _check_variety(origin: str, attribute: str, kind: str, names: list[str], codes: np.ndarray) -> None:
     present = np.unique(codes[codes != UNKNOWN])
     if len(present) < 2:
@@ -195,11 +191,11 @@ def attribute_data(
     if annotated.people is None and not data.split_by:
         _logger.info(f"The {noun} count as independent. If some show one person, set data.split_by.")
 
-    attributes = {name: _numbered(annotated.columns[name][rows]) for name in data.bias}
+    attributes = {name: factorize_known(annotated.columns[name][rows]) for name in data.bias}
     for name, (values, codes) in attributes.items():
         _check_variety(annotated.origin, name, "group", values, codes[train])
     groups = np.stack([codes for _, codes in attributes.values()], axis=1)
-    classes, labels = _numbered(annotated.columns[data.target][rows] if data.target else np.full(len(rows), ""))
+    classes, labels = factorize_known(annotated.columns[data.target][rows] if data.target else np.full(len(rows), ""))
     if data.target:
         _check_variety(annotated.origin, data.target, "class", classes, labels[train])
         unknown = np.sum(labels == UNKNOWN)

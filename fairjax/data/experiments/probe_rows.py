@@ -7,12 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from fairjax.data.experiments.tasks import MOST_PROBED_GROUPS, UNKNOWN, Names
+from fairjax.data.experiments.tasks import MOST_PROBED_GROUPS, Names
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.columns import noted
 from fairjax.labels.reading import Reading
 from fairjax.labels.tables import factorize
+from fairjax.labels.tables.cells import factorize_known
 
 _MOST_CONFUSION_CELLS = 100_000
 _MOST_LISTED = 6
@@ -136,9 +137,7 @@ class ProbeRows:
     def numbered(self, noun: str) -> tuple[dict[str, np.ndarray], Names]:
         """Returns the fields of a `ClassificationTask` for the rows that are kept, and what their numbers mean."""
         kept = self.causes == ""
-        classes, label = factorize(self.classes[kept])
-        if classes[0] == "":
-            classes, label = classes[1:], label + UNKNOWN
+        classes, label = factorize_known(self.classes[kept])
         groups = {name: factorize(values[kept]) for name, values in self.groups.items()}
         group = np.stack([codes for _, codes in groups.values()], axis=1)
         fields = {"label": label, "group": group, "cluster": factorize(self.people[kept])[1]}

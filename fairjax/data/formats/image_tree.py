@@ -11,7 +11,7 @@ from fairjax.data.formats.folders import FolderSource
 from fairjax.data.images import IMAGE_SUFFIXES, used_bits
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
-from fairjax.labels.tables.cells import composed, some
+from fairjax.labels.tables.cells import composed, natural_order, some
 
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
 _UNREAD_IMAGE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng", ".cr2", ".nef", ".arw"})
@@ -24,18 +24,13 @@ def is_image_name(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
 
 
-def _natural_order(entry: os.DirEntry[str]) -> tuple[list[str | int], str]:
-    parts = re.split(r"([0-9]+)", composed(entry.name))
-    return [int(part) if position % 2 else part for position, part in enumerate(parts)], entry.name
-
-
 def _visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
             visible = [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _SYSTEM_NAMES]
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error.strerror}.") from error
-    return sorted(visible, key=_natural_order)
+    return sorted(visible, key=lambda entry: (natural_order(composed(entry.name)), entry.name))
 
 
 def image_depth(folder: str | Path, limit: int = 3) -> int | None:

@@ -57,6 +57,17 @@ def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
     return names, rank[codes].reshape(values.shape)
 
 
+def factorize_known(names: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """Like `factorize`, but "" is no name, and gets the position -1."""
+    distinct, codes = factorize(names)
+    return (distinct[1:], codes - 1) if distinct[:1] == [""] else (distinct, codes)
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A key that sorts e2 before e10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
 def composed(name: str) -> str:
     """Returns the NFC form. macOS stores file names with their accents decomposed, and tables usually do not."""
     return unicodedata.normalize("NFC", name)

@@ -1,7 +1,5 @@
 """The layers between an encoder and a self-supervised loss."""
 
-import dataclasses
-
 import flax.linen as nn
 import jax
 
@@ -20,8 +18,8 @@ class Projector(nn.Module):
     """
 
     widths: tuple[int, ...]
-    torch_init: bool = dataclasses.field(default=False, kw_only=True)
-    exact_gelu: bool = dataclasses.field(default=False, kw_only=True)
+    torch_init: bool = False
+    exact_gelu: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
