@@ -36,7 +36,7 @@ class Column:
         read: returns the cells of that file.
         rows: after a join or a selection, the cell that each row has, or -1. None if each has its own.
         lines, position: where each cell and the column stand in a table, from 1.
-        table: one of this column alone, which reads numbers as its whole file writes them.
+        table: the one that holds it at `position`. Its other columns settle what 33.767 means.
         is_score: it holds a classifier's scores for a yes or no, as the columns of `lfw_attributes.txt` do.
     """
 
@@ -65,13 +65,13 @@ class Column:
     def text(self) -> np.ndarray:
         """Each row's cell as text, with "" for none."""
         if self.table and self.rows is None:
-            return self.table.names(self.name)
+            return self.table.values[self.position].cells(as_names)
         return self.spread(as_names(self.cells))
 
     @functools.cached_property
     def sample(self) -> list[str]:
         """Cells from all over the column, without the missing ones."""
-        cells = self.table.sample(self.name, _SAMPLED_ROWS) if self.table else _spaced(self.cells)
+        cells = self.table.values[self.position].sample(_SAMPLED_ROWS) if self.table else _spaced(self.cells)
         known = [cell for cell in cells.tolist() if cell.lower() not in MISSING]
         if 2 * len(known) > len(cells):
             return known
@@ -106,7 +106,7 @@ class Column:
         cell = row if self.rows is None else int(self.rows[row])
         if self.lines is None:
             return f"row {cell + 1}"
-        return f"{'row' if self.table and not self.table.delimiter else 'line'} {self.lines[cell]}"
+        return f"{self.table.line_noun if self.table else 'line'} {self.lines[cell]}"
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.line(row)}, column {self.name!r}"
@@ -118,20 +118,24 @@ class Column:
 
     def numbers(self) -> np.ndarray:
         """Returns float64 values, with NaN where one is missing."""
-        if self.table:
+        if table := self.table:
+            stored = table.values[self.position]
             if self.rows is None:
-                return self.table.numbers(self.name)
+                return stored.numbers(self.place, lambda: table.decimal_marks)
             # A cell that no row has need not be a number.
-            used = np.zeros(len(self.table), bool)
+            used = np.zeros(len(table), bool)
             used[self.rows[self.rows >= 0]] = True
+            place = dataclasses.replace(self, rows=np.flatnonzero(used)).place
             numbers = np.full(len(used) + 1, np.nan)
-            numbers[:-1][used] = self.table.take(used).numbers(self.name)
+            numbers[:-1][used] = stored.take(used).numbers(place, lambda: table.decimal_marks)
             return numbers[self.rows]
         values = self.values
         return values.astype(np.float64) if values.dtype.kind in "biuf" else parse_numbers(values, self.place)
 
     def flags(self) -> np.ndarray:
-        return self.table.flags(self.name) if self.table and self.rows is None else parse_flags(self.text, self.place)
+        if self.table and self.rows is None:
+            return self.table.values[self.position].flags(self.place)
+        return parse_flags(self.text, self.place)
 
     def renamed(self, name: str, read: Callable[[], np.ndarray] | None = None) -> "Column":
         """Returns a column that stands where this one does, with its cells or with those that `read` gives."""
@@ -179,7 +183,7 @@ class Columns:
     def of(cls, data: Any, source: str) -> "Columns":
         """Takes a DataFrame, or a mapping of lists, arrays or Series. Rows go by their index, or else from 0."""
         table = Table.from_columns(data, source, lines=(index := shared_index(data=data)))
-        return cls.of_table(dataclasses.replace(table, _lines=table.lines - 1) if index is None else table)
+        return cls.of_table(dataclasses.replace(table, lines=table.lines - 1) if index is None else table)
 
     @classmethod
     def of_arrays(cls, arrays: Mapping[str, ArrayLike], source: str, lines: np.ndarray | None = None) -> "Columns":
@@ -190,10 +194,12 @@ class Columns:
     @classmethod
     def of_table(cls, table: Table) -> "Columns":
         """A column that repeats another's name and cells counts once."""
-        members = []
-        for own in table.by_column():
-            read = functools.partial(own.cells, own.columns[0])
-            members.append(Column(own.columns[0], str(table.path), read, None, table.lines, own.positions[0], own))
+        members, earlier = [], collections.defaultdict(list)
+        for position, name in table.names.items():
+            stored = table.values[position]
+            if stored not in earlier[name]:
+                members.append(Column(name, str(table.path), stored.cells, None, table.lines, position, table))
+            earlier[name].append(stored)
         return cls(str(table.path), len(table), tuple(members), table.doubts)
 
     def __iter__(self) -> Iterator[Column]:

@@ -165,7 +165,7 @@ def encode(columns: Columns, names: Sequence[str]) -> tuple[np.ndarray, list[Col
 
 
 def _holds_lists(column: Column) -> bool:
-    return column.table is not None and column.table.holds_lists(column.name)
+    return column.table is not None and column.table.values[column.position].holds_lists()
 
 
 def _named(columns: Columns, patterns: Sequence[str]) -> list[Column]:

@@ -110,6 +110,6 @@ def embedding_columns(columns: Columns, name: str = "") -> list[Column]:
 def read_vectors(columns: Sequence[Column]) -> np.ndarray:
     """Reads a table's columns of numbers, or its one column of lists, as float32. An empty cell gives NaN."""
     if len(columns) == 1 and columns[0].table:
-        return columns[0].table.vectors(columns[0].name)
+        return columns[0].table.values[columns[0].position].vectors(columns[0].place)
     with np.errstate(over="ignore"):
         return np.ascontiguousarray(np.array([column.numbers() for column in columns], np.float32).T)

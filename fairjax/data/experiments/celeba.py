@@ -59,7 +59,7 @@ def _partition_table(path: Path) -> Table:
         table = read_table(path, expect=[_KEY, "partition"])
     except NoHeaderError:
         table = read_table(path, header=False)
-    if len(table.columns) != 2:
+    if len(table.names) != 2:
         raise InputError(f"{path} must have two columns: a file name, and 0, 1 or 2.")
     return table
 
@@ -72,7 +72,7 @@ def _from_files(path: str, data: AttributeSettings) -> Annotated:
     folder = folder / _IMAGES if (folder / _IMAGES).is_dir() else folder
     source = all_images(folder)
     annotated = from_files(source, Columns.of_table(attributes), data)
-    key, column = partitions.columns
+    key, column = partitions.names.values()
     assigned = join(Columns.of_table(partitions), None, np.array(source.paths), key)
     origin = attributes.path if assigned.listed.all() else partitions.path
     split = read_split(assigned.columns[column])

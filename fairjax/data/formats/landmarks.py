@@ -7,6 +7,7 @@ import numpy as np
 
 from fairjax.errors import InputError
 from fairjax.labels import roles
+from fairjax.labels.columns import Column, Columns
 from fairjax.labels.paths import PathIndex
 from fairjax.labels.tables import NoHeaderError, Table, parse_numbers, read_table
 from fairjax.labels.tables.cells import TEXT
@@ -36,7 +37,7 @@ def landmark_files(place: Path) -> list[Path]:
     return files
 
 
-def _point_columns(table: Table) -> list[str]:
+def _point_columns(table: Columns) -> list[Column]:
     named = [table.find(*(name + axis for name in names)) for names in _POINT_NAMES for axis in "xy"]
     if all(named):
         return list(filter(None, named))
@@ -44,17 +45,19 @@ def _point_columns(table: Table) -> list[str]:
     columns = [column for point in numbered for column in point if column]
     if len(columns) not in (10, 136) or not all(all(point) for point in numbered if any(point)):
         raise InputError(
-            f"{table.path} needs five points as the columns x1, y1, … x5, y5 (eyes, nose, corners of the mouth), or as "
-            "left_eye_x, left_eye_y, right_eye_x, … nose_x, … mouth_left_x, … mouth_right_y, or 68 as x0, y0, … y67."
+            f"{table.source} needs five points as the columns x1, y1, … x5, y5 (eyes, nose, corners of the mouth), or "
+            "as left_eye_x, left_eye_y, right_eye_x, … nose_x, … mouth_left_x, … mouth_right_y, or 68 as x0, y0, … y67."
         )
     return columns
 
 
 def _from_table(table: Table) -> tuple[np.ndarray, list[str], np.ndarray]:
-    points = np.stack([table.numbers(column) for column in _point_columns(table)], axis=1).reshape(len(table), -1, 2)
+    columns = Columns.of_table(table)
+    points = np.stack([column.numbers() for column in _point_columns(columns)], axis=1).reshape(len(table), -1, 2)
     if points.shape[1] == 68:
         points = np.stack([points[:, part].mean(axis=1) for part in _FIVE_OF_68], axis=1)
-    return table.lines, table.text(table.find(*roles.PATH) or ""), points
+    paths = columns.find(*roles.PATH) or columns["path"]
+    return table.lines, paths.cells.tolist(), points
 
 
 def _from_list(file: Path) -> tuple[np.ndarray, list[str], np.ndarray]:

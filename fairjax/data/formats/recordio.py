@@ -19,6 +19,7 @@ from fairjax.data.formats.people import People, renumbered
 from fairjax.data.images import UnreadableImage, decode
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
+from fairjax.labels.columns import Columns
 from fairjax.labels.tables import read_lines, read_table
 from fairjax.progress import progress
 
@@ -98,13 +99,13 @@ def _read_index(path: Path) -> np.ndarray:
         numbers = np.loadtxt(path, np.int64, comments=None, ndmin=2).T
         if len(numbers) == 2 and numbers.min() >= 0 and all(map(_all_differ, numbers)):
             return numbers
-    table, remedy = read_table(path, header=False), "Remove the file to do without."
-    columns = np.stack([table.numbers(column) for column in table.columns])
+    table, remedy = Columns.of_table(read_table(path, header=False)), "Remove the file to do without."
+    columns = np.stack([column.numbers() for column in table])
     whole = ((columns >= 0) & (columns < 2**53) & (columns == np.floor(columns))).all(axis=0)
-    table.require(whole & (len(columns) == 2), f"expected a key and an offset, as whole numbers. {remedy}")
+    table.members[0].require(whole & (len(columns) == 2), f"expected a key and an offset, as whole numbers. {remedy}")
     for what, values in zip(("key", "offset"), columns, strict=True):
         is_first = np.isin(np.arange(len(values)), np.unique(values, return_index=True)[1])
-        table.require(is_first, f"an earlier line has the same {what}. {remedy}")
+        table.members[0].require(is_first, f"an earlier line has the same {what}. {remedy}")
     return columns.astype(np.int64)
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fairjax.errors import InputError
 from fairjax.labels.tables.arrays import as_array
-from fairjax.labels.tables.cells import MISSING, TEXT, FileMarks, Place, decimal_marks, parse_written
+from fairjax.labels.tables.cells import MISSING, TEXT, FileMarks, Place, decimal_marks, parse_flags, parse_written
 from fairjax.labels.tables.names import as_names
 
 _PRINTED_VALUES = 6  # What NumPy prints of a long array. A box has fewer.
@@ -51,11 +51,11 @@ def _blank_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 @dataclasses.dataclass(frozen=True)
-class Column:
+class ArrowColumn:
     values: pa.ChunkedArray
 
     @classmethod
-    def of(cls, values: Any) -> "Column":
+    def of(cls, values: Any) -> "ArrowColumn":
         """Takes an Arrow array, a Series, an array or a list. Each row of a matrix becomes a list."""
         array = values if isinstance(values, pa.ChunkedArray) else _to_arrow(values)
         if pa.types.is_dictionary(array.type):
@@ -76,8 +76,8 @@ class Column:
     def _is_list(self) -> bool:
         return isinstance(self.values.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
-    def take(self, rows: np.ndarray) -> "Column":
-        return Column(self.values.filter(rows) if rows.dtype == bool else self.values.take(rows))
+    def take(self, rows: np.ndarray) -> "ArrowColumn":
+        return ArrowColumn(self.values.filter(rows) if rows.dtype == bool else self.values.take(rows))
 
     def encode(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the text of the values, with few repeats and in no order, and each row's position in it."""
@@ -108,6 +108,10 @@ class Column:
         text, codes = self.encode()
         return parse_written(text, lambda code: place(int(np.argmax(codes == code))), file_marks)[codes]
 
+    def flags(self, place: Place) -> np.ndarray:
+        text, codes = self.encode()
+        return parse_flags(text, lambda code: place(int(np.argmax(codes == code))))[codes]
+
     def _plain_numbers(self) -> np.ndarray | None:
         """Returns the numbers if Arrow can read them, which is if they have no unit and no mark of thousands."""
         text = self.values
@@ -126,7 +130,7 @@ class Column:
     def holds_lists(self) -> bool:
         """Whether the cells are lists of numbers, or text such as "[0.1, 0.2, …]"."""
         if self._is_list:
-            return Column(pc.list_flatten(self.values[:1])).is_typed
+            return ArrowColumn(pc.list_flatten(self.values[:1])).is_typed
         if not _is_text(self.values.type):
             return False
         first = _blank_missing(self.values[:1000]).drop_null()[:1]
@@ -136,7 +140,7 @@ class Column:
     def _lists(self, place: Place) -> pa.ChunkedArray:
         if self._is_list:
             return self.values
-        text = _blank_missing(self.values if _is_text(self.values.type) else Column.of(self.cells()).values)
+        text = _blank_missing(self.values if _is_text(self.values.type) else ArrowColumn.of(self.cells()).values)
         cut = pc.index(pc.match_substring(text, "..."), True).as_py()
         if cut >= 0:
             raise InputError(f"{place(cut)}: NumPy cut the list short at '...'. Save it again, from .tolist().")
@@ -144,13 +148,14 @@ class Column:
         return pc.utf8_split_whitespace(pc.utf8_trim(bare, "[]({} \t\r\n"))
 
     def vectors(self, place: Place) -> np.ndarray:
+        """Returns lists, such as "[0.1, 0.2]", as float32. An empty cell gives a row of NaN."""
         lists = self._lists(place)
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         filled = np.flatnonzero(lengths)
         width = int(lengths[filled[0]]) if len(filled) else 1
         if len(uneven := filled[lengths[filled] != width]):
             raise InputError(f"{place(uneven[0])}: {lengths[uneven[0]]} values, where the first row has {width}.")
-        flat = Column.of(pc.list_flatten(lists))
+        flat = ArrowColumn.of(pc.list_flatten(lists))
         numbers = flat.numbers(lambda index: place(filled[index // width]), lambda: (".", "."))
         vectors = np.full((len(lengths), width), np.nan, np.float32)
         with np.errstate(over="ignore"):

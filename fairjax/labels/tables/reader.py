@@ -14,6 +14,7 @@ import numpy as np
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.tables import lines
+from fairjax.labels.tables.cells import column_key
 from fairjax.labels.tables.headers import Header, find_header, guess_header, no_header
 from fairjax.labels.tables.table import Table
 
@@ -91,8 +92,8 @@ def _read_parquet(path: Path, content: bytes, expect: Sequence[str], header: boo
         table = Table.from_columns(file.read(), path)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is a damaged Parquet file: {error}") from error
-    if header and expect and not table.find(*expect):
-        found = ", ".join(table.columns[:20])
+    if header and expect and set(map(column_key, expect)).isdisjoint(map(column_key, table.names.values())):
+        found = ", ".join(list(table.names.values())[:20])
         raise NoHeaderError(f"{path} has none of the columns {', '.join(expect[:8])}, only {found}.")
     return table
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fairjax.errors import InputError
+from fairjax.labels.columns import Columns
 from fairjax.labels.tables import delimited, lines, merge_spellings, read_lines, read_table
 from fairjax.labels.tables.delimiters import sniff
 
@@ -14,9 +15,13 @@ CLEAN = "score,same,group\n0.5,1,Māori\n-0.25,0,b\n"
 GZIPPED = gzip.compress(CLEAN.encode(), mtime=0)
 
 
+def read_columns(*arguments, **options):
+    return Columns.of_table(read_table(*arguments, **options))
+
+
 def table_of(tmp_path, content, expect=("score", "same")):
     (tmp_path / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(tmp_path / "t.csv", expect)
+    return read_columns(tmp_path / "t.csv", expect)
 
 
 @pytest.mark.parametrize(
@@ -56,9 +61,9 @@ def table_of(tmp_path, content, expect=("score", "same")):
 )
 def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
     table = table_of(tmp_path, content)
-    assert table.numbers("score").tolist() == [0.5, -0.25]
-    assert table.flags("same").tolist() == [True, False]
-    assert table.text("group") == ["Māori", "b"]
+    assert table["score"].numbers().tolist() == [0.5, -0.25]
+    assert table["same"].flags().tolist() == [True, False]
+    assert table["group"].cells.tolist() == ["Māori", "b"]
 
 
 @pytest.mark.parametrize(
@@ -95,30 +100,30 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
 def test_a_fault_is_named(tmp_path, content, message):
     with pytest.raises(InputError, match=f"t.csv.*{message}|{message}.*t.csv"):
         table = table_of(tmp_path, content)
-        table.numbers("score"), table.flags("same")
+        table["score"].numbers(), table["same"].flags()
 
 
 def test_missing_numbers_are_nan_and_thousands_are_read(tmp_path):
-    numbers = table_of(tmp_path, "score;same\n1.234,5;1\nNA;1\n;0\n1 000,5;0\n").numbers("score")
+    numbers = table_of(tmp_path, "score;same\n1.234,5;1\nNA;1\n;0\n1 000,5;0\n")["score"].numbers()
     np.testing.assert_array_equal(numbers, [1234.5, np.nan, np.nan, 1000.5])
 
 
 def test_a_row_of_dashes_is_a_row_of_missing_values(tmp_path):
-    assert table_of(tmp_path, "score|same\n-|-\n1|1\n").text("score") == ["-", "1"]
+    assert table_of(tmp_path, "score|same\n-|-\n1|1\n")["score"].cells.tolist() == ["-", "1"]
 
 
 def test_spellings_of_a_group_are_merged_with_a_warning(tmp_path):
     table = table_of(
         tmp_path, "group,n\nEast Asian,1\neast  asian,2\nEast Asian,3\nEast Ａsian.,3\n,4\nOther,5\n", ["group"]
     )
-    names, codes, warnings = merge_spellings(table.cells("group"), "groups")
+    names, codes, warnings = merge_spellings(table["group"].cells, "groups")
     assert [names[code] for code in codes] == ["East Asian"] * 4 + ["", "Other"]
     assert "'east  asian' as 'East Asian'" in warnings[0]
 
 
 def test_windows_1252_is_read_with_a_doubt(tmp_path):
     table = table_of(tmp_path, "score,name\n1,José\n".encode("cp1252"))
-    assert table.text("name") == ["José"]
+    assert table["name"].cells.tolist() == ["José"]
     assert "Windows-1252" in table.doubts[0].text
     assert str(tmp_path) not in table.doubts[0].text
 
@@ -132,7 +137,7 @@ def test_a_windows_byte_past_the_detected_part_is_refused(tmp_path, monkeypatch)
 @pytest.mark.parametrize(("delimiter", "stops_pass"), [(",", False), (" ", True)])
 def test_a_short_row_stops_a_pass_where_its_cells_may_have_moved(tmp_path, delimiter, stops_pass):
     table = table_of(tmp_path, "score,same,group\n1,1,a\n2,0\n3,0,b\n".replace(",", delimiter))
-    assert table.text("group") == ["a", "", "b"]
+    assert table["group"].cells.tolist() == ["a", "", "b"]
     assert [doubt.stops_pass for doubt in table.doubts] == [stops_pass]
 
 
@@ -150,37 +155,37 @@ def test_a_short_row_stops_a_pass_where_its_cells_may_have_moved(tmp_path, delim
 )
 def test_the_whole_file_says_what_a_mark_means(tmp_path, content, expected):
     table = table_of(tmp_path, content)
-    assert table.numbers("score").tolist() == expected
+    assert table["score"].numbers().tolist() == expected
 
 
 def test_a_table_with_no_header_may_have_a_title_and_spaces_after_commas(tmp_path):
     (tmp_path / "t").write_text('|1x3 Title\n25, Private, "a, b", <=50K.\n38, ?, c, >50K.\n40, State, d, >50K.\n\n')
-    table = read_table(tmp_path / "t", header=None)
-    assert table.numbers("1").tolist() == [25, 38, 40]
-    assert table.text("2") == ["Private", "?", "State"]
-    assert table.text("3") == ["a, b", "c", "d"]
-    assert table.lines.tolist() == [2, 3, 4]
+    table = read_columns(tmp_path / "t", header=None)
+    assert table["1"].numbers().tolist() == [25, 38, 40]
+    assert table["2"].cells.tolist() == ["Private", "?", "State"]
+    assert table["3"].cells.tolist() == ["a, b", "c", "d"]
+    assert table.members[0].lines.tolist() == [2, 3, 4]
     assert not table.doubts[0].stops_pass
 
 
 def test_headings_that_span_columns_are_no_header(tmp_path):
     (tmp_path / "t").write_text("Details,Values,\nname,e0,e1\na,0.5,1\nb,2,0.5\n")
-    assert read_table(tmp_path / "t", header=None).columns == ["name", "e0", "e1"]
+    assert read_columns(tmp_path / "t", header=None).names == ["name", "e0", "e1"]
 
 
 def test_a_title_that_may_be_a_row_stops_a_pass(tmp_path):
     (tmp_path / "t").write_text("a 0.5\n" + "a b 0.25\n" * 9)
-    assert read_table(tmp_path / "t", header=None).doubts[0].stops_pass
+    assert read_columns(tmp_path / "t", header=None).doubts[0].stops_pass
 
 
 def test_a_column_taken_alone_keeps_the_marks_of_its_file(tmp_path):
-    score, *others = table_of(tmp_path, "score;w;w;w\n1.250;0,5;0,5;1\n").by_column()
-    assert score.numbers("score").tolist() == [1250]
-    assert [other.numbers("w").tolist() for other in others] == [[0.5], [1]]
+    score, *others = table_of(tmp_path, "score;w;w;w\n1.250;0,5;0,5;1\n")
+    assert score.numbers().tolist() == [1250]
+    assert [other.numbers().tolist() for other in others] == [[0.5], [1]]
 
 
 def test_a_repeated_name_is_read_by_position(tmp_path):
-    assert table_of(tmp_path, "score,w,w\n1,2,3\n").numbers("3").tolist() == [3]
+    assert table_of(tmp_path, "score,w,w\n1,2,3\n")["3"].numbers().tolist() == [3]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -192,7 +197,7 @@ def test_rows_and_lines_agree_with_the_csv_module_across_blocks(tmp_path, monkey
     reader = csv.reader(content.splitlines(keepends=True))
     expected = [(reader.line_num, row[0], "".join(row[2:])) for row in reader if any(row)][1:]
     table = table_of(tmp_path, content)
-    assert list(zip(table.lines, table.text("score"), table.text("group"), strict=True)) == expected
+    assert list(zip(table["score"].lines, table["score"].cells, table["group"].cells, strict=True)) == expected
 
 
 def test_an_open_quote_is_found_in_a_long_file(tmp_path, monkeypatch):
@@ -218,13 +223,13 @@ def test_limits_apply_to_the_unpacked_text(tmp_path, monkeypatch, limit):
 def test_a_name_far_down_a_file_decides_its_encoding(tmp_path, encoding, name):
     content = "score,group\n" + f"0.5,{'x' * 500}\n" * 500 + f"0.5,{name}\n"
     table = table_of(tmp_path, content.encode(encoding))
-    assert table.text("group")[-1] == name
+    assert table["group"].cells.tolist()[-1] == name
     assert bool(table.doubts) == (encoding == "cp1252")
 
 
 def test_a_stray_windows_byte_does_not_split_a_group(tmp_path):
     table = table_of(tmp_path, "score,group\n1,Métis\n2,Métis\n".encode() + "3,Métis\n".encode("cp1252"))
-    names, codes, warnings = merge_spellings(table.cells("group"), "groups")
+    names, codes, warnings = merge_spellings(table["group"].cells, "groups")
     assert [names[code] for code in codes] == ["Métis"] * 3
     assert "'MÃ©tis' as 'Métis'" in warnings[0]
 

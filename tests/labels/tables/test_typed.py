@@ -8,7 +8,9 @@ import pyarrow.parquet
 import pytest
 
 from fairjax.errors import InputError
+from fairjax.labels.columns import Columns
 from fairjax.labels.score_lists import read_score_lists
+from fairjax.labels.sources import read_vectors
 from fairjax.labels.tables import NoHeaderError, Table, read_table
 
 OFFICE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
@@ -18,6 +20,14 @@ COLUMNS = {
     "same": [True, False, True],
     "group": ["a", " b", None],
 }
+
+
+def read_columns(*arguments, **options):
+    return Columns.of_table(read_table(*arguments, **options))
+
+
+def in_memory(data):
+    return Columns.of_table(Table.from_columns(data))
 
 
 def write_workbook(path, sheets, hidden=(), merged="Z9:Z9"):
@@ -49,47 +59,47 @@ def write_workbook(path, sheets, hidden=(), merged="Z9:Z9"):
 
 def from_parquet(folder, columns=COLUMNS, expect=("score",)):
     pyarrow.parquet.write_table(pa.table(columns), folder / "t.parquet")
-    return read_table(folder / "t.parquet", expect)
+    return read_columns(folder / "t.parquet", expect)
 
 
 def from_workbook(folder):
     rows = [["Scores"], [], [None, *COLUMNS], *([None, *row] for row in zip(*COLUMNS.values(), strict=True))]
     sheets = {"empty": [], "notes": [["Read me"]], "data": rows, "lists": [["x", 1]]}
-    return read_table(write_workbook(folder / "t.xlsx", sheets, hidden=["lists"]), ["score"])
+    return read_columns(write_workbook(folder / "t.xlsx", sheets, hidden=["lists"]), ["score"])
 
 
 def from_frame(_):
     group = pa.array(COLUMNS["group"], pa.string_view()).dictionary_encode()
-    return Table.from_columns(pa.table(COLUMNS | {"group": group}).to_reader())
+    return Columns.of(pa.table(COLUMNS | {"group": group}).to_reader(), "the table")
 
 
-@pytest.mark.parametrize("read", [from_parquet, from_workbook, from_frame, lambda _: Table.from_columns(COLUMNS)])
+@pytest.mark.parametrize("read", [from_parquet, from_workbook, from_frame, lambda _: in_memory(COLUMNS)])
 def test_typed_columns_read_alike_from_every_source(tmp_path, read):
     table = read(tmp_path)
-    assert table.columns == list(COLUMNS)
-    np.testing.assert_array_equal(table.numbers("score"), [33.767, np.nan, 76.705])
-    assert table.text("id") == ["7", "12", ""]
-    assert table.flags("same").tolist() == [True, False, True]
-    assert table.text("group") == ["a", "b", ""]
-    assert table.names("id").tolist() == ["7", "12", ""]
-    assert table.take(np.array([False, True, False])).text("id") == ["12"]
+    assert table.names == list(COLUMNS)
+    np.testing.assert_array_equal(table["score"].numbers(), [33.767, np.nan, 76.705])
+    assert table["id"].cells.tolist() == ["7", "12", ""]
+    assert table["same"].flags().tolist() == [True, False, True]
+    assert table["group"].cells.tolist() == ["a", "b", ""]
+    assert table["id"].text.tolist() == ["7", "12", ""]
+    assert table.take(np.array([False, True, False]))["id"].numbers().tolist() == [12]
 
 
 def test_a_workbook_s_messages_name_its_own_rows(tmp_path):
     with pytest.raises(InputError, match=r"t\.xlsx, row 4, column 'group': 'a' is not a number"):
-        from_workbook(tmp_path).numbers("group")
+        from_workbook(tmp_path)["group"].numbers()
 
 
 def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
     rows = [["group", "score"], ["a", 1], [None, 2], [None, 3]]
     book = write_workbook(tmp_path / "t.xlsx", {"data": rows}, merged="A2:A3")
-    assert read_table(book, ["score"]).text("group") == ["a", "a", ""]
+    assert read_columns(book, ["score"])["group"].cells.tolist() == ["a", "a", ""]
 
 
 def test_several_sheets_with_data_are_a_question(tmp_path):
     book = write_workbook(tmp_path / "t.xlsx", {"dev": [["score"], [1]], "test": [["score"], [2]]})
     with pytest.raises(InputError, match="sheets 'dev', 'test'"):
-        read_table(book, ["score"])
+        read_columns(book, ["score"])
 
 
 def test_parquet_must_have_an_expected_column(tmp_path):
@@ -105,21 +115,21 @@ def test_a_list_of_scores_may_be_parquet_or_a_workbook(tmp_path):
 
 
 def test_arrays_of_any_type_are_columns():
-    table = Table.from_columns(
+    table = in_memory(
         {"mixed": np.array([7.0, "x"], object), "short": np.float32([0.1, np.nan]), "e": np.float16([[1, 2], [3, 4]])}
     )
-    assert table.text("mixed") == ["7", "x"]
-    assert table.text("short") == ["0.1", ""]
-    assert table.vectors("e").tolist() == [[1, 2], [3, 4]]
+    assert table["mixed"].cells.tolist() == ["7", "x"]
+    assert table["short"].cells.tolist() == ["0.1", ""]
+    assert read_vectors([table["e"]]).tolist() == [[1, 2], [3, 4]]
     with pytest.raises(InputError, match="'a' has 1, 'b' has 2"):
-        Table.from_columns({"a": [1], "b": [1, 2]})
+        in_memory({"a": [1], "b": [1, 2]})
 
 
 @pytest.mark.parametrize(
     "cell", [[1.125, -2.0], "[1.125, -2]", "[ 1.125\n -2. ]", "(1.125,-2e0)", "[np.float32(1.125), np.float32(-2.0)]"]
 )
 def test_a_list_reads_alike_however_it_is_written(tmp_path, cell):
-    vectors = from_parquet(tmp_path, {"e": [None, cell]}, ["e"]).vectors("e")
+    vectors = read_vectors(from_parquet(tmp_path, {"e": [None, cell]}, ["e"]).members)
     np.testing.assert_array_equal(vectors, [[np.nan, np.nan], [1.125, -2]])
 
 
@@ -128,9 +138,9 @@ def test_a_list_reads_alike_however_it_is_written(tmp_path, cell):
 )
 def test_a_bad_list_is_named(cell, message):
     with pytest.raises(InputError, match=f"row 3, column 'e': {message}"):
-        Table.from_columns({"e": ["[1, 2]", "", cell]}).vectors("e")
+        read_vectors(in_memory({"e": ["[1, 2]", "", cell]}).members)
 
 
 def test_a_box_is_no_list_of_features():
     table = Table.from_columns({"box": ["", "[1.5, 2.5, 3.5, 4.5]"], "e": ["", str([0.5] * 6)], "f": [None, [1.0]]})
-    assert [table.holds_lists(name) for name in table.columns] == [False, True, True]
+    assert [column.holds_lists() for column in table.values.values()] == [False, True, True]
