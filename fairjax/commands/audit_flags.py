@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import logging
 import math
+import shlex
 from typing import Any
 
 from fairjax.audit.gate.limits import Limit, overall_verdict
@@ -13,7 +14,9 @@ from fairjax.audit.verification.scores import RULES
 from fairjax.commands.arguments import folder_or_file, listed, share
 from fairjax.jobs.audit import AuditOutcome
 from fairjax.jobs.audit_options import AuditOptions
+from fairjax.labels import roles
 from fairjax.labels.request import RowChoice
+from fairjax.labels.tables.cells import column_key
 from fairjax.outputs.folder import OutputFolder
 from fairjax.report.gate import gate_text
 from fairjax.report.output import as_terminal_text
@@ -79,9 +82,25 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 0 all limits are met, 2 bad input, 3 a limit fails, 4 too little evidence."
 
 
+def _without_people(arguments: argparse.Namespace) -> str:
+    """Returns the command line without the values that --where gives for a column of people or images."""
+    stems = [*roles.PERSON, *roles.PERSON_OR_ROW, *roles.PERSON_OR_CLASS, *roles.PERSONAL_NAME, *roles.PATH]
+    forms = ["{}", *(form for pair in roles.SIDES for form in pair)]
+    named = [name for role, name in getattr(arguments, "columns", {}).items() if role.rstrip("12") in (*stems, "key")]
+    private = {column_key(form.format(stem)) for stem in (*stems, *named) for form in forms}
+    words = shlex.split(arguments.command_line)
+    for position, word in enumerate(words):
+        column, equals, _ = word.removeprefix("--where=").partition("=")
+        if equals and column_key(column) in private and not column.startswith("--"):
+            words[position] = f"{word[: word.index(f'{column}=')]}{column}=…"
+    return shlex.join(words)
+
+
 def audit_options(arguments: argparse.Namespace) -> AuditOptions:
     choice = RowChoice(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(RowChoice)})
     flags: dict[str, Any] = vars(arguments) | {"choice": choice}
+    if choice.where and not (arguments.show_people or arguments.show_faces):
+        flags["command_line"] = _without_people(arguments)
     return AuditOptions(**{field.name: flags[field.name] for field in dataclasses.fields(AuditOptions)})
 
 

@@ -11,6 +11,8 @@ PATH = (
     *("path", "image", "file", "filename", "image_path", "file_path", "image_id", "image_name", "img"),
     *("img_filename", "paths", "filenames"),
 )
+PERSONAL_NAME = (*(f"{part}_name" for part in ("first", "last", "full", "given", "family")), "forename", "surname")
+"""People share these, so they do not say who is who. A report must not show them."""
 IMAGE_NUMBER = "imagenum"
 """With a person's name, this gives the image in `lfw_attributes.txt`."""
 ROW_NUMBER = re.compile(

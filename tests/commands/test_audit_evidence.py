@@ -139,3 +139,21 @@ def test_lfw_s_known_label_error_is_found(shared_data):
     np.savez("e.npz", **{name: values[rows] for name, values in arrays.items()})
     audit("e.npz")
     assert "Bart_Hendricks,Ricky_Ray" in Path("out/suspects.csv").read_text().splitlines()[1]
+
+
+@pytest.mark.parametrize("limit", ["accuracy=0.5", "accuracy/a=0.5", "tar_at_far_0.001=0.1", "threshold=0.1"])
+def test_a_limit_that_could_never_pass_is_refused_before_any_input_is_read(limit, capsys):
+    audit("absent.npz", f"--at-least={limit}", status=2)
+    assert "has no interval" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("column, flags", [("identity", []), ("Subject ID", []), ("wer", ["--columns=identity=wer"])])
+def test_a_name_in_the_command_is_on_the_page_only_when_asked(column, flags):
+    np.savez("e.npz", embeddings=EMBEDDINGS, site=np.full(160, "kiosk"), **{column: [f"Zebedee{n}" for n in PERSON]})
+    flags = [*flags, f"--where={column}=Zebedee1", "--where", f"{column}=Zebedee2", "--where=site=kiosk"]
+    audit("e.npz", *flags)
+    page = Path("out/report.html").read_text()
+    assert "Zebedee" not in page
+    assert "site=kiosk" in page
+    audit("e.npz", *flags, "--show-people")
+    assert f"{column}=Zebedee1" in Path("out/report.html").read_text()

@@ -2,12 +2,15 @@
 
 import base64
 import re
+import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import fairjax
 from fairjax.main import main
 from tests import tiny
 from tests.models.test_onnx import foreign
@@ -102,6 +105,16 @@ def out(home):
 def test_nothing_leaks(out, name):
     assert any((out / name).iterdir())
     assert leaks(out / name) == []
+
+
+def test_exports_name_no_folder_of_the_data_or_of_the_code(home, out):
+    exports = home / "exports"
+    run("export", out / "run", f"--out={exports / 'run.onnx'}")
+    run("debias", "export", out / "debias", f"--model={home / 'm.onnx'}", f"--out={exports / 'repaired.onnx'}")
+    assert leaks(exports) == []
+    for name in ("run.onnx", "repaired.onnx"):
+        for folder in (Path(fairjax.__file__).parent, sys.prefix):
+            assert f"{folder}/".casefold() not in text_of(exports / name)
 
 
 def test_only_the_page_names_people_when_asked(home):
