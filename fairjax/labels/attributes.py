@@ -21,6 +21,7 @@ _BANDS = 5
 _PERSONAL = "differs for nearly every person"
 _CHOOSES = "chooses rows"
 _CONSTANT = "has one value"
+_NAMES = (*roles.PERSON, *roles.PERSONAL_NAME, *roles.PATH)
 _PERSONAL_SHARE = 0.8
 _FEW_VALUES = 4
 Named = dict[str, Column]
@@ -71,16 +72,22 @@ class Attributes:
             f"{rows.sum():,} of {len(rows):,} rows do not say yes or no for {some(list(map(repr, lacking)))}, so they "
             "are read as no. Fill them in, or leave them out with --where."
         )
-        return (Doubt(text, stops_pass=True),)
+        return (Doubt(text, stops_pass=True, families=(*lacking, *(f"{name}=yes" for name in lacking))),)
 
 
 def _why_no_attribute(column: Column, rows: LabelledRows) -> str:
     """Returns why a column that nobody asked for is not audited, or "" if it is."""
     if column.is_called("group", *roles.AGE) or column.is_score:
         return ""
-    if column.is_called(*roles.PERSON, *roles.PATH) or (rows.people and column.name == rows.people.name):
+    is_of_people = not (rows.table and rows.table.by_path)
+    if is_of_people and column.holds_fractions and is_measurement(column):  # Such as skin tone. It goes into bands.
+        return ""
+    if column.is_called(*_NAMES) or (rows.people and column.name == rows.people.name):
         return "names people or images"
-    if column.is_called(*roles.PROTOCOL):
+    if column.is_called(*roles.REMARK):
+        return "holds remarks"
+    is_occupation = column.is_called("role") and not {"gallery", "probe"} & set(map(str.lower, column.sample))
+    if column.is_called(*roles.PROTOCOL) and not is_occupation:
         return _CHOOSES
     if (column.text == "").all():
         return "is empty"
@@ -123,9 +130,10 @@ def _flags_among(named: Named, recorded: Sequence[str]) -> list[str]:
     def is_flag(name: str, column: Column) -> bool:
         if name in recorded and column.rows is None:
             return bool(column.cells.dtype == bool)
-        return column.is_score or (len(named) > 1 and column.holds_flags)
+        return column.is_score or column.holds_flags
 
-    return [name for name, column in named.items() if name != "group" and is_flag(name, column)]
+    flags = [name for name, column in named.items() if name != "group" and is_flag(name, column)]
+    return flags if len(flags) > 1 else [name for name in flags if name in recorded or named[name].is_score]
 
 
 def _asked_for(rows: LabelledRows, rules: AttributeRules, spare: Sequence[Column]) -> tuple[Named, list[str]]:

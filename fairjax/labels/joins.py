@@ -84,8 +84,8 @@ def open_table(path: str | Path, key: str = "") -> Columns:
 
 
 def _spelling(name: str) -> str:
-    """LFW's tables have spaces where its folders have underscores, and spreadsheets turn 007 into 7."""
-    key = "_".join(composed(name).casefold().split())
+    """LFW's tables have spaces where its folders have underscores, and spreadsheets turn 007 into 7 and ' into ’."""
+    key = "_".join(composed(name).casefold().replace("’", "'").split())
     return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 

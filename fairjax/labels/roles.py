@@ -28,6 +28,7 @@ SPLIT_VALUES = {
 }
 PROTOCOL = (*SPLIT, "role", "fold")
 """Columns that say how a row is used, and not what it shows."""
+REMARK = ("note", "notes", "comment", "comments", "remark", "remarks")
 AGE = ("age", "age_years", "age_in_years")
 
 EMBEDDING = ("embedding", "embeddings")

@@ -157,3 +157,41 @@ def test_a_name_in_the_command_is_on_the_page_only_when_asked(column, flags):
     assert "site=kiosk" in page
     audit("e.npz", *flags, "--show-people")
     assert f"{column}=Zebedee1" in Path("out/report.html").read_text()
+
+
+def skewed(**columns):
+    """Writes 300 people, of whom the first 40 are rejected often, and a table of them with further columns."""
+    random, person = np.random.default_rng(0), np.arange(1200) // 4
+    noise = np.where(person < 40, 1.3, 0.3)[:, None] * random.normal(size=(1200, 32))
+    np.savez("e.npz", embeddings=random.normal(size=(300, 32))[person] + noise, identity=person)
+    columns = {"identity": range(300), "site": ["north", "south"] * 150, **columns}
+    with open("g.csv", "w", newline="") as file:
+        csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
+    return "e.npz", "--groups=g.csv", "--threshold=0.45"
+
+
+IS_SERVED = (np.arange(300) >= 40).astype(int)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [{"sex": IS_SERVED}, {"role": np.array(["visitor", "staff"])[IS_SERVED]}, {"skin_angle": np.arange(300) / 7}],
+)
+def test_a_gate_sees_the_group_that_is_served_badly_however_it_is_coded(column):
+    audit(*skewed(**column), "--at-most=fnmr/*=0.25", status=3)
+
+
+def test_a_spread_can_pass_beside_one_column_of_yes_and_no():
+    audit(*skewed(hat=["yes", "yes", "no", "no"] * 75)[:2], "--fmr=0.02", "--at-most=fmr_ratio=3")
+
+
+def test_blanks_in_a_yes_no_attribute_stop_no_other_limit():
+    given = skewed(hat=["", *np.arange(299) // 2 % 2])
+    audit(*given, "--at-most=fnmr/hat=1=0.25")
+    audit(*given, "--attributes=hat", "--at-most=fnmr=0.25")
+    audit(*given, "--attributes=hat", "--at-most=fnmr/hat=0.25", status=4)
+
+
+@pytest.mark.parametrize("column", ["First name", "notes"])
+def test_first_names_and_remarks_are_no_groups(column):
+    assert "Zebedee" not in json.dumps(audit(*skewed(**{column: [f"Zebedee{n % 50}" for n in range(300)]})))

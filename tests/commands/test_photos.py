@@ -221,15 +221,18 @@ def test_no_gate_passes_on_a_model_near_chance_even_at_a_second_look(root, crowd
     assert metrics(root)["fta/format=raw"] == 0
 
 
-def test_search_takes_roles_from_the_groups_and_doubts_failures_in_no_group(root, crowd):
+def test_search_takes_roles_from_the_groups_and_bounds_failures_in_no_group(root, crowd):
     (root / "photos/p25").mkdir()
     photograph((160, 100)).save("photos/p25/0.bmp")
     assert run(f"{EMBED} {DETECT} --out=e.npz") == 0
     images = itertools.product(range(25), range(3))
     rows = "".join(f"p{i}/{j}.bmp,A,{'gallery' if i < 5 and j == 0 else 'probe'}\n" for i, j in images)
-    for group, status in (("A", 0), ("", 4)):
+    audit = "audit e.npz --groups=groups.csv --identification --overwrite --out=s --at-most=fta/*="
+    # A's own images meet the last limit. They do not if the failure is A's.
+    for group, limit, status in (("A", 0.4, 0), ("", 0.4, 0), ("", 0.085, 4)):
         (root / "groups.csv").write_text(f"path,group,role\n{rows}p25/0.bmp,{group},probe\n")
-        assert run("audit e.npz --groups=groups.csv --identification --at-most=fta/*=0.4 --overwrite --out=s") == status
+        assert run(f"{audit}{limit}") == status
+    assert json.loads((root / "s/results.json").read_text())["intervals"]["fta/A"][1] < 0.085
     assert json.loads((root / "s/results.json").read_text())["counts"]["gallery_people"] == 5
 
 
@@ -261,7 +264,7 @@ def test_an_unknown_yes_or_no_keeps_a_gate_from_passing(root, crowd):
     rows = "".join(f"p{person},A,{person % 2}\n" for person in range(24))
     for last, status in (("0", 0), ("", 4)):
         (root / "groups.csv").write_text(f"identity,group,hat\n{rows}p24,A,{last}\n")
-        assert run(f"{EVAL} --overwrite --threshold=0.99 --at-most=fta=0.99") == status
+        assert run(f"{EVAL} --overwrite --threshold=0.99 --attributes=hat --at-most=fta/hat=0.99") == status
 
 
 def stop_after_eight(monkeypatch, command):

@@ -49,7 +49,7 @@ def test_by_identity_or_by_path(tmp_path, content):
 
 def test_an_image_without_a_row_is_in_no_group(tmp_path):
     found, reading, doubts = read(tmp_path, "identity,age,glasses\nAnn_Lee,old,yes\n007,,\nBob,old,no\n")
-    assert found == {"age": ["old", "old", "", ""], "glasses": [True, True, False, False]}
+    assert found == {"age": ["old", "old", "", ""], "glasses": ["yes", "yes", "", ""]}
     assert "no row for 1 of the 3 people" in doubts
     assert "Zoé" not in doubts + str(reading.notes())
 
@@ -94,7 +94,7 @@ def test_bad_tables(tmp_path, content, message):
 
 def test_placeholders_are_no_groups(tmp_path):
     content = "identity,group,glasses\nAnn_Lee,nan,1.0\n007,unknown,NaN\nZoé,2.0,0.0\n"
-    found, _, doubts = read(tmp_path, content)
+    found, _, doubts = read(tmp_path, content, flags=["glasses"])
     assert found == {"group": ["", "", "", "2"], "glasses": [True, True, False, False]}
     assert "is read as no group" in doubts
     assert "1 of 4 rows do not say yes or no for 'glasses'" in doubts
@@ -110,8 +110,8 @@ def test_two_spellings_of_a_number_are_one_person(tmp_path):
 def test_a_number_sign_may_head_a_column_or_none(tmp_path):
     assert groups_of(tmp_path, "#,identity,group,\n1,Ann_Lee,x,\n")["group"][0] == "x"
     assert groups_of(tmp_path, "#,identity,group,note\n1,Ann_Lee,x,\n")["group"][0] == "x"
-    found = groups_of(tmp_path, "#;person;imagenum;Male;Remarks\nAnn Lee;1;0,5;checked;\nBob;1;1;;\n")
-    assert (found["Male"][0], found["Remarks"][0]) == (True, "checked")
+    found = groups_of(tmp_path, "#;person;imagenum;Male;Status\nAnn Lee;1;0,5;checked;\nBob;1;1;;\n")
+    assert (found["Male"][0], found["Status"][0]) == (True, "checked")
 
 
 def test_identities_are_needed_to_join_by_them(tmp_path):
@@ -173,3 +173,8 @@ def test_ages_go_into_bands_and_codes_only_with_a_doubt(tmp_path):
     assert sorted(set(found["age"])) == ["20 to 27", "28 to 35", "36 to 42", "43 to 50", "51 to 58", "declined"]
     assert [doubt.families for doubt in reading.doubts if doubt.stops_pass] == [("site",)]
     assert len(set(about_people(tmp_path, columns, group_by=["site"])[0]["site"])) == 25
+
+
+def test_a_curly_apostrophe_joins_a_straight_one(tmp_path):
+    identity = np.array(["O'Neil", "O'Neil", "Bo", "Bo"])
+    assert groups_of(tmp_path, "identity,group\nO’Neil,x\nBo,y\n", identity)["group"] == ["x", "x", "y", "y"]
