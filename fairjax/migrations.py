@@ -68,8 +68,13 @@ def current_listings(listings: list[dict[str, Any]]) -> list[dict[str, Any]]:
     if untraced := [name for listing in listings if "lost" not in listing for name in listing["unreadable"]]:
         text = f"{len(untraced):,} images were left out of this older pack, and no figure counts them. Pack it again."
         doubts += store_doubts([Doubt(text, stops_pass=True, of_absent_images=True, private=f"One is {untraced[0]}.")])
-    none_lost = {"lost": {"paths": [], "identity": [], "group": [], "cause": []}}
+    none_lost: dict[str, Any] = {"lost": {"paths": [], "identity": [], "group": [], "cause": []}}
     return [none_lost | listing for listing in (first | {"doubts": doubts}, *others)]
+
+
+def current_map(arrays: dict[str, Any]) -> dict[str, Any]:
+    """A map of format 1 only recentres, and does not record its model."""
+    return {"design": "recentre", "origin": "{}"} | arrays
 
 
 def unrecorded_figures(folder: Path, report: Path) -> list[Path]:

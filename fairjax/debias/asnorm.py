@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairjax.debias.discovery import means_by, normalized
+from fairjax.debias.vectors import means_by, normalized
 
 NEAREST = 100
 _MOST_PEOPLE = 5000

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from fairjax.debias.discovery import means_by
 from fairjax.debias.lifting import WITHIN_GROUP
+from fairjax.debias.vectors import means_by
 
 _TAIL = 0.05
 _MOST_EXCESS = 3.0  # In standard deviations, so that a mislabelled pair does not decide.
@@ -20,8 +20,8 @@ _NORMAL_QUANTILE = 1.645  # Both tests are one-sided, at 5%.
 
 
 @dataclasses.dataclass(frozen=True)
-class Standing:
-    """How some embeddings of held-out people did.
+class FoldScore:
+    """The between-group variance of log FMR, and the false non-matches, on one fold.
 
     Attributes:
         variance: over people, of the log FMR that their group's threshold implies.
@@ -68,19 +68,19 @@ def _variance_of_groups(
     return float(weights @ deviations**2), influence
 
 
-def standing(unit: np.ndarray, people: np.ndarray, groups: np.ndarray, fmr: float) -> Standing:
+def score_fold(unit: np.ndarray, people: np.ndarray, groups: np.ndarray, fmr: float) -> FoldScore:
     """Scores all pairs of unit rows. `groups` has each numbered person's group, or -1."""
     scores = unit @ unit.T
     threshold = np.quantile(scores[people[:, None] < people], 1 - fmr, method="higher")
     first, second = np.nonzero(np.triu(people[:, None] == people, 1))
     misses = np.bincount(people[first], scores[first, second] <= threshold, len(groups))
     genuine = np.bincount(people[first], minlength=len(groups))
-    return Standing(*_variance_of_groups(scores, people, groups, fmr), misses, genuine)
+    return FoldScore(*_variance_of_groups(scores, people, groups, fmr), misses, genuine)
 
 
 @dataclasses.dataclass(frozen=True)
 class HeadToHead:
-    """Two standings, pooled over folds. Pairs that share a person count as dependent.
+    """Two designs' scores, pooled over folds. Pairs that share a person count as dependent.
 
     Attributes:
         unevenness: the factor by which the FMR of a person's group typically differs from the mean, on each side.
@@ -93,8 +93,8 @@ class HeadToHead:
     rejects_more: bool
 
 
-def compare(before: Sequence[Standing], after: Sequence[Standing]) -> HeadToHead:
-    """Each side has one standing for each fold. The folds share no people."""
+def compare(before: Sequence[FoldScore], after: Sequence[FoldScore]) -> HeadToHead:
+    """Each side has one score for each fold. The folds share no people."""
     noise = 0.0
     for old, new in zip(before, after, strict=True):
         influence = new.influence - old.influence

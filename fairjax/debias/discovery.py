@@ -9,14 +9,15 @@ import dataclasses
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import linalg, optimize, sparse, special, stats
+from scipy import linalg, optimize, special, stats
 from scipy.cluster import vq
 from scipy.sparse.linalg import eigsh
 
 from fairjax.audit.evidence.groups import number_people
 from fairjax.audit.verification.embeddings import per_image, unit_rows
+from fairjax.debias.rows import random_ranks
+from fairjax.debias.vectors import means_by, normalized
 from fairjax.errors import InputError
-from fairjax.labels.rows import rank_within_person
 
 MAX_PEOPLE = 4000
 MIN_GROUP = 20
@@ -36,21 +37,6 @@ CAUTION = (
     "The groups were found in the embeddings, and no label was read. They are a lead and not a demographic audit: a "
     "group may follow pose, lighting or age, and a real group may be split, merged or missed."
 )
-
-
-def normalized(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.float32(1e-12))
-
-
-def means_by(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Returns the mean of the rows with each label, in the order of the labels that occur."""
-    _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    return sparse.csr_array(((1 / counts[codes]).astype(values.dtype), (codes, np.arange(len(codes))))) @ values
-
-
-def places(people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Returns each row's place, from 0, in a random order of its person's rows."""
-    return rank_within_person(people, rng.random(len(people)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -165,7 +151,7 @@ class Sample:
 
     def __init__(self, unit: np.ndarray, people: np.ndarray, rng: np.random.Generator) -> None:
         chosen = rng.permutation(np.unique(people[people >= 0]))[:MAX_PEOPLE]
-        self.rows = np.flatnonzero(np.isin(people, chosen) & (places(people, rng) < _MOST_ROWS_EACH))
+        self.rows = np.flatnonzero(np.isin(people, chosen) & (random_ranks(people, rng) < _MOST_ROWS_EACH))
         self.people = np.unique(people[self.rows], return_inverse=True)[1]
         self._centre = unit[self.rows].mean(axis=0, dtype=np.float64).astype(np.float32)
         centred = unit[self.rows] - self._centre

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairjax.debias import contest, discovery
-from fairjax.debias.discovery import MIN_GROUP, Sample, means_by, places
+from fairjax.debias.discovery import MIN_GROUP, Sample
 from fairjax.debias.lifting import LearntGroups, fit_lift, learn_groups
 from fairjax.debias.map import DebiasMap, values_sha256
 from fairjax.debias.recentring import Recentring, fit_recentring, mean_separation
-from fairjax.debias.rows import check_not_collapsed, people_rows, person_groups, sample_rows
+from fairjax.debias.rows import check_not_collapsed, people_rows, person_groups, random_ranks, sample_rows
+from fairjax.debias.vectors import means_by
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
 
@@ -94,7 +95,7 @@ def _learn(
         return None if groups is None else learn_groups(sample, groups, rng, are_found=True)
     # Labelled people come first, a person of each group in turn.
     present = np.unique(people[people >= 0])
-    order = np.lexsort((places(given[present] + 1, rng), given[present] < 0))
+    order = np.lexsort((random_ranks(given[present] + 1, rng), given[present] < 0))
     chosen = np.sort(present[order[: discovery.MAX_PEOPLE]])
     names, sizes = np.unique(given[chosen], return_counts=True)
     names = names[(names >= 0) & (sizes >= MIN_GROUP)]
@@ -162,13 +163,13 @@ class Fold:
             return np.full(len(self._people), -1)
         return means_by(self.strangers, learnt.model.logits(self.unseen)).argmax(axis=1)
 
-    def standing(self, tried: DebiasMap | None, is_labelled: bool) -> contest.Standing:
+    def score(self, tried: DebiasMap | None, is_labelled: bool) -> contest.FoldScore:
         unit = tried.apply(self.unseen) if tried else self.unseen
-        return contest.standing(unit, self.strangers, self.groups(is_labelled), self.fitter.fmr)
+        return contest.score_fold(unit, self.strangers, self.groups(is_labelled), self.fitter.fmr)
 
 
 def _try_designs(folds: list[Fold], is_labelled: bool) -> list[Attempt]:
-    before = [fold.standing(None, is_labelled) for fold in folds]
+    before = [fold.score(None, is_labelled) for fold in folds]
     attempts: list[Attempt] = []
     # Where the means are alike, recentring can even out the found groups and yet widen the gap between real ones.
     separations = (mean_separation(fold.unseen, fold.strangers, fold.groups(False)) for fold in folds)
@@ -179,7 +180,7 @@ def _try_designs(folds: list[Fold], is_labelled: bool) -> list[Attempt]:
         maps = [fold.fitter.fit(design, is_labelled) for fold in folds]
         if maps[0] is None:
             continue
-        after = [fold.standing(tried, is_labelled) for fold, tried in zip(folds, maps, strict=True)]
+        after = [fold.score(tried, is_labelled) for fold, tried in zip(folds, maps, strict=True)]
         comparison, objection = contest.compare(before, after), ""
         if design == "recentre" and not may_recentre:
             objection = "the groups hardly differ in mean"
@@ -188,9 +189,7 @@ def _try_designs(folds: list[Fold], is_labelled: bool) -> list[Attempt]:
         elif comparison.rejects_more:
             objection = "raises the FNMR beyond noise"
         elif not is_labelled and folds[0].fitter.given is not None:
-            sides = [
-                (fold.standing(None, True), fold.standing(tried, True)) for fold, tried in zip(folds, maps, strict=True)
-            ]
+            sides = [(fold.score(None, True), fold.score(tried, True)) for fold, tried in zip(folds, maps, strict=True)]
             if sum(new.variance - old.variance for old, new in sides) > 0:
                 objection = "makes the given groups less even"
         attempts.append(Attempt(maps[0], is_labelled, comparison, objection))

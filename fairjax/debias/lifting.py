@@ -10,8 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from fairjax.debias.discovery import GroupModel, Sample, normalized, places
+from fairjax.debias.discovery import GroupModel, Sample
 from fairjax.debias.recentring import Recentring, fit_recentring
+from fairjax.debias.rows import random_ranks
+from fairjax.debias.vectors import normalized
 
 HEIGHTS = (0.01, 0.9)  # Part of the format.
 # Near 0 the square root is steep, and a small doubt about the group would pull a person's images apart.
@@ -73,7 +75,8 @@ def learn_groups(
 ) -> LearntGroups:
     """`groups` has one entry for each person of the sample."""
     model, logits = sample.learn(groups)
-    kept = (places(groups + 1, rng) < _MOST_PEOPLE)[sample.people] & (places(sample.people, rng) < _MOST_ROWS_EACH)
+    chosen = random_ranks(groups + 1, rng) < _MOST_PEOPLE
+    kept = chosen[sample.people] & (random_ranks(sample.people, rng) < _MOST_ROWS_EACH)
     shares = special.softmax(logits, axis=1)
     return LearntGroups(
         model, sample.rows[kept], groups[sample.people[kept]], shares[kept], shares.mean(axis=0), are_found

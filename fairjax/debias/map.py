@@ -20,6 +20,7 @@ from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.provenance import ModelSignature, Provenance
+from fairjax.migrations import current_map
 from fairjax.outputs.archives import read_archive, write_archive
 from fairjax.outputs.folder import OutputFolder
 
@@ -163,19 +164,19 @@ class DebiasMap:
         path = Path(folder) if Path(folder).is_file() else OutputFolder(folder).map
         if not path.exists():
             raise InputError(f"{folder} holds no {path.name}. Name the --out of a finished `fairjax debias fit`.")
-        stored = read_archive(path, version=FORMAT, remedy="Copy it again, or fit it again.")
+        stored = current_map(read_archive(path, version=FORMAT, remedy="Copy it again, or fit it again."))
         if not {"verdict", "centre"} <= stored.keys():
             raise InputError(f"{path} is no map. Name the --out of a finished `fairjax debias fit`.")
         arrays = {name: stored[name] for name in _AXES if name in stored}
         damaged = InputError(f"{path} is damaged: its arrays do not make a map. Fit it again.")
         if not _is_whole(arrays):
             raise damaged
-        steps = str(stored.get("design", "recentre")).split("+")
+        steps = str(stored["design"]).split("+")
         try:
             recentring = Recentring(**_part(arrays, "")) if "recentre" in steps else None
             lift = Lift(GroupModel(**_part(arrays, "groups")), **_part(arrays, "lift")) if "lift" in steps else None
         except TypeError as error:  # An array is missing.
             raise damaged from error
-        origin = json.loads(str(stored.get("origin", "{}")))
+        origin = json.loads(str(stored["origin"]))
         model, fitted_sha256 = ModelSignature.from_stored(origin), origin.get("fitted_sha256", "")
         return cls(arrays["centre"], recentring, lift, str(stored["verdict"]), model, fitted_sha256)

@@ -9,9 +9,9 @@ import dataclasses
 import numpy as np
 from scipy import special
 
-from fairjax.debias.discovery import means_by, normalized
 from fairjax.debias.pools import gather_pools
 from fairjax.debias.rows import sample_rows
+from fairjax.debias.vectors import means_by, normalized
 
 MAX_PEOPLE = 20_000
 MAX_ROWS = 100_000

@@ -7,10 +7,9 @@ from numpy.typing import ArrayLike
 
 from fairjax.audit.evidence.groups import number_people
 from fairjax.audit.verification.embeddings import per_image, unit_rows
-from fairjax.debias.discovery import places
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
-from fairjax.labels.rows import content_order
+from fairjax.labels.rows import content_order, rank_within_person
 from fairjax.labels.tables import group_names, merge_spellings
 from fairjax.labels.tables.arrays import shared_index
 
@@ -80,8 +79,13 @@ def person_groups(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
     return result
 
 
+def random_ranks(people: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Returns each row's rank, from 0, in a random order of its person's rows."""
+    return rank_within_person(people, rng.random(len(people)))
+
+
 def sample_rows(people: np.ndarray, most_rows: int, each: int, rng: np.random.Generator) -> np.ndarray:
     """Returns up to `each` random rows of every person, from random people until there are `most_rows`."""
-    rows = np.flatnonzero((people >= 0) & (places(people, rng) < each))
+    rows = np.flatnonzero((people >= 0) & (random_ranks(people, rng) < each))
     turn = rng.permutation(people.max() + 1)[people[rows]]
     return np.sort(rows[np.argsort(turn, kind="stable")[:most_rows]])

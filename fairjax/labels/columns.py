@@ -194,7 +194,8 @@ class Columns:
     @classmethod
     def of_table(cls, table: Table) -> "Columns":
         """A column that repeats another's name and cells counts once."""
-        members, earlier = [], collections.defaultdict(list)
+        members = []
+        earlier: dict[str, list[object]] = collections.defaultdict(list)
         for position, name in table.names.items():
             stored = table.values[position]
             if stored not in earlier[name]:

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -54,19 +54,30 @@ def _meeting(columns: Columns, choice: RowChoice) -> np.ndarray:
     return kept
 
 
+def read_people_list(path: Path, known: Container[str]) -> list[tuple[int, str, list[str]]]:
+    """Returns the line, name and further fields of each entry. A list has a name a line, or LFW's `name count`.
+
+    It may have a header. A line that is a `known` name as a whole is not cut at its spaces.
+    """
+    lines = list(read_fields(path, (1, 2), keep_counts=True))
+    if any(len(fields) == 2 and fields[1].isdecimal() for _, fields in lines):  # LFW also counts its people.
+        lines = [(number, fields) for number, fields in lines if len(fields) > 1 or not fields[0].isdecimal()]
+    whole = as_names([" ".join(fields) for _, fields in lines]).tolist()
+    first = as_names([fields[0] for _, fields in lines]).tolist()
+    entries = [
+        (number, line, []) if line in known else (number, name, fields[1:])
+        for (number, fields), line, name in zip(lines, whole, first, strict=True)
+    ]
+    headers = map(column_key, (*roles.PERSON, *roles.PERSON_OR_ROW))
+    has_header = entries and entries[0][1] not in known and column_key(entries[0][1]) in headers
+    return entries[1:] if has_header else entries
+
+
 def _listed(path: Path, people: np.ndarray) -> tuple[np.ndarray, tuple[Doubt, ...]]:
-    """Marks the people whom a file lists. It has a name a line, or LFW's `name count`, and may have a header."""
+    """Marks the people whom a file lists."""
     distinct, codes = factorize(people)
     known = set(distinct) - {""}
-    lines = [fields for _, fields in read_fields(path, (1, 2), keep_counts=True)]
-    if any(len(fields) == 2 and fields[1].isdecimal() for fields in lines):
-        lines = [fields for fields in lines if len(fields) > 1 or not fields[0].isdecimal()]  # LFW counts its people.
-    whole = as_names([" ".join(fields) for fields in lines]).tolist()
-    first = as_names([fields[0] for fields in lines]).tolist()
-    names = [line if line in known else name for line, name in zip(whole, first, strict=True)]
-    headers = map(column_key, (*roles.PERSON, *roles.PERSON_OR_ROW))
-    if names and names[0] not in known and column_key(names[0]) in headers:
-        del names[0]
+    names = [name for _, name, _ in read_people_list(path, known)]
     listed, absent = known.intersection(names), sorted(set(names) - known)
     if not listed:
         raise InputError(f"{path} lists none of the input's people, such as {distinct[-1]!r}. Give one name a line.")

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from fairjax.debias.discovery import Sample, means_by
+from fairjax.debias.discovery import Sample
+from fairjax.debias.vectors import means_by
 from fairjax.errors import InputError, check_range
 from fairjax.losses import unit
 from fairjax.losses.discrepancies import Discrepancy, SphereKL, SphereMMD

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from fairjax.audit import audit_embeddings
-from fairjax.debias.discovery import Sample, discover, normalized
+from fairjax.debias.discovery import Sample, discover
+from fairjax.debias.vectors import normalized
 from fairjax.errors import InputError
 from tests.crowds import crowded, narrowed
 

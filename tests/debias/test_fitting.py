@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from fairjax.debias import DebiasMap, fit_faircal, fit_map, recentring
-from fairjax.debias.discovery import Sample, normalized
+from fairjax.debias.discovery import Sample
 from fairjax.debias.fitting import choose, make_folds
 from fairjax.debias.lifting import fit_lift, learn_groups
 from fairjax.debias.pools import gather_pools
 from fairjax.debias.rows import directions, person_groups
+from fairjax.debias.vectors import normalized
 from fairjax.errors import InputError
 from tests.crowds import cosines, crowded, every_step, narrowed, rates
 

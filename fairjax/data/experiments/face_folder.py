@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from fairjax.data.experiment import Data
 from fairjax.data.experiments.evaluation_sets import UNNAMED, gallery_task, open_test_set
 from fairjax.data.experiments.face_training import FaceSettings, face_data
-from fairjax.data.formats.people import hold_out
+from fairjax.data.experiments.holdout import hold_out
 from fairjax.data.verification import VerificationTask
 from fairjax.errors import InputError, check_range
 from fairjax.settings import from_config

@@ -10,9 +10,10 @@ import numpy as np
 from fairjax.data.dataset import digest
 from fairjax.data.experiment import Data
 from fairjax.data.experiments.face_sources import open_people, trainable
+from fairjax.data.experiments.holdout import validation_mask
 from fairjax.data.experiments.overlap import overlap_doubts
 from fairjax.data.experiments.training_groups import training_groups
-from fairjax.data.formats.people import People, validation_mask
+from fairjax.data.formats.people import People
 from fairjax.data.images import Frame, Preprocessing
 from fairjax.data.pipeline.face_augment import augment_face
 from fairjax.data.pipeline.feed import ShuffledFeed

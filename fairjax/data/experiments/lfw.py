@@ -16,8 +16,8 @@ from fairjax.data.formats.people import Gallery, People
 from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.errors import InputError
 from fairjax.labels.pair_lists import read_pair_list
+from fairjax.labels.selection import read_people_list
 from fairjax.labels.tables.cells import composed
-from fairjax.labels.tables.delimiters import read_fields
 from fairjax.settings import from_config
 
 _ALL_PAIRS = "all"
@@ -35,10 +35,8 @@ def read_people(path: Path, people: People) -> People:
     """Returns the images of the people listed as `name` or `name count`, one a line."""
     numbers = {composed(name): label for label, name in enumerate(people.names.tolist())}
     listed, counts = [], people.counts
-    rows = list(read_fields(path, (1, 2), keep_counts=True))
-    with_counts = any(len(fields) > 1 for _, fields in rows)
-    for number, (name, *stated) in rows:
-        if name.isdecimal() and not stated and (with_counts or name not in numbers):
+    for number, name, stated in read_people_list(path, numbers):
+        if name.isdecimal() and not stated and name not in numbers:
             continue  # This is the header, which counts the people. A number can also be a folder's name.
         if len(stated) > 1 or not all(count.isdecimal() and len(count) < 10 for count in stated):
             raise InputError(f"{path}, line {number}: expected a name and that person's number of images.")

@@ -7,7 +7,8 @@ from PIL import Image
 from fairjax.data.dataset import ArraySource
 from fairjax.data.experiment import build_data
 from fairjax.data.experiments.face_training import FaceSettings, face_data
-from fairjax.data.formats.people import People, hold_out, people_in_folders, validation_mask
+from fairjax.data.experiments.holdout import hold_out, validation_mask
+from fairjax.data.formats.people import People, people_in_folders
 from fairjax.data.verification import VerificationTask
 from fairjax.errors import InputError
 from fairjax.settings import from_config
