@@ -99,7 +99,7 @@ class FunctionModel:
         outcomes = self._outcomes(sample)
         worked = [row for row, outcome in enumerate(outcomes) if not isinstance(outcome, Exception)][:2]
         if isinstance(error := outcomes[0], Exception) and not worked:
-            reason = f"{type(error).__name__}: {error}"
+            reason = _cause(error).removeprefix(f"{MODEL_FAILED}: ")
             raise InputError(
                 f"The function failed on all {len(sample)} images tried ({reason}). {_CONTRACT}"
             ) from error

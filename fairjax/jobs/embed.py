@@ -58,19 +58,7 @@ def embed(
     ```
 
     `evaluate` adds each mirror image by default, and this does not. Give `flip=True` for the same figures.
-
-    Args:
-        model: as for `evaluate`: a path, what `load_model` returns, or a function of aligned faces.
-        data: a folder of images, best as `<person>/<image>`, or any other set that the command reads.
-        groups: the attributes to audit by, such as gender: a file, a DataFrame or a mapping of columns. A column
-            `identity` or `path` says whose they are.
-        detect: find and align the faces. Give it, or `landmarks`, unless the images are aligned crops.
-        detector: YuNet's .onnx file. By default its publisher's is downloaded. It implies `detect`, as `face` does.
-        face: which of several faces to take: `central` (the default), `largest`, or `only`, which takes none.
-        landmarks: a table of five points for each image, to align it by.
-        crop: the central fraction of each image to keep. The default is the model's.
-        flip: add the embedding of each image's mirror image.
-        max_unreadable: the fraction of the files that may be unreadable.
+    The other arguments are as for `evaluate`, but `data` may also be a flat folder that names nobody.
     """
     request = image_request(
         data,

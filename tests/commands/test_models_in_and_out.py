@@ -34,7 +34,7 @@ def root(tmp_path_factory):
     (root / "foreign").mkdir()
     foreign(root / "foreign", "(float[N,3,4,4] data) => (float[N,48] out)")
     (root / "groups.csv").write_text(
-        "identity,group,allow_pickle\n" + "".join(f"person_{i},{'AB'[i % 2]},x\n" for i in range(12))
+        "identity,group,allow_pickle\n" + "".join(f"person_{i},{'AB'[i % 2]},{'xy'[i < 6]}\n" for i in range(12))
     )
     return root
 
