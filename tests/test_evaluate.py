@@ -13,12 +13,11 @@ from fairjax.debias import fit_map
 from fairjax.embedding.faces import align, detect
 from fairjax.jobs.embed import embed
 from fairjax.jobs.eval import evaluate
-from fairjax.jobs.writing import write_output
+from fairjax.jobs.report import write_report
 from fairjax.labels.columns import Columns
 from fairjax.labels.embeddings import Embeddings
 from fairjax.main import main
 from fairjax.models.detection import yunet
-from fairjax.outputs.folder import OutputFolder
 from tests.crowds import crowded
 from tests.models.test_onnx import foreign
 from tests.photographs import photograph, points_of, see_squares, write_yunet
@@ -66,8 +65,7 @@ def test_evaluate_gives_its_command_s_results(root, flags, arguments):
     results = evaluate("m.onnx", "photos", groups="groups.csv", **arguments)
     assert not any(root.glob("**/*.npz"))
     assert main(f"eval m.onnx --data=photos --groups=groups.csv --out=out {flags}".split()) == 0
-    (root / "ours").mkdir()
-    write_output(OutputFolder("ours"), {"": results}, title="")
+    write_report(results, "ours")
     assert json.loads(Path("ours/results.json").read_text()) == json.loads(Path("out/results.json").read_text())
 
 

@@ -8,12 +8,12 @@ import math
 import shlex
 from typing import Any
 
-from fairjax.audit.gate.limits import Limit, overall_verdict
+from fairjax.audit.gate.limits import Limit
 from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS
 from fairjax.audit.verification.scores import RULES
 from fairjax.commands.arguments import folder_or_file, listed, share
-from fairjax.jobs.audit import AuditOutcome
 from fairjax.jobs.audit_options import AuditOptions
+from fairjax.jobs.gate import Decision
 from fairjax.labels import roles
 from fairjax.labels.request import RowChoice
 from fairjax.labels.tables.cells import column_key
@@ -104,10 +104,10 @@ def audit_options(arguments: argparse.Namespace) -> AuditOptions:
     return AuditOptions(**{field.name: flags[field.name] for field in dataclasses.fields(AuditOptions)})
 
 
-def print_outcome(outcome: AuditOutcome, out: OutputFolder) -> int:
+def print_outcome(outcome: Decision, out: OutputFolder) -> int:
     """Prints the warnings, the main tables and the gate, and returns the exit status."""
     for doubt in dict.fromkeys(outcome.results.doubts):
         logger.warning("%s", one_line(f"{doubt.text} {doubt.private}".strip()))
     gate = [gate_text(outcome.rulings)] if outcome.rulings else []
     print(as_terminal_text(outcome.results), *gate, f"Report: {out.report}", sep="\n\n")
-    return int(overall_verdict(outcome.rulings))
+    return outcome.status

@@ -5,9 +5,10 @@ import logging
 
 from fairjax.commands.arguments import folder_or_file, listed
 from fairjax.comparison.findings import doubts_of, summarize
-from fairjax.comparison.output import compare
 from fairjax.comparison.selection import Comparison, Display
 from fairjax.comparison.side_by_side import comparison_text
+from fairjax.jobs.compare import compare
+from fairjax.jobs.report import write_report
 from fairjax.outputs.folder import OutputFolder
 from fairjax.report.tables import as_paragraph, one_line
 
@@ -44,6 +45,7 @@ def print_comparison(comparison: Comparison, folder: OutputFolder) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    out, display = OutputFolder(arguments.out), display_of(arguments)
-    print_comparison(compare(arguments.folders, out, display, overwrite=arguments.overwrite), out)
+    compared = compare(arguments.folders, **vars(display_of(arguments)))
+    write_report(compared, arguments.out, overwrite=arguments.overwrite)
+    print_comparison(compared.comparison, OutputFolder(arguments.out))
     return 0

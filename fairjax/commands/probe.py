@@ -14,7 +14,7 @@ from fairjax.errors import InputError
 from fairjax.jobs.probe import probe_file
 from fairjax.jobs.probe_plan import ProbeOptions
 from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.results import Results
+from fairjax.outputs.results import Results, parts_of
 from fairjax.report.probes import verdict_text
 from fairjax.report.tables import one_line
 
@@ -59,7 +59,7 @@ def _given(arguments: argparse.Namespace, names: Sequence[str]) -> str:
     return " and ".join(f"--{name.replace('_', '-')}" for name in names if getattr(arguments, name))
 
 
-def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> dict[str, Results]:
+def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> Results:
     from fairjax.jobs.probe_model import probe_model, probe_model_of_rows  # A file needs no code of models.
 
     model, out, overwrite = open_model(arguments, allow_rows=True), arguments.out, arguments.overwrite
@@ -77,7 +77,7 @@ def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> dict[s
     return probe_model(model, request, out, options, title=title, overwrite=overwrite)
 
 
-def _probe_file(arguments: argparse.Namespace, options: ProbeOptions) -> dict[str, Results]:
+def _probe_file(arguments: argparse.Namespace, options: ProbeOptions) -> Results:
     if flags := _given(arguments, [*model_flags(arguments), *_IMAGE_FLAGS]):
         raise InputError(f"Only a model takes {flags}. If {arguments.model} is one, add --data=PATH.")
     file = folder_or_file(arguments.model)
@@ -88,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = ProbeOptions(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(ProbeOptions)})
     with limited_threads(arguments.threads):
         results = _probe_model(arguments, options) if arguments.data else _probe_file(arguments, options)
-    for warning in results["probe"].warnings:
+    for warning in results.warnings:
         _logger.warning("%s", one_line(warning))
-    print(verdict_text(results, results["probe"].doubts), f"Report: {arguments.out.report}", sep="\n\n")
+    print(verdict_text(parts_of(results).results, results.doubts), f"Report: {arguments.out.report}", sep="\n\n")
     return 0

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,12 @@ from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
+from fairjax.outputs.stored import as_stored
 
 _SEARCH_DEPTH = 3
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
+Folder = str | os.PathLike[str]
+Model = Results | Folder | Sequence[Folder]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Recipe:
 class Entry:
     """One model: the training runs of one recipe, by ascending seed, or one other output, which has no recipe.
 
-    `request` has the options of such another output, as its folder describes them.
+    `request` has the options of such another output, as its folder describes them. Results in memory have no folder.
     """
 
     label: str
@@ -174,17 +177,19 @@ def folder_names(entries: Sequence[Entry]) -> dict[OutputFolder, str]:
     """Names each folder by the shortest end of its path that no other has, as a comparison shows no absolute path."""
     paths = {folder: Path(os.path.abspath(folder.path)).parts for entry in entries for folder in entry.folders}
     names: dict[OutputFolder, str] = {}
-    for length in range(1, max(map(len, paths.values())) + 1):
+    for length in range(1, max(map(len, paths.values()), default=0) + 1):
         ends = {folder: "/".join(parts[1:][-length:]) for folder, parts in paths.items()}
         uses = collections.Counter(ends.values())
         names = {folder: end for folder, end in ends.items() if uses[end] == 1} | names
     return names
 
 
-def load_entries(paths: Sequence[Path]) -> tuple[list[Entry], list[Doubt]]:
+def load_entries(paths: Sequence[Folder]) -> tuple[list[Entry], list[Doubt]]:
     """Returns the entries, in the order given, and doubts. A folder that is no output is searched for outputs."""
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError("A list may hold only runs and folders. Give results by name: {'old': before, 'new': after}.")
     doubts: list[Doubt] = []
-    entries = _pooled(_find(paths, doubts))
+    entries = _pooled(_find([Path(path).expanduser() for path in paths], doubts))
     recipes = [entry.recipe for entry in entries if entry.recipe]
     for entry in entries:
         if entry.recipe:
@@ -193,4 +198,19 @@ def load_entries(paths: Sequence[Path]) -> tuple[list[Entry], list[Doubt]]:
     for entry in entries:
         if uses[entry.label] > 1:
             entry.label = names[entry.folders[0]]
+    return entries, doubts + _lookalikes(entries)
+
+
+def named_entries(models: Mapping[str, Model]) -> tuple[list[Entry], list[Doubt]]:
+    """Like `load_entries`, for models that the caller has named."""
+    entries, doubts = [], []
+    for name, model in models.items():
+        if isinstance(model, Results):
+            entries.append(Entry(str(name), None, [], [as_stored(model)], [0], model.request))
+            continue
+        found, noticed = load_entries([model] if isinstance(model, str | os.PathLike) else model)
+        if len(found) != 1:
+            raise InputError(f"{name!r} is {len(found)} models, and not the seeds of one. Give each its own name.")
+        entries.append(dataclasses.replace(found[0], label=str(name)))
+        doubts += noticed
     return entries, doubts + _lookalikes(entries)

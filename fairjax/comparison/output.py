@@ -1,7 +1,5 @@
-"""Compares output folders, and writes the comparison as a page, Markdown, LaTeX, CSV and JSON."""
+"""Writes a comparison as a page, Markdown, LaTeX, CSV and JSON."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from fairjax import files
@@ -11,7 +9,7 @@ from fairjax.comparison.findings import doubts_of, summarize
 from fairjax.comparison.goals import pareto_front
 from fairjax.comparison.paper_tables import paper_tables, pivoted_tables
 from fairjax.comparison.pooling import pool
-from fairjax.comparison.selection import Comparison, Display, load_comparison
+from fairjax.comparison.selection import Comparison
 from fairjax.comparison.side_by_side import difference_tables, value_tables
 from fairjax.comparison.swept_fields import swept_fields
 from fairjax.outputs.folder import OutputFolder
@@ -28,7 +26,7 @@ _COLUMNS = (
 )
 
 
-def _records(comparison: Comparison) -> list[dict[str, Any]]:
+def records_of(comparison: Comparison) -> list[dict[str, Any]]:
     records = []
     for entry in comparison.entries:
         for metric in comparison.metrics:
@@ -52,22 +50,26 @@ def _swept_sections(comparison: Comparison) -> list[Section]:
     return sections
 
 
+def sections_of(comparison: Comparison) -> list[Section]:
+    sections = [
+        Section("Side by side", paper_tables(comparison)),
+        Section("Intervals and differences", [*value_tables(comparison), *difference_tables(comparison)]),
+        Section("Accuracy against fairness", [figures.trade_off(comparison)] if comparison.axes else []),
+        *_swept_sections(comparison),
+        Section("Groups", figures.heatmaps(comparison)),
+        Section("Maps of the features", figures.feature_maps(comparison)),
+    ]
+    return [section for section in sections if section.blocks]
+
+
 def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str) -> None:
     """Writes every form of the comparison into a claimed folder, with the results last."""
     values, differences, summary = value_tables(comparison), difference_tables(comparison), summarize(comparison)
     for_paper, swept = paper_tables(comparison), _swept_sections(comparison)
-    sections = [
-        Section("Side by side", for_paper),
-        Section("Intervals and differences", [*values, *differences]),
-        Section("Accuracy against fairness", [figures.trade_off(comparison)] if comparison.axes else []),
-        *swept,
-        Section("Groups", figures.heatmaps(comparison)),
-        Section("Maps of the features", figures.feature_maps(comparison)),
-    ]
     names, doubts = folder_names(comparison.entries), doubts_of(comparison)
-    facts = {entry.label: ", ".join(names[folder] for folder in entry.folders) for entry in comparison.entries}
-    part = Chapter(summary, [section for section in sections if section.blocks])
-    write_page(folder, title, [("", part)], doubts, facts)
+    stored = [entry for entry in comparison.entries if entry.folders]
+    facts = {entry.label: ", ".join(names[folder] for folder in entry.folders) for entry in stored}
+    write_page(folder, title, [("", Chapter(summary, sections_of(comparison)))], doubts, facts)
     warnings = [doubt.text for doubt in doubts]
 
     pivoted = [block for section in swept for block in section.blocks if isinstance(block, DisplayTable)]
@@ -78,7 +80,7 @@ def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str
     comments = "\n".join(f"% {one_line(text)}" for text in [PACKAGES_NOTE, *warnings])
     latex = map(as_latex, tables + difference_tables(comparison, with_errors=False))
     files.write_text(folder.comparison_latex, "\n\n".join([comments, *latex]) + "\n")
-    records = _records(comparison)
+    records = records_of(comparison)
     write_csv(folder.comparison_table, _COLUMNS.split(), [list(record.values()) for record in records])
     named = {f"{record['model']}/{record['metric']}": record for record in records}
     content = {
@@ -89,12 +91,3 @@ def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str
         "warnings": warnings,
     }
     files.write_json(folder.results, content, version=FORMAT)
-
-
-def compare(sources: Sequence[Path], out: OutputFolder, display: Display, *, overwrite: bool = False) -> Comparison:
-    description = {"folders": [str(path.resolve()) for path in sources]}
-    out.check("compare", description, overwrite=overwrite)
-    comparison = load_comparison(sources, display)
-    with out.claim("compare", description, overwrite=overwrite):
-        write_comparison(out, comparison, title="Comparison")
-    return comparison

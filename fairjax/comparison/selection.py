@@ -13,6 +13,7 @@ from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice, check_range, describe_choices
 from fairjax.outputs.feature_map import FeatureMap, read_feature_map
 from fairjax.outputs.results import MetricKey
+from fairjax.report.feature_maps import first_feature_map
 
 _MAIN_BY_GROUP = ("eer", "fmr", "fnmr", "fpir", "fnir", "rank1", "accuracy")
 _MOST_GROUPS = 8
@@ -144,9 +145,13 @@ def _default_axes(baseline: Entry, metrics: list[str]) -> list[str]:
     return metrics[:2] if len(metrics) > 1 else []
 
 
-def load_comparison(folders: Sequence[Path], display: Display) -> Comparison:
-    """Reads output folders, or folders that hold them."""
-    entries, doubts = load_entries(folders)
+def _map_of(entry: Entry) -> FeatureMap | None:
+    if not entry.folders:
+        return first_feature_map(entry.runs[0])
+    return read_feature_map(path) if (path := entry.folders[0].feature_map).exists() else None
+
+
+def arrange(entries: list[Entry], doubts: list[Doubt], display: Display) -> Comparison:
     if display.baseline is not None:
         check_choice("--baseline", display.baseline, [entry.label for entry in entries])
         entries.sort(key=lambda entry: entry.label != display.baseline)
@@ -154,6 +159,10 @@ def load_comparison(folders: Sequence[Path], display: Display) -> Comparison:
     axes = _matching_metrics(entries, display.plot) or _default_axes(entries[0], metrics)
     if display.plot and len(axes) != 2:
         raise InputError(f"--plot needs two metrics, X,Y, but matches {len(axes)}: {', '.join(axes[:8])}.")
-    stored = {entry.label: entry.folders[0].feature_map for entry in entries}
-    maps = {label: read_feature_map(path) for label, path in stored.items() if path.exists()}
+    maps = {entry.label: found for entry in entries if (found := _map_of(entry))}
     return Comparison(entries, metrics, axes, doubts, display.decimals, maps)
+
+
+def load_comparison(folders: Sequence[Path], display: Display) -> Comparison:
+    """Reads output folders, or folders that hold them."""
+    return arrange(*load_entries(folders), display)

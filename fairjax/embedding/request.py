@@ -9,6 +9,7 @@ from fairjax.embedding.faces import AnyPath, open_landmarks
 from fairjax.errors import InputError, check_range
 from fairjax.labels.attributes import DEFAULT_RULES, AttributeRules
 from fairjax.labels.columns import Columns
+from fairjax.labels.memory import keyed_table
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,7 @@ def as_groups(groups: Any) -> str | Columns:
     """Takes None, a path, a DataFrame or a mapping of columns."""
     if groups is None or isinstance(groups, str | os.PathLike):
         return os.fspath(groups or "")
-    return Columns.of(groups, "groups")
+    return keyed_table(groups, "groups")
 
 
 def image_request(

@@ -5,12 +5,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from fairjax.audit import audit_embeddings, audit_identification, audit_scores
-from fairjax.audit.evidence.acquisition import failure_causes
 from fairjax.audit.evidence.coverage import Coverage, Omission, listing
-from fairjax.audit.gate.limits import Ruling, judge
+from fairjax.audit.gate.limits import judge
 from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings, findings_of
 from fairjax.audit.verification.scores import REVERSED_AUC
@@ -19,8 +16,9 @@ from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.evaluators.ten_fold import add_scored_folds, add_ten_fold, as_cosines
 from fairjax.files import file_digest
-from fairjax.jobs.audit_facts import audit_facts
+from fairjax.jobs.audit_facts import LABELLED_BY
 from fairjax.jobs.audit_options import AuditOptions
+from fairjax.jobs.gate import Decision
 from fairjax.jobs.writing import write_output
 from fairjax.labels.audited import EmbeddingInput, ScoreInput, read_input
 from fairjax.labels.request import InputRequest
@@ -31,12 +29,6 @@ from fairjax.outputs.results import Results
 from fairjax.report.suspects import check_faces
 
 _MOST_FOLDS = 100
-
-
-@dataclasses.dataclass(frozen=True)
-class AuditOutcome:
-    results: Results
-    rulings: list[Ruling]
 
 
 def _coverage_of(results: Results) -> Coverage:
@@ -94,16 +86,10 @@ def _note_excluded(results: Results, excluded: Excluded) -> None:
         results.doubts.append(Doubt(text, stops_pass=True, across_groups=True))
 
 
-def _causes(found: EmbeddingInput) -> np.ndarray | None:
-    """Returns None if no row has failed and the input may have dropped those that did, as `fta` is then unknown."""
-    broken = ~(np.isfinite(found.embeddings).all(axis=1) & found.embeddings.any(axis=1))
-    return failure_causes(broken, found.causes) if found.causes is not None or broken.any() else None
-
-
 def _measure_embeddings(found: EmbeddingInput, shared: dict[str, Any]) -> Results:
     rows, same = (None, None) if found.pairs is None else (found.pairs.rows, found.pairs.same)
     results = audit_embeddings(
-        found.embeddings, found.identity, pairs=rows, same=same, paths=found.paths, causes=_causes(found), **shared
+        found.embeddings, found.identity, pairs=rows, same=same, paths=found.paths, causes=found.causes, **shared
     )
     if found.pairs is not None:
         add_ten_fold(results, found.embeddings, found.pairs)
@@ -114,14 +100,14 @@ def _measure_search(found: ScoreInput | EmbeddingInput, shared: dict[str, Any]) 
     if isinstance(found, ScoreInput) or found.identity is None:
         raise InputError("--identification needs embeddings, and the person in each.")
     return audit_identification(
-        found.embeddings, found.identity, role=found.roles, paths=found.paths, causes=_causes(found), **shared
+        found.embeddings, found.identity, role=found.roles, paths=found.paths, causes=found.causes, **shared
     )
 
 
 def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Results:
     """Audits what a reader found, and adds what the reader left out or doubted."""
     shared = {
-        "attributes": found.attributes,
+        "attributes": found,
         "intersect": bool(options.choice.group_by),
         "declined": options.declined,
         "threshold": options.threshold,
@@ -136,7 +122,6 @@ def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Result
         results = _measure_embeddings(found, shared | of_pairs)
     else:
         results = _measure_scores(found, shared | of_pairs, gated=bool(options.limits))
-    results.doubts += found.reading.doubts
     if found.excluded.rows:
         _note_excluded(results, found.excluded)
     results.doubts += found.provenance.doubts
@@ -174,9 +159,9 @@ def assess(
         raise InputError(f"{where}: {error}") from error
     provenance = found.provenance
     mapped = {"Repaired by the map": provenance.map_sha256} if provenance.map_sha256 else {}
-    results.title, results.request = title, options.description()
-    results.sections["reading"] = found.reading.notes()
-    results.facts = {**provenance.facts, **mapped, **facts, **audit_facts(results, options), **found.reading.facts()}
+    labellers = options.labelled_by or ("Nobody: they were found in the embeddings." if discovery else "")
+    stated = {name: fact for name, fact in {LABELLED_BY: labellers, "Command": options.command_line}.items() if fact}
+    results.title, results.facts = title, {**provenance.facts, **mapped, **facts, **stated}
     return results, discovery
 
 
@@ -186,7 +171,7 @@ def write_audit(
     options: AuditOptions,
     results: Results,
     discovery: Discovery | None,
-) -> AuditOutcome:
+) -> Decision:
     """Enters the folder's `claim` only once nothing can be refused, so that a mistake costs no earlier report."""
     rulings = judge(options.limits, results)
     if options.show_faces:
@@ -194,19 +179,11 @@ def write_audit(
     with claim:
         if discovery:
             out.write_list(out.discovered, ["identity", "group"], discovery.table.items())
-        write_output(
-            out,
-            {"": results},
-            title=results.title,
-            facts=results.facts,
-            rulings=rulings,
-            show_people=options.show_people,
-            faces=options.show_faces,
-        )
-    return AuditOutcome(results, rulings)
+        write_output(out, results, rulings=rulings, show_people=options.show_people, faces=options.show_faces)
+    return Decision(results, rulings)
 
 
-def audit(request: InputRequest, out: OutputFolder, options: AuditOptions, *, overwrite: bool = False) -> AuditOutcome:
+def audit(request: InputRequest, out: OutputFolder, options: AuditOptions, *, overwrite: bool = False) -> Decision:
     if options.identification and request.pairs:
         raise InputError("--identification searches a gallery, so --pairs does not apply.")
     out.check("audit")

@@ -4,9 +4,10 @@ import datetime
 
 from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings
-from fairjax.jobs.audit_options import AuditOptions
 from fairjax.outputs import provenance
 from fairjax.outputs.results import Results
+
+LABELLED_BY = "Groups labelled by"
 
 
 def _threshold(value: float | None, findings: VerificationFindings | SearchFindings) -> str:
@@ -20,9 +21,11 @@ def _threshold(value: float | None, findings: VerificationFindings | SearchFindi
     return f"{value:.6g} for every group, {source}. A score at or {side} it is a match."
 
 
-def audit_facts(results: Results, options: AuditOptions) -> dict[str, str]:
+def audit_facts(results: Results) -> dict[str, str]:
+    """Returns none for results of another kind."""
     findings, facts = results.details, {}
-    assert isinstance(findings, VerificationFindings | SearchFindings)
+    if not isinstance(findings, VerificationFindings | SearchFindings):
+        return {}
     if isinstance(findings, VerificationFindings):
         people = f" of {findings.overall.people:,} people" if findings.identities else ""
         facts["Pairs"] = f"{findings.overall.genuine_count:,} genuine and {findings.overall.impostor_count:,} impostor"
@@ -31,17 +34,14 @@ def audit_facts(results: Results, options: AuditOptions) -> dict[str, str]:
         everyone = findings.groups[""]
         facts["Gallery"] = f"{everyone.enrolled:,} people, in {findings.gallery_images:,} images"
         facts["Probes"] = f"{everyone.mated:,} mated and {everyone.non_mated:,} non-mated"
-    unstated = "Nobody: they were found in the embeddings." if options.discover else "Not stated. Give --labelled-by."
     if families := findings.coverage.families:
         facts["Groups"] = "; ".join(f"{len(family.groups)} by {family.name}" for family in families)
-        facts["Groups labelled by"] = options.labelled_by or unstated
-    if options.declined:
-        facts["Declined to answer"] = ", ".join(map(repr, options.declined))
-    if options.independent_pairs:
+        facts[LABELLED_BY] = results.facts.get(LABELLED_BY, "Not stated. Give --labelled-by.")
+    if declined := results.request["declined"]:
+        facts["Declined to answer"] = ", ".join(map(repr, [declined] if isinstance(declined, str) else declined))
+    if results.request.get("independent_pairs"):
         facts["Independence"] = "The user states that pairs with no identities share no people."
     facts["Threshold"] = _threshold(results.metrics["threshold"], findings)
-    if options.command_line:
-        facts["Command"] = options.command_line
     version, commit = provenance.versions().get("fairjax", "not installed"), provenance.commit()
     facts["Version of fairjax"] = f"{version}, commit {commit}" if commit else version
     facts["Date"] = f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d} (UTC)"

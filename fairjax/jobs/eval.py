@@ -19,8 +19,9 @@ from fairjax.embedding.own_runs import check_tells_people_apart, own_run
 from fairjax.embedding.request import ImageRequest, as_groups, image_request
 from fairjax.errors import InputError
 from fairjax.evaluators.verification import check
-from fairjax.jobs.audit import AuditOutcome, assess, write_audit
+from fairjax.jobs.audit import assess, write_audit
 from fairjax.jobs.audit_options import AuditOptions
+from fairjax.jobs.gate import Decision
 from fairjax.labels.attributes import AttributeRules
 from fairjax.labels.audited import asked_for, choose_evidence, label_embeddings
 from fairjax.labels.embeddings import Embeddings
@@ -197,7 +198,7 @@ def evaluate(
 
 def evaluate_model(
     model: Embedder, request: ImageRequest, out: OutputFolder, options: AuditOptions, *, overwrite: bool
-) -> AuditOutcome:
+) -> Decision:
     """Another evaluation in the folder is replaced only with `overwrite`. Its embeddings are reused if they fit."""
     out.check("eval")
     acquisition, stored = _open(model, request, options), out.description("eval")

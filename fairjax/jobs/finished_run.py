@@ -3,18 +3,25 @@
 import dataclasses
 import functools
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.figure import Figure
 
 from fairjax.errors import InputError
 from fairjax.models.embedder import Embedder, load_model
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
+from fairjax.report.display import as_figures
+from fairjax.report.history import training_sections
 from fairjax.training.checkpoints import read_last_state
 from fairjax.training.metrics_log import read_log
 from fairjax.training.state import TrainState
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-@dataclasses.dataclass(frozen=True)
+
+@dataclasses.dataclass(frozen=True, repr=False)
 class Run:
     """What `train` and `open_run` return. Each part is read from the run's folder when it is first used."""
 
@@ -24,7 +31,7 @@ class Run:
     @functools.cached_property
     def results(self) -> Results:
         """The test metrics, as in `results.metrics["heldout/eer"]`."""
-        return self.folder.read_results()
+        return dataclasses.replace(self.folder.read_results(), title=f"Run {self.folder.path.resolve().name}")
 
     @functools.cached_property
     def model(self) -> Embedder:
@@ -41,6 +48,23 @@ class Run:
         """One dictionary for each logged step."""
         return read_log(self.folder.metrics_log)
 
+    def to_frame(self) -> "pd.DataFrame":
+        """Returns that of `results`."""
+        return self.results.to_frame()
+
+    def figures(self) -> dict[str, Figure]:
+        """Returns the plots of training as Matplotlib figures. Those of the test sets are files in `figures/`."""
+        return as_figures(("", section) for section in training_sections(self.history))
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return repr(self.results)
+
+    def _repr_html_(self) -> str:
+        return self.results._repr_html_()
+
 
 def open_run(workdir: str | os.PathLike[str], *, backbone: str = "") -> Run:
     """Opens a finished run without its data, and without training.
@@ -52,6 +76,8 @@ def open_run(workdir: str | os.PathLike[str], *, backbone: str = "") -> Run:
     - `state`: the last checkpoint as NumPy arrays: `step`, `params`, `batch_stats`, and the method's own state in
       `method`. DFR's layer and LEACE's eraser are fitted later, so it has neither.
     - `history`: the lines of `metrics.jsonl`, as dictionaries.
+
+    `to_frame()` gives its results as a table, and `figures()` the plots of its training. `compare` takes runs.
 
     `backbone` is needed only for `model`, and only if the run has a backbone of your own: see `load_model`.
     """

@@ -19,7 +19,8 @@ from fairjax.jobs.writing import write_output
 from fairjax.labels.features import Features, read_features
 from fairjax.labels.reading import Reading
 from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.results import Results
+from fairjax.outputs.results import Results, combine
+from fairjax.report.page import count_facts
 
 _MODEL_SUFFIXES = (".onnx", ".pt", ".pth", ".ckpt", ".safetensors")
 
@@ -53,16 +54,8 @@ def _measure(rows: ProbeRows, features: np.ndarray, options: ProbeOptions, noun:
     return {name: probe_features(probe, features[~scored], features[scored], labels) for name, probe in probes}
 
 
-def write_probes(
-    out: OutputFolder,
-    description: Mapping[str, Any],
-    rows: ProbeRows,
-    probed: Probed,
-    options: ProbeOptions,
-    *,
-    overwrite: bool,
-) -> dict[str, Results]:
-    """Fits and scores the probes, and returns their results by evaluator. The first has all their warnings."""
+def assess_probes(rows: ProbeRows, probed: Probed, options: ProbeOptions) -> Results:
+    """Fits and scores the probes. The results hold all that their report says."""
     has_features = probed.causes == ""
     causes = [f"without features: {cause.partition(':')[0]}" for cause in probed.causes.tolist()]
     rows = rows.without(~has_features, np.array(causes))
@@ -78,18 +71,18 @@ def write_probes(
         "Probes": f"logistic regression with C = {options.inverse_penalty:g}; k-NN with k = {options.neighbours}; "
         f"an RBF support-vector machine on at most {MOST_SVM_ROWS:,} rows",
     }
-    with out.claim("probe", description, overwrite=overwrite):
-        write_output(
-            out,
-            {name: dataclasses.replace(found, doubts=[]) for name, found in results.items()},
-            title=probed.title,
-            facts=facts,
-            doubts=doubts,
-            reading=reading,
-            counts={name: int(count) for name, count in counts.items()},
-        )
-    results["probe"].doubts = doubts
-    return results
+    counts = {name: int(count) for name, count in counts.items()}
+    joined = combine({name: dataclasses.replace(found, doubts=[]) for name, found in results.items()}, doubts, counts)
+    joined.title, joined.facts, joined.request = probed.title, facts | count_facts(counts), vars(options)
+    joined.sections["reading"] = reading.notes()
+    return joined
+
+
+def assess_features(features: Features, options: ProbeOptions, title: str, facts: Mapping[str, str] = {}) -> Results:
+    rows, split_facts, reading = plan_rows(features.rows, options)
+    facts = {**features.provenance.facts, **facts, **split_facts}
+    reading = Reading(doubts=features.provenance.doubts) | reading
+    return assess_probes(rows, Probed(features.values, features.causes, title, "rows", facts, reading), options)
 
 
 def describe_request(options: ProbeOptions, groups: str) -> dict[str, Any]:
@@ -107,23 +100,23 @@ def probe_table(
     source: Mapping[str, str],
     title: str,
     overwrite: bool,
-) -> dict[str, Results]:
+) -> Results:
     """Probes the features of `file`. `source` has the other facts on which they depend."""
-    rows, split_facts, reading = plan_rows(features.rows, options)
     sha256 = file_digest(file)
     description = describe_request(options, groups) | {"input_sha256": sha256, "features": source}
     out.check("probe", description, overwrite=overwrite)
-    facts = {**features.provenance.facts, f"SHA-256 of {file.name}": sha256, **source, **split_facts}
+    facts = {f"SHA-256 of {file.name}": sha256, **source}
     if groups:
-        facts[f"SHA-256 of {Path(groups).name}"] = description["groups_sha256"]
-    reading = Reading(doubts=features.provenance.doubts) | reading
-    probed = Probed(features.values, features.causes, title, "rows", facts, reading)
-    return write_probes(out, description, rows, probed, options, overwrite=overwrite)
+        facts[f"SHA-256 of {Path(groups).name}"] = str(description["groups_sha256"])
+    results = assess_features(features, options, title, facts)
+    with out.claim("probe", description, overwrite=overwrite):
+        write_output(out, results)
+    return results
 
 
 def probe_file(
     file: Path, groups: str, columns: Sequence[str], out: OutputFolder, options: ProbeOptions, *, overwrite: bool
-) -> dict[str, Results]:
+) -> Results:
     """`columns` chooses a table's features, as in `read_features`."""
     if not file.is_file() or file.suffix.lower() in _MODEL_SUFFIXES:
         raise InputError(f"{file} is not a file of features. If it is a model, say what to embed with --data=PATH.")

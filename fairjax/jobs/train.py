@@ -23,7 +23,9 @@ from fairjax.jobs.writing import write_output
 from fairjax.labels.reading import Reading
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.kinds import CODE_PREFIX
+from fairjax.outputs.results import combine
 from fairjax.registry import code_digest
+from fairjax.report.page import count_facts
 from fairjax.report.probes import verdict_text
 from fairjax.training import hosts, run
 from fairjax.training.compilation_cache import drop_unless_shared, keep_compiled_programs
@@ -117,17 +119,13 @@ def _finish(config: Config, folder: OutputFolder) -> None:
             trained.speed.write(folder.speed, config.train.batch_size)
             _logger.info(f"Speed: {trained.speed.describe(config.train.batch_size)}.")
             unreadable = prepared.unreadable | trained.unreadable
-            write_output(
-                folder,
-                results,
-                title=str(config.origin),
-                history=trained.history,
-                facts=_facts(config, prepared.data, mesh, trained),
-                doubts=[Doubt(text, stops_pass=False) for text in trained.warnings]
-                + [*prepared.data.doubts, *_unreadable_doubts(unreadable)],
-                reading=_reading(prepared.data),
-                counts={"classes": prepared.data.num_classes, "unreadable_images": len(unreadable)},
-            )
+            logged = [Doubt(text, stops_pass=False) for text in trained.warnings]
+            counts = {"classes": prepared.data.num_classes, "unreadable_images": len(unreadable)}
+            joined = combine(results, [*logged, *prepared.data.doubts, *_unreadable_doubts(unreadable)], counts)
+            joined.title = str(config.origin)
+            joined.facts = _facts(config, prepared.data, mesh, trained) | count_facts(counts)
+            joined.sections["reading"] = _reading(prepared.data).notes()
+            write_output(folder, joined, history=trained.history)
             if verdict := verdict_text(results, prepared.data.doubts):
                 _logger.info(verdict)
         hosts.share(None)  # JAX gives up on a host that is left behind for long.

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from fairjax.audit.gate.limits import Ruling
+from fairjax.audit.gate.limits import Ruling, record_ruling
 from fairjax.audit.verification.findings import VerificationFindings
-from fairjax.doubts import Doubt
+from fairjax.jobs.audit_facts import audit_facts
 from fairjax.labels.reading import Reading
 from fairjax.outputs.feature_map import write_feature_map
 from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.results import Results, combine
-from fairjax.report.feature_maps import feature_map_of
+from fairjax.outputs.results import Results, combine, parts_of
+from fairjax.report.feature_maps import first_feature_map
 from fairjax.report.gate import gate_section
 from fairjax.report.history import History, training_sections
 from fairjax.report.output import describe
-from fairjax.report.page import Chapter, count_facts, write_page
+from fairjax.report.page import Chapter, write_page
 from fairjax.report.probes import verdict_section
 
 _SUSPECT_COLUMNS = "kind suspicion score identity1 identity2 image1 image2 is_error groups pairs test_set"
@@ -34,14 +34,9 @@ def _suspect_rows(results: Mapping[str, Results]) -> Iterator[list[object]]:
 
 def write_output(
     folder: OutputFolder,
-    results: Mapping[str, Results],
+    results: Results,
     *,
-    title: str,
     history: History = (),
-    facts: Mapping[str, str] = {},
-    doubts: Sequence[Doubt] = (),
-    counts: Mapping[str, int] = {},
-    reading: Reading | None = None,
     rulings: Sequence[Ruling] = (),
     show_people: bool = False,
     faces: Path | None = None,
@@ -50,27 +45,25 @@ def write_output(
 
     Args:
         folder: one that the caller has claimed.
-        results: by the evaluator's name, which prefixes its metrics. "" adds no prefix.
-        title: the page's title.
+        results: one evaluator's, or several that `combine` has joined.
         history: the lines of a run's metrics.jsonl.
-        facts: what was tested.
-        doubts: shown with the evaluators' own.
-        counts: such as `unreadable_images`.
-        reading: how the input was read. Its doubts belong in `doubts`, or in the results that a gate judges.
         rulings: a gate's verdicts, which open the page.
         show_people: whether the page may name people.
         faces: the folder of the images, if the page is to show those of the suspected pairs. It names them too.
     """
-    joined, show_people = combine(results, doubts, counts), show_people or faces is not None
-    if reading:
-        joined.sections["reading"], facts = reading.notes(), {**facts, **reading.facts()}
-    parts = [(name, describe(found, show_people=show_people, faces=faces)) for name, found in results.items()]
-    parts.append(("", Chapter(sections=training_sections(history))))
-    opening = gate_section(rulings) if rulings else verdict_section(results, doubts)
-    write_page(folder, title, parts, joined.doubts, {**facts, **count_facts(counts)}, opening, show_people=show_people)
-    if rows := list(_suspect_rows(results)):
+    parts, show_people = parts_of(results), show_people or faces is not None
+    stored = combine({"": results})
+    stored.sections["fingerprints"] = results.sections.get("fingerprints", stored.sections["fingerprints"])
+    for ruling in rulings:
+        record_ruling(ruling, stored)
+    reading = {name: note for name, note in results.sections.get("reading", {}).items() if "/" not in name}
+    facts = results.facts | audit_facts(results) | Reading.from_notes(reading).facts()
+    chapters = [(name, describe(found, show_people=show_people, faces=faces)) for name, found in parts.results.items()]
+    chapters.append(("", Chapter(sections=training_sections(history))))
+    opening = gate_section(rulings) if rulings else verdict_section(parts.results, parts.doubts)
+    write_page(folder, results.title, chapters, stored.doubts, facts, opening, show_people=show_people)
+    if rows := list(_suspect_rows(parts.results)):
         folder.write_list(folder.suspects, _SUSPECT_COLUMNS.split(), rows)
-    maps = (feature_map_of(found.details, name) for name, found in results.items())
-    if feature_map := next(filter(None, maps), None):
+    if feature_map := first_feature_map(results):
         write_feature_map(folder.feature_map, feature_map)
-    folder.write_results(joined)
+    folder.write_results(stored)

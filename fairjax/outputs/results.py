@@ -1,14 +1,20 @@
 """What an evaluation found: an estimate of each metric, overall and by group."""
 
 import dataclasses
+import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
 from fairjax.doubts import Doubt
 from fairjax.labels.reading import Reading
+from fairjax.outputs.frames import as_frame
 from fairjax.outputs.metrics import Metric, metric_named
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 Interval = tuple[float | None, float | None]
 
@@ -83,11 +89,23 @@ class Estimate:
     def __post_init__(self) -> None:
         object.__setattr__(self, "too_few_errors", bool(self.too_few_errors))  # NumPy's False is not Python's.
 
+    def as_record(self, key: MetricKey) -> dict[str, Any]:
+        low, high = self.interval or (None, None)
+        return {
+            "metric": str(MetricKey(key.metric, evaluator=key.evaluator)),
+            "group": key.group,
+            "value": self.value,
+            "low": low,
+            "high": high,
+            "attribute": key.attribute,
+            "too_few_errors": self.too_few_errors,
+        }
+
 
 NOTE_SECTIONS = tuple(field.name for field in dataclasses.fields(Estimate)[3:])
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(repr=False)
 class Results:
     """The outcome of an evaluation.
 
@@ -110,8 +128,8 @@ class Results:
 
     estimates: dict[MetricKey, Estimate] = dataclasses.field(default_factory=dict)
     doubts: list[Doubt] = dataclasses.field(default_factory=list)
-    sections: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
-    details: object = dataclasses.field(default=None, repr=False)
+    sections: dict[str, Any] = dataclasses.field(default_factory=dict)
+    details: object = None
     fingerprint: str | None = None
     title: str = ""
     facts: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -195,11 +213,57 @@ class Results:
                 table.setdefault(str(metric), {})[getattr(key, field)] = estimate
         return table
 
+    @property
+    def digest(self) -> str:
+        """Tells these figures from others."""
+        return hashlib.sha256(
+            repr([(name, value and float(value)) for name, value in self.metrics.items()]).encode()
+        ).hexdigest()
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Returns a row for each metric and group. It needs pandas.
+
+        The columns are `metric`, `group`, `value`, the `low` and `high` ends of the 95% interval, the `attribute` whose
+        groups a spread compares, and `too_few_errors`. The group is "" for everyone, and what is undefined is NaN.
+        """
+        return as_frame([found.as_record(key) for key, found in self.estimates.items()], ["value", "low", "high"])
+
+    # Python and Jupyter look for these three on the object, so they alone reach up to the report, when first used.
+
+    def figures(self) -> "dict[str, Figure]":
+        """Returns the report's plots as Matplotlib figures, by name. Results that were read from a folder have none."""
+        from fairjax.report.display import results_figures
+
+        return results_figures(self)
+
+    def __repr__(self) -> str:
+        from fairjax.report.display import results_brief
+
+        return results_brief(self)
+
+    def _repr_html_(self) -> str:
+        from fairjax.report.display import results_html
+
+        return results_html(self)
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    """The `details` of combined results: each evaluator's own, and the doubts that concern them all."""
+
+    results: Mapping[str, Results]
+    doubts: Sequence[Doubt] = ()
+
+
+def parts_of(results: Results) -> Parts:
+    return results.details if isinstance(results.details, Parts) else Parts({"": results})
+
 
 def combine(results: Mapping[str, Results], doubts: Sequence[Doubt] = (), counts: Mapping[str, int] = {}) -> Results:
     """Joins the results of several evaluators. Each one's name, unless it is empty, prefixes what it found."""
     fingerprints = {evaluator: found.fingerprint for evaluator, found in results.items()}
     joined = Results(doubts=list(doubts), sections={"counts": dict(counts), "fingerprints": fingerprints})
+    joined.details = Parts(results, doubts)
     for evaluator, found in results.items():
         prefix = f"{evaluator}/" if evaluator else ""
         for key, estimate in found.estimates.items():

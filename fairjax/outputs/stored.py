@@ -47,6 +47,16 @@ def write_results(path: Path, replicates_path: Path, results: Results) -> None:
     files.write_json(path, content, version=FORMAT)
 
 
+def as_stored(results: Results) -> Results:
+    """Rounds the replicates as their archive does, so that results compare alike from memory and from a folder."""
+    rounded = {
+        key: dataclasses.replace(found, replicates=found.replicates.astype(np.float32).astype(np.float64))
+        for key, found in results.estimates.items()
+        if found.replicates is not None
+    }
+    return dataclasses.replace(results, estimates=results.estimates | rounded)
+
+
 def _read_replicates(path: Path) -> dict[str, np.ndarray]:
     if not path.exists():
         return {}

@@ -13,6 +13,7 @@ from matplotlib.transforms import Affine2D
 
 from fairjax.audit.classification.predictions import ClassificationFindings
 from fairjax.outputs.feature_map import FeatureMap, PointLabels
+from fairjax.outputs.results import Results, parts_of
 from fairjax.report.plots import COLOURS, Plot, line_style, panels, plot_label
 
 _MOST_SERIES = 10
@@ -29,6 +30,12 @@ def feature_map_of(findings: object, evaluator: str = "") -> FeatureMap | None:
     known = [attribute for attribute in (findings.target, findings.bias) if attribute is not None]
     attributes = tuple(PointLabels(one.name, tuple(one.values), one.truth[findings.mapped]) for one in known)
     return FeatureMap(evaluator, findings.positions, attributes)
+
+
+def first_feature_map(results: Results) -> FeatureMap | None:
+    """Returns the map of the first evaluator that made one."""
+    maps = (feature_map_of(found.details, name) for name, found in parts_of(results).results.items())
+    return next(filter(None, maps), None)
 
 
 def _styles(attributes: Sequence[PointLabels]) -> Styles:

@@ -11,12 +11,12 @@ from fairjax.audit.search.gallery import SPLIT_SEED
 from fairjax.outputs.metrics import METRICS
 from fairjax.outputs.results import Results
 from fairjax.report.numbers import percent, span
-from fairjax.report.page import Chapter, Section
+from fairjax.report.page import Block, Chapter, Section
 from fairjax.report.plots import COLOURS, COLUMN_WIDTH, Plot, legend_shape, line_style, plot_label
 from fairjax.report.rate_tables import omission_tables, rate_table
 from fairjax.report.score_plots import rate_plots
 from fairjax.report.summary import summarize
-from fairjax.report.tables import MOST_PRINTED, DisplayTable, as_paragraph, as_text
+from fairjax.report.tables import MOST_PRINTED, DisplayTable
 
 _MOST_CURVES = 6
 _HEADINGS = {"fpir": "FPIR", "fnir": "FNIR", "rank1": "Rank-1"}
@@ -133,10 +133,9 @@ def describe(results: Results) -> Chapter:
     return Chapter(_summary(results, findings), [*sections, Section("Method", _method(findings))])
 
 
-def as_terminal_text(results: Results) -> str:
+def opening_of(results: Results) -> list[Block]:
     """Returns the report's opening, the split and the main table."""
     findings = _findings(results)
     groups = next(iter(_families(findings).values()), [])
     table = _rate_table(results, groups if len(groups) <= MOST_PRINTED else [], findings.groups[""])
-    paragraphs = map(as_paragraph, [*_summary(results, findings), _method(findings)[0]])
-    return "\n\n".join(["\n".join(paragraphs), as_text(table)])
+    return [*_summary(results, findings), _method(findings)[0], table]

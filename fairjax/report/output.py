@@ -11,14 +11,14 @@ from fairjax.outputs.metrics import METRICS, Kind
 from fairjax.outputs.results import Estimate, MetricKey, Results
 from fairjax.report import classification, identification, verification
 from fairjax.report.numbers import figure, marked, span, with_few_note
-from fairjax.report.page import Chapter, Section
+from fairjax.report.page import Block, Chapter, Section
 from fairjax.report.rate_tables import ACQUISITION_METRICS, acquisition_tables
 from fairjax.report.suspects import people_sections
-from fairjax.report.tables import MOST_PRINTED, DisplayTable, as_text
+from fairjax.report.tables import MOST_PRINTED, DisplayTable, as_paragraph, as_text
 from fairjax.report.ten_fold import TEN_FOLD_METRICS, ten_fold_tables
 
 
-def _metrics_table(estimates: Mapping[MetricKey, Estimate]) -> DisplayTable:
+def metrics_table(estimates: Mapping[MetricKey, Estimate]) -> DisplayTable:
     rows = [
         [
             str(key),
@@ -48,17 +48,24 @@ def describe(results: Results, *, show_people: bool, faces: Path | None) -> Chap
         labels = [group.label for group in details.coverage.groups]
         sections += [Section("Failures to acquire", [table]) for table in acquisition_tables(results, labels)]
     if others := {key: estimate for key, estimate in results.estimates.items() if key.metric not in shown}:
-        sections.insert(0, Section("Metrics", [_metrics_table(others)]))
+        sections.insert(0, Section("Metrics", [metrics_table(others)]))
     return Chapter(part.summary, [*sections, *part.sections])
 
 
-def as_terminal_text(results: Results) -> str:
-    """Returns the opening and the main tables of an audit of verification or of search."""
+def opening_of(results: Results) -> list[Block]:
+    """Returns the findings and the main tables of an audit of verification or of search, and otherwise nothing."""
     details = results.details
-    assert isinstance(details, SearchFindings | VerificationFindings)
-    text = (identification if isinstance(details, SearchFindings) else verification).as_terminal_text(results)
+    if not isinstance(details, SearchFindings | VerificationFindings):
+        return []
+    blocks = (identification if isinstance(details, SearchFindings) else verification).opening_of(results)
+    blocks += ten_fold_tables(results)
     main = [family.groups for family in details.coverage.families[:1] if len(family.groups) <= MOST_PRINTED]
-    tables = ten_fold_tables(results)
     if results.metrics.get("fta"):
-        tables += acquisition_tables(results, [group.label for groups in main for group in groups])
-    return "\n\n".join([text, *map(as_text, tables)])
+        blocks += acquisition_tables(results, [group.label for groups in main for group in groups])
+    return blocks
+
+
+def as_terminal_text(results: Results) -> str:
+    blocks = opening_of(results)
+    paragraphs = "\n".join(as_paragraph(block) for block in blocks if isinstance(block, str))
+    return "\n\n".join([paragraphs, *(as_text(block) for block in blocks if isinstance(block, DisplayTable))])

@@ -61,6 +61,22 @@ def _layout(table: DisplayTable) -> str:
     return " ".join(name for name, applies in classes.items() if applies)
 
 
+def template(name: str) -> jinja2.Template:
+    """Opens one of this package's templates, which escapes all that it is given."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fairjax.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["plot"] = lambda block: isinstance(block, Plot)
+    environment.tests["prose"] = lambda cell: _width(cell) > _PROSE
+    environment.filters["layout"] = _layout
+    environment.filters["shared"] = files.without_folders
+    return environment.get_template(name)
+
+
 def write_page(
     folder: OutputFolder,
     title: str,
@@ -84,21 +100,10 @@ def write_page(
         taken.add(name)
         return "data:image/svg+xml;base64," + base64.b64encode(save_plot(plot, folder.figure(name))).decode()
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fairjax.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.tests["plot"] = lambda block: isinstance(block, Plot)
-    environment.tests["prose"] = lambda cell: _width(cell) > _PROSE
-    environment.filters["layout"] = _layout
     sections = [(name, section) for name, part in parts for section in part.sections]
     texts = (str(doubt) if show_people else doubt.text for doubt in doubts)
-    environment.filters["shared"] = files.without_folders
     warnings = list(dict.fromkeys(texts))
-    page = environment.get_template("page.html").render(
+    page = template("page.html").render(
         title=title, parts=parts, sections=sections, warnings=warnings, facts=facts, opening=opening, embed=embed
     )
     files.write_text(folder.report, page)

@@ -1,10 +1,11 @@
 """The style that all plots share, and how they are saved."""
 
+import contextlib
 import dataclasses
 import io
 import logging
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -90,20 +91,41 @@ def panels(figure: Figure, count: int, columns: int, **options: Any) -> list[Axe
     return axes[:count]
 
 
-def export_plot(plot: Plot, suffixes: Sequence[str]) -> list[bytes]:
-    """Returns the content of a file of the plot for each suffix: .svg, .pdf or .png."""
+@contextlib.contextmanager
+def _styled() -> Iterator[None]:
     logging.getLogger("fontTools").setLevel(logging.WARNING)
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure, contents = Figure(plot.size, layout="constrained"), []
+        yield
+
+
+def _exported(figure: Figure, suffix: str, **options: Any) -> bytes:
+    content = io.BytesIO()
+    with _styled():
+        figure.savefig(content, format=suffix.removeprefix("."), metadata=_WITHOUT_DATE.get(suffix), **options)
+    return content.getvalue()
+
+
+class _ShownFigure(Figure):
+    """Shows in a notebook that has not loaded pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        return _exported(self, ".png", dpi="figure")
+
+
+def draw_plot(plot: Plot) -> Figure:
+    with _styled():
+        figure = _ShownFigure(plot.size, layout="constrained")
         plot.draw(figure)
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)  # Otherwise each format lays the figure out again.
-        for suffix in suffixes:
-            content = io.BytesIO()
-            figure.savefig(content, format=suffix.removeprefix("."), metadata=_WITHOUT_DATE.get(suffix))
-            contents.append(content.getvalue())
-    return contents
+    return figure
+
+
+def export_plot(plot: Plot, suffixes: Sequence[str]) -> list[bytes]:
+    """Returns the content of a file of the plot for each suffix: .svg, .pdf or .png."""
+    figure = draw_plot(plot)
+    return [_exported(figure, suffix) for suffix in suffixes]
 
 
 def save_plot(plot: Plot, stem: Path) -> bytes:

@@ -15,7 +15,7 @@ from fairjax.report.rate_tables import omission_tables, rate_table
 from fairjax.report.score_plots import det_plot, distribution_plot, rate_plots
 from fairjax.report.summary import summarize
 from fairjax.report.suspects import suspects_summary
-from fairjax.report.tables import MOST_PRINTED, DisplayTable, as_paragraph, as_text, capitalized
+from fairjax.report.tables import MOST_PRINTED, DisplayTable, capitalized
 
 _MOST_CURVES = 8
 _AT_FMR = "fnmr_at_fmr_"
@@ -128,7 +128,7 @@ def describe(results: Results, on_people: list[Section]) -> Chapter:
     return Chapter(_summary(results, findings), [*sections, *on_people, Section("Method", _method(findings))])
 
 
-def as_terminal_text(results: Results) -> str:
+def opening_of(results: Results) -> list[Block]:
     """Returns the report's opening and its main tables."""
     findings = findings_of(results)
     main = findings.families[:1]
@@ -138,5 +138,4 @@ def as_terminal_text(results: Results) -> str:
         *(_spread_table(results, family, only_main=True) for family in main),
     ]
     tables += [table for table in omission_tables(findings.coverage) if len(table.rows) <= MOST_PRINTED]
-    paragraphs = map(as_paragraph, _summary(results, findings))
-    return "\n\n".join(["\n".join(paragraphs), *map(as_text, tables)])
+    return [*_summary(results, findings), *tables]

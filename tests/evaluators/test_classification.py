@@ -71,7 +71,7 @@ def test_constant_features_are_called_collapsed():
 
 
 def test_the_report_has_the_map_coloured_both_ways(tmp_path):
-    write_output(OutputFolder(tmp_path), {"knn": evaluate(task("knn", map_points=40), embed)}, title="run")
+    write_output(OutputFolder(tmp_path), combine({"knn": evaluate(task("knn", map_points=40), embed)}))
     figure, page = (tmp_path / "figures/knn_tsne.svg").read_text(), (tmp_path / "report.html").read_text()
     assert all(text in figure for text in ("By kind", "By site &amp; shift", "$b$", "south &amp; night"))
     assert "&lt;c&gt;" in page and "<c>" not in page

@@ -15,7 +15,8 @@ from fairjax.doubts import Doubt
 from fairjax.jobs import writing
 from fairjax.jobs.writing import write_output
 from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.results import Estimate
+from fairjax.outputs.results import Estimate, combine
+from fairjax.report.page import count_facts
 from tests.plain_results import results_of
 
 NAMES = ["<script>document.title='x'</script>", "=1+1", r"$\frac{$", "_东亚"]
@@ -49,14 +50,9 @@ def folder(tmp_path_factory):
         "knn": results_of({"accuracy": 0.4321, "undefined": float("nan")}, doubts=[Doubt("Few.", stops_pass=False)]),
     }
     folder = tmp_path_factory.mktemp("output")
-    write_output(
-        OutputFolder(folder),
-        results,
-        title="A <b> run",
-        history=HISTORY,
-        doubts=[Doubt("Mind.", stops_pass=False)],
-        counts={"bad_images": 3},
-    )
+    joined = combine(results, [Doubt("Mind.", stops_pass=False)], {"bad_images": 3})
+    joined.title, joined.facts = "A <b> run", count_facts({"bad_images": 3})
+    write_output(OutputFolder(folder), joined, history=HISTORY)
     return folder
 
 
@@ -84,9 +80,9 @@ def test_names_stay_text_in_figures_and_spreadsheets(folder):
 def test_a_folder_is_unfinished_until_the_page_is_written(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(writing, "write_page", lambda *_, **__: 1 / 0)
-        write_output(OutputFolder(tmp_path), {"": results_of({"eer": 0.1})}, title="")
+        write_output(OutputFolder(tmp_path), results_of({"eer": 0.1}))
     assert not (tmp_path / "results.json").exists()
-    write_output(OutputFolder(tmp_path), {"": results_of({"eer": 0.1})}, title="")
+    write_output(OutputFolder(tmp_path), results_of({"eer": 0.1}))
     assert json.loads((tmp_path / "results.json").read_text())["metrics"] == {"eer": 0.1}
 
 

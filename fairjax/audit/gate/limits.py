@@ -161,7 +161,8 @@ def _rule(limit: Limit, subject: _Subject, results: Results) -> Ruling:
     return Ruling(limit, key, estimate, Verdict.TOO_LITTLE_DATA, reasons, growth, people)
 
 
-def _record(ruling: Ruling, results: Results) -> None:
+def record_ruling(ruling: Ruling, results: Results) -> None:
+    """Adds a ruling to the sections of results.json."""
     limit, name = ruling.limit, str(ruling.key)
     note: dict[str, object] = {limit.side.replace(" ", "_"): limit.bound, "verdict": ruling.verdict.words}
     if ruling.reasons:
@@ -173,14 +174,12 @@ def _record(ruling: Ruling, results: Results) -> None:
 
 
 def judge(limits: Sequence[Limit], results: Results) -> list[Ruling]:
-    """Returns a ruling on each metric that each limit matches, and records it in the results."""
+    """Returns a ruling on each metric that each limit matches."""
     subjects, rulings = [_subject(key, results) for key in results.estimates], []
     for limit in limits:
         for subject in _matching(limit, subjects):
             _check_sense(limit, subject.key)
             rulings.append(_rule(limit, subject, results))
-    for ruling in rulings:
-        _record(ruling, results)
     return rulings
 
 

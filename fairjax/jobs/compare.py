@@ -1,0 +1,104 @@
+"""Sets models side by side, from their results or from their folders."""
+
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.figure import Figure
+
+from fairjax.comparison.entries import Folder, Model, load_entries, named_entries
+from fairjax.comparison.findings import doubts_of, summarize
+from fairjax.comparison.output import records_of, sections_of
+from fairjax.comparison.selection import Comparison, Display, arrange
+from fairjax.comparison.side_by_side import difference_tables, value_tables
+from fairjax.errors import InputError
+from fairjax.outputs.frames import as_frame
+from fairjax.report.display import as_brief, as_figures, as_html
+from fairjax.report.page import Section
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NUMBERS = "mean seed_std low high difference difference_low difference_high test_error seed_error"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Compared:
+    """What `compare` returns."""
+
+    comparison: Comparison
+    description: Mapping[str, Any]
+
+    @property
+    def findings(self) -> list[str]:
+        """A paragraph on each model: where it is better or worse than the baseline, beyond noise."""
+        return summarize(self.comparison)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader must know before trusting the comparison."""
+        return [doubt.text for doubt in doubts_of(self.comparison)]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Returns the rows of comparison.csv: one for each model and metric. It needs pandas."""
+        return as_frame(records_of(self.comparison), _NUMBERS.split())
+
+    def figures(self) -> dict[str, Figure]:
+        """Returns the report's plots as Matplotlib figures, by name."""
+        return as_figures(("", section) for section in sections_of(self.comparison))
+
+    def _overview(self) -> Section:
+        tables = difference_tables(self.comparison, with_errors=False) or value_tables(self.comparison)
+        labels = ", ".join(entry.label for entry in self.comparison.entries)
+        return Section(f"Comparison of {labels}", [*self.findings, *tables])
+
+    def __repr__(self) -> str:
+        return as_brief(self._overview(), doubts=doubts_of(self.comparison))
+
+    def _repr_html_(self) -> str:
+        return as_html(self._overview(), doubts_of(self.comparison))
+
+
+def compare(
+    models: Mapping[str, Model] | Sequence[Folder] | Folder,
+    *,
+    metrics: Sequence[str] = (),
+    baseline: str | None = None,
+    plot: Sequence[str] = (),
+    decimals: int | None = None,
+) -> Compared:
+    """Gives 95% intervals on the differences between models, as `fairjax compare` does.
+
+    Results on the same people are paired, which narrows the intervals. Rates at unlike operating points are not
+    compared. `write_report` writes the page, with tables for a paper.
+
+    Args:
+        models: by name, each one's results, its run or folder, or a list of runs that differ only in their seeds.
+            Or a list of runs and folders, which are then searched, pooled and named as by the command.
+        metrics: names, in which `*` is any text. By default, the main ones.
+        baseline: the model that the others are set against. By default, the first.
+        plot: the two metrics of the plot of accuracy against fairness.
+        decimals: in the tables for a paper.
+
+    Examples:
+        >>> import numpy as np
+        >>> from fairjax.audit import audit_embeddings
+        >>> random, identity = np.random.default_rng(0), np.arange(400) // 2
+        >>> embeddings = random.normal(size=(200, 16))[identity] + random.normal(0, 0.7, (400, 16))
+        >>> whole, half = (audit_embeddings(embeddings[:, :size], identity) for size in (16, 8))
+        >>> compare({"whole": whole, "half": half}, metrics=["eer"]).findings[0]  # doctest: +ELLIPSIS
+        'half is worse than whole beyond noise in eer (+0...).'
+    """
+    if not models:
+        raise InputError("There is nothing to compare. Give results by name, as in {'old': before, 'new': after}.")
+    display = Display([metrics] if isinstance(metrics, str) else metrics, baseline, plot, decimals)
+    if isinstance(models, Mapping):
+        entries, doubts = named_entries(models)
+        description: dict[str, Any] = {"models": {entry.label: [run.digest for run in entry.runs] for entry in entries}}
+    else:
+        folders = [models] if isinstance(models, str | os.PathLike) else models
+        entries, doubts = load_entries(folders)
+        description = {"folders": [str(Path(folder).expanduser().resolve()) for folder in folders]}
+    return Compared(arrange(entries, doubts, display), description)
