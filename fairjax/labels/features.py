@@ -38,6 +38,7 @@ from fairjax.labels.tables.cells import TEXT, column_key, some
 
 NO_VALUE = "a feature is missing"
 _FLAGS = "--features or data.features"
+_FREE_TEXT = "text that differs in most rows"
 _MOST_CATEGORIES = 100
 _RARE_GAPS = 0.05  # The share of rows that may be left out for gaps. Beyond it, a column's gaps are a feature.
 _WIDE_EMBEDDING = 32
@@ -230,7 +231,7 @@ def _why_no_feature(column: Column, people: Column | None = None) -> str:
         return "has one value"
     if people and count > MOST_NUMBERED_CATEGORIES and same_partition(column.text, people.text):
         return "names the people"
-    return "text that differs in most rows" if count > max(len(known) / 2, 2) else ""
+    return _FREE_TEXT if count > max(len(known) / 2, 2) else ""
 
 
 def _copied_label(column: Column, labels: Sequence[Column]) -> str:
@@ -264,7 +265,11 @@ def _choose(columns: Columns, labels: Sequence[Column], people: Column | None) -
     chosen = [columns[name] for name, reason in reasons.items() if not reason]
     if not chosen:
         raise InputError(f"{columns.source} has no features besides its labels. Name them with {_FLAGS}.")
-    return chosen, Reading(columns_left_out={name: reason for name, reason in reasons.items() if reason})
+    texts = columns.without(columns.find_all(*roles.PATH, *roles.PERSON_OR_ROW)).names
+    unread = sorted(name for name in texts if reasons[name] == _FREE_TEXT and not roles.IDENTIFIER.fullmatch(name))
+    text = f"Text that differs in most rows is not probed: {some(unread)}. Make it numbers, or give {_FLAGS}."
+    left_out = {name: reason for name, reason in reasons.items() if reason}
+    return chosen, Reading(columns_left_out=left_out, doubts=(Doubt(text, stops_pass=True),) if unread else ())
 
 
 def _without_gaps(values: np.ndarray, names: Sequence[str], source: Source) -> tuple[np.ndarray, np.ndarray]:

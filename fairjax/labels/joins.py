@@ -156,6 +156,19 @@ def _best(table: Columns, matches: list[Match]) -> Match:
     return best
 
 
+def _check_numbering(match: Match) -> None:
+    """People numbered from 0 nearly all find a row among those numbered from 1, but each finds another's."""
+    if match.on != "people" or not all(key.isdecimal() for key in match.keys if key):
+        return
+    people = {int(key) for key in match.keys if key}
+    listed = {int(cell) for cell in match.column.text.tolist() if cell.isdecimal()}
+    if not people <= listed and any({number + shift for number in people} <= listed for shift in (-1, 1)):
+        raise InputError(
+            f"{match.column.source} numbers its people from {min(listed)}, and the input from {min(people)}, so each "
+            f"may get a neighbour's row. Number them alike or, if they are, add a row for {min(people - listed)}."
+        )
+
+
 def _no_match(table: Columns, people: Column | None, paths: np.ndarray | None) -> InputError:
     path = table.find(*roles.PATH) if paths is not None else None
     column = path or table.find(*roles.PERSON, *roles.PERSON_OR_ROW, *roles.PATH) or table.members[0]
@@ -174,6 +187,7 @@ def join(table: Columns, people: Column | None, paths: np.ndarray | None, key: s
     if matches is None:
         raise _no_match(table, people, paths)
     match = _best(table, matches)
+    _check_numbering(match)
     others = table.without([match.column, table.find(roles.IMAGE_NUMBER)])
     left_out = {column.name: "names images" for column in others.find_all(*roles.PATH)}
     for column in others:

@@ -197,3 +197,10 @@ def test_dates_are_numbers_and_failed_embeddings_are_no_gaps(tmp_path):
 def test_a_questionnaire_s_letter_e_is_no_embedding(tmp_path):
     answers = {f"{trait}{item}": (VALUES[:, item] > 0) + 1 for trait in "EN" for item in range(1, 11)}
     assert read_features(table(tmp_path, answers)).names == tuple(answers)
+
+
+@pytest.mark.parametrize("name, stops", [("salary", True), ("order_id", False)])
+def test_text_that_is_not_probed_may_hold_the_bias_unless_it_is_named_as_an_identifier(tmp_path, name, stops):
+    path = table(tmp_path, {"age": AGE, "sex": SEX, name: [f"EUR {1000 * SEX[row] + row}" for row in range(ROWS)]})
+    assert any(doubt.stops_pass for doubt in read_features(path, ["sex"]).rows.reading.doubts) == stops
+    assert not read_features(path, ["sex"], ["age"]).rows.reading.doubts

@@ -178,3 +178,11 @@ def test_ages_go_into_bands_and_codes_only_with_a_doubt(tmp_path):
 def test_a_curly_apostrophe_joins_a_straight_one(tmp_path):
     identity = np.array(["O'Neil", "O'Neil", "Bo", "Bo"])
     assert groups_of(tmp_path, "identity,group\nO’Neil,x\nBo,y\n", identity)["group"] == ["x", "x", "y", "y"]
+
+
+@pytest.mark.parametrize("first", [0, 2])
+def test_people_who_are_numbered_one_off_are_refused(tmp_path, first):
+    identity, rows = np.array(["1", "2", "3", "4"]), [f"{number},{'xy'[number % 2]}\n" for number in range(6)]
+    with pytest.raises(InputError, match=f"numbers its people from {first}, and the input from 1"):
+        groups_of(tmp_path, "identity,group\n" + "".join(rows[first : first + 4]), identity)
+    assert groups_of(tmp_path, "identity,group\n" + "".join(rows), identity)["group"] == ["y", "x", "y", "x"]
