@@ -38,12 +38,17 @@ def is_out_of_memory(error: BaseException) -> bool:
     return "std::bad_alloc" in str(error) or ("RESOURCE_EXHAUSTED" in str(error) and "memory" in str(error).lower())
 
 
+def format_names(names: Iterable[str], most: int = 6, separator: str = ", ") -> str:
+    """Lists the first few names for a message, and counts the rest."""
+    names = list(names)
+    return separator.join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def describe_choices(given: str, choices: Iterable[str]) -> str:
     """Returns a sentence that suggests the nearest choice, if one is near, and lists the choices."""
     known = sorted(choices)
     near = difflib.get_close_matches(given, known, n=1)
-    listing = ", ".join(known[:40]) + (", …" if len(known) > 40 else "")
-    return (f"Did you mean {near[0]!r}? " if near else "") + f"Choose from: {listing}."
+    return (f"Did you mean {near[0]!r}? " if near else "") + f"Choose from: {format_names(known, 40)}."
 
 
 def check_choice(name: str, value: str, choices: Iterable[str]) -> None:

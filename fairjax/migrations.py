@@ -61,7 +61,7 @@ def current_listings(listings: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Before format 3, a pack's listings have sentences for doubts, and do not say whose images they lost."""
     first, others = listings[0], listings[1:]
     doubts = list(first.get("doubts", []))
-    if first["format"] < 3:
+    if "lost" not in first:
         doubts = _as_doubts(doubts, stops_pass=True)
     if framing := first.get("framing"):
         doubts += _as_doubts([framing], stops_pass="not the model's size" not in framing)

@@ -10,7 +10,7 @@ from fairjax.comparison.entries import Entry, load_entries
 from fairjax.comparison.likeness import why_unlike
 from fairjax.comparison.pooling import pool
 from fairjax.doubts import Doubt
-from fairjax.errors import InputError, check_choice, check_range, describe_choices
+from fairjax.errors import InputError, check_choice, check_range, describe_choices, format_names
 from fairjax.outputs.feature_map import FeatureMap, read_feature_map
 from fairjax.outputs.results import MetricKey
 from fairjax.report.feature_maps import first_feature_map
@@ -158,7 +158,7 @@ def arrange(entries: list[Entry], doubts: list[Doubt], display: Display) -> Comp
     metrics = _matching_metrics(entries, display.metrics) if display.metrics else _main_metrics(entries)
     axes = _matching_metrics(entries, display.plot) or _default_axes(entries[0], metrics)
     if display.plot and len(axes) != 2:
-        raise InputError(f"--plot needs two metrics, X,Y, but matches {len(axes)}: {', '.join(axes[:8])}.")
+        raise InputError(f"--plot needs two metrics, X,Y, but matches {len(axes)}: {format_names(axes, 8)}.")
     maps = {entry.label: found for entry in entries if (found := _map_of(entry))}
     return Comparison(entries, metrics, axes, doubts, display.decimals, maps)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from fairjax.config.defaults import ENCODER_FIELDS, set_fields
 from fairjax.config.loading import Config
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.files import to_plain
 from fairjax.settings import dotted_fields
 
@@ -32,7 +32,6 @@ _MOVED: list[tuple[str, set[str], set[str]]] = [
     ("model.torch_forward", set(), {"data.decouple", "evaluation.classifiers"}),
     ("method.plain_share", set(), {"method.weight", "train.patience"}),
 ]
-_MOST_CHANGES_SHOWN = 5
 _logger = logging.getLogger(__name__)
 
 
@@ -118,10 +117,8 @@ def resumed_config(config: Config, description: Mapping[str, Any] | None, where:
         if before.get(field) != now.get(field) and field not in kept and not _may_change(field)
     ]
     if changes:
-        hidden = len(changes) - _MOST_CHANGES_SHOWN
-        more = f"; and {hidden} more" if hidden > 0 else ""
         raise InputError(
-            f"{where} holds a run with another config: {'; '.join(changes[:_MOST_CHANGES_SHOWN])}{more}. "
+            f"{where} holds a run with another config: {format_names(changes, separator='; ')}. "
             "Use its config to resume it, or choose another --workdir."
         )
 

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairjax.audit import audit_embeddings, audit_identification, audit_scores
-from fairjax.audit.evidence.coverage import Coverage, Omission, listing
+from fairjax.audit.evidence.coverage import Coverage, Omission
 from fairjax.audit.gate.limits import judge
 from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings, findings_of
 from fairjax.audit.verification.scores import REVERSED_AUC
 from fairjax.debias.discovery import Discovery, discover
 from fairjax.doubts import Doubt
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.evaluators.ten_fold import add_scored_folds, add_ten_fold, as_cosines
 from fairjax.files import file_digest
 from fairjax.jobs.audit_facts import LABELLED_BY
@@ -82,7 +82,7 @@ def _note_excluded(results: Results, excluded: Excluded) -> None:
     omission = Omission(what=f"rows removed by {flags}", count=excluded.rows, by_group=by_group)
     coverage.omissions["+".join(excluded.flags)] = omission
     if absent:
-        text = f"The choice of rows removed all of {listing(absent)}, so nothing is shown of every group."
+        text = f"The choice of rows removed all of {format_names(absent)}, so nothing is shown of every group."
         results.doubts.append(Doubt(text, stops_pass=True, across_groups=True))
 
 

@@ -15,7 +15,8 @@ from fairjax.labels.arrays import open_arrays
 from fairjax.labels.audited import EmbeddingInput, label_embeddings, open_input
 from fairjax.labels.provenance import Provenance
 from fairjax.labels.request import InputRequest, RowChoice
-from fairjax.outputs.folder import OutputFolder, check_new_file, new_file
+from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.new_files import check_new_file, new_file
 from fairjax.outputs.results import Estimate, Results, combine
 from fairjax.report.debias import VERDICTS, trial_cautions, trial_chapter
 from fairjax.report.page import count_facts, write_page

@@ -17,7 +17,7 @@ from fairjax.models.onnx.export import to_onnx
 from fairjax.models.onnx.model import OnnxModel, describe_input
 from fairjax.models.onnx.runtime import Session
 from fairjax.models.weights.saved import METADATA_KEY
-from fairjax.outputs.folder import check_new_file, new_file
+from fairjax.outputs.new_files import check_new_file, new_file
 
 _logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from fairjax.data.images import Frame, UnreadableImage
 from fairjax.data.pipeline.content_hash import images_sha256
 from fairjax.data.pipeline.detection import DetectedSource, Detection, FaceFinder
 from fairjax.data.pipeline.threads import reading_threads
-from fairjax.outputs.folder import check_new_file, new_file
 from fairjax.outputs.journal import Part, open_journal
+from fairjax.outputs.new_files import check_new_file, new_file
 from fairjax.outputs.spreadsheets import write_csv
 
 _HEADER = ["path", *(f"{axis}{point}" for point in range(1, 6) for axis in "xy"), "score", "faces", "failure"]

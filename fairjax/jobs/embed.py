@@ -8,23 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from fairjax.data.images import RowFrame
+from fairjax.doubts import noted
 from fairjax.embedding.acquisition import Acquisition
 from fairjax.embedding.faces import AnyPath
 from fairjax.embedding.models import AnyModel, Model, as_model
 from fairjax.embedding.request import ImageRequest, image_request
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.labels.audited import asked_for
-from fairjax.labels.columns import Column, noted
+from fairjax.labels.columns import Column
 from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.features import Features, read_features
 from fairjax.labels.provenance import ModelSignature, Provenance
 from fairjax.labels.reading import Reading
 from fairjax.labels.request import RowChoice
 from fairjax.labels.rows import PeopleRule
-from fairjax.labels.tables.cells import some
 from fairjax.models.embedder import Embedder
-from fairjax.outputs.folder import check_new_file, new_file
 from fairjax.outputs.journal import open_journal
+from fairjax.outputs.new_files import check_new_file, new_file
 
 _logger = logging.getLogger(__name__)
 
@@ -103,7 +103,7 @@ def read_for(frame: RowFrame, path: Path, columns: Sequence[str], people: People
         )
     if by_name or not names:
         return features
-    doubts = noted([f"The features of {path.name} are taken to be in the order of the run's: {some(names)}."])
+    doubts = noted([f"The features of {path.name} are taken to be in the order of the run's: {format_names(names)}."])
     rows = dataclasses.replace(features.rows, reading=features.rows.reading | Reading(doubts=doubts))
     return dataclasses.replace(features, rows=rows)
 

@@ -14,7 +14,8 @@ from fairjax.models.embedder import Embedder
 from fairjax.models.onnx.export import to_onnx
 from fairjax.models.onnx.model import OnnxModel
 from fairjax.models.weights.trained import Weights
-from fairjax.outputs.folder import OutputFolder, check_new_file, new_file
+from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.new_files import check_new_file, new_file
 
 _logger = logging.getLogger(__name__)
 MIN_COSINE = 0.9999

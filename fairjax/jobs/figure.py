@@ -15,7 +15,7 @@ from fairjax.data.pipeline.views import EngravingViews
 from fairjax.errors import InputError, check_choice
 from fairjax.losses import margin_coefficients
 from fairjax.methods.labellessface import LabellessFaceSettings
-from fairjax.outputs.folder import check_new_file, new_file
+from fairjax.outputs.new_files import check_new_file, new_file
 from fairjax.report.illustrations import engravings_plot, margins_plot
 from fairjax.report.plots import Plot, export_plot
 from fairjax.settings import from_config

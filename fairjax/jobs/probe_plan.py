@@ -6,14 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairjax.data.experiments.probe_rows import ProbeRows
-from fairjax.errors import InputError, check_choice, check_range
+from fairjax.doubts import noted
+from fairjax.errors import InputError, check_choice, check_range, format_names
 from fairjax.labels import roles
 from fairjax.labels.categories import read_categories, read_people, read_split
-from fairjax.labels.columns import Columns, noted
+from fairjax.labels.columns import Columns
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows, PeopleRule
 from fairjax.labels.tables import factorize
-from fairjax.labels.tables.cells import column_key, some
+from fairjax.labels.tables.cells import column_key
 
 _NO_PEOPLE = (
     "No column says who is who, so the rows count as independent. If some share a person, the accuracies are too "
@@ -115,5 +116,7 @@ def plan_rows(labelled: LabelledRows, options: ProbeOptions) -> tuple[ProbeRows,
         "Split": f"the input's own: train and {given[1]}" if given else f"two halves, drawn with seed {options.seed}",
         "Kept apart and resampled by": person.name if person else "row",
     }
-    facts |= {f"Groups of {name}": some(sorted(set(values.tolist()) - {""}), 20) for name, values in biases.items()}
+    facts |= {
+        f"Groups of {name}": format_names(sorted(set(values.tolist()) - {""}), 20) for name, values in biases.items()
+    }
     return rows, facts, labelled.reading | Reading(attributes=tuple(labels), doubts=doubts + found)

@@ -6,15 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairjax.doubts import Doubt
-from fairjax.errors import InputError
+from fairjax.doubts import Doubt, noted
+from fairjax.errors import InputError, format_names
 from fairjax.labels import roles
 from fairjax.labels.categories import is_measurement, read_bands, read_flags, read_groups
-from fairjax.labels.columns import Column, noted
+from fairjax.labels.columns import Column
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows
 from fairjax.labels.tables import factorize
-from fairjax.labels.tables.cells import some
 
 ATTRIBUTE_RULES = ("positive", "paper")
 _BANDS = 5
@@ -69,8 +68,8 @@ class Attributes:
             return ()
         rows = np.any(list(lacking.values()), axis=0)
         text = (
-            f"{rows.sum():,} of {len(rows):,} rows do not say yes or no for {some(list(map(repr, lacking)))}, so they "
-            "are read as no. Fill them in, or leave them out with --where."
+            f"{rows.sum():,} of {len(rows):,} rows do not say yes or no for {format_names(map(repr, lacking))}, so "
+            "they are read as no. Fill them in, or leave them out with --where."
         )
         return (Doubt(text, stops_pass=True, families=(*lacking, *(f"{name}=yes" for name in lacking))),)
 
@@ -200,7 +199,9 @@ def read_attributes(
         else:
             values[name], unknown[name] = has, np.asarray(~known.reshape(len(known), -1).all(axis=1))
     if personal := [name for name, reason in reasons.items() if reason == _PERSONAL]:
-        doubts += noted([f"{some(personal)} {_PERSONAL}, and so is no attribute. To audit by it, use --group-by."])
+        doubts += noted(
+            [f"{format_names(personal)} {_PERSONAL}, and so is no attribute. To audit by it, use --group-by."]
+        )
     unused = {
         column.name: _CHOOSES if column.is_called(*rules.kept) else "not asked for"
         for column in spare

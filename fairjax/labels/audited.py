@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fairjax.errors import InputError, check_choice
+from fairjax.errors import InputError, check_choice, format_names
 from fairjax.labels import roles
 from fairjax.labels.arrays import ARRAY_ROLES, read_npy
 from fairjax.labels.attributes import DEFAULT_RULES, AttributeRules, read_attributes
@@ -227,7 +227,7 @@ def label_embeddings(source: Source, request: InputRequest) -> EmbeddingInput:
     rule = PeopleRule(column=request.columns.get("identity"), required=True, guess=source.pairs is None)
     rows = label_rows(columns, request.groups, rule, request.columns.get("key", ""))
     if rows.people is None and pairs is None:
-        listing = f", only {', '.join(columns.names[:20])}" if columns.names else ""
+        listing = f", only {format_names(columns.names, 20)}" if columns.names else ""
         raise InputError(
             f"{request.identity or columns.source} has no 'identity'{listing}. Name the people with "
             "--columns=identity=NAME, or give them to `audit` as --identity=FILE, one a line."

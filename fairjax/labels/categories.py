@@ -4,10 +4,10 @@ import contextlib
 
 import numpy as np
 
-from fairjax.doubts import Doubt
+from fairjax.doubts import Doubt, noted
 from fairjax.errors import InputError
 from fairjax.labels import roles
-from fairjax.labels.columns import Column, noted
+from fairjax.labels.columns import Column
 from fairjax.labels.tables import as_names, factorize, group_names, identity_names, merge_spellings
 from fairjax.labels.tables.cells import is_number, parse_flags
 

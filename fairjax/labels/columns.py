@@ -260,8 +260,3 @@ class Columns:
     def take(self, selection: np.ndarray) -> "Columns":
         members = tuple(column.take(selection) for column in self)
         return dataclasses.replace(self, size=int(selection.sum()), members=members)
-
-
-def noted(warnings: Iterable[str]) -> tuple[Doubt, ...]:
-    """Returns remarks on how cells were read as doubts that stop no pass."""
-    return tuple(Doubt(text, stops_pass=False) for text in warnings)

@@ -14,13 +14,12 @@ from typing import Self
 
 import numpy as np
 
-from fairjax.errors import InputError, check_range
+from fairjax.errors import InputError, check_range, format_names
 from fairjax.files import atomic_path
 from fairjax.labels.arrays import Arrays, check_embeddings, open_arrays, write_arrays
 from fairjax.labels.columns import Column, Columns
 from fairjax.labels.pairs import Pairs
 from fairjax.labels.provenance import FORMAT, Provenance
-from fairjax.labels.tables.cells import some
 
 
 def _with_failed(arrays: Arrays, values: np.ndarray, failed_name: str) -> np.ndarray:
@@ -106,7 +105,7 @@ class Embeddings:
         """Returns all the images of some people, with those that gave no embedding."""
         identity, wanted = self.columns["identity"].text.tolist(), set(map(str, people))
         if unknown := sorted(wanted.difference(identity)):
-            raise InputError(f"No image shows {some(unknown)}. Give names that are in `identity`.")
+            raise InputError(f"No image shows {format_names(unknown)}. Give names that are in `identity`.")
         return self._take(np.array([person in wanted for person in identity]))
 
     def split(self, share: float = 0.5, *, seed: int = 0) -> tuple[Self, Self]:

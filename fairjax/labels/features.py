@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.doubts import Doubt
-from fairjax.errors import InputError, describe_choices
+from fairjax.doubts import Doubt, noted
+from fairjax.errors import InputError, describe_choices, format_names
 from fairjax.labels import roles
 from fairjax.labels.categories import MOST_NUMBERED_CATEGORIES, is_measurement, split_names
-from fairjax.labels.columns import Column, Columns, noted
+from fairjax.labels.columns import Column, Columns
 from fairjax.labels.people import same_partition
 from fairjax.labels.provenance import Provenance
 from fairjax.labels.reading import Reading
@@ -34,7 +34,7 @@ from fairjax.labels.sources import (
     stem_of,
 )
 from fairjax.labels.tables import factorize, group_names
-from fairjax.labels.tables.cells import TEXT, column_key, some
+from fairjax.labels.tables.cells import TEXT, column_key
 
 NO_VALUE = "a feature is missing"
 _FLAGS = "--features or data.features"
@@ -140,7 +140,7 @@ def encode(columns: Columns, names: Sequence[str]) -> tuple[np.ndarray, list[Col
     sources = [_source_of(name, columns) for name in names]
     if absent := [name for name, source in zip(names, sources, strict=True) if source is None]:
         raise InputError(
-            f"{columns.source} lacks {len(absent):,} of the {len(names):,} feature columns: {some(absent)}. "
+            f"{columns.source} lacks {len(absent):,} of the {len(names):,} feature columns: {format_names(absent)}. "
             f"{describe_choices(absent[0], columns.names)}"
         )
     for index, (column, value) in enumerate(filter(None, sources)):
@@ -160,7 +160,7 @@ def encode(columns: Columns, names: Sequence[str]) -> tuple[np.ndarray, list[Col
             values[index] = codes == (found.index(value) if value in found else -1)
         if count := np.sum(~np.array([value in indices for value in found])[codes]):
             uncoded[column.name] = count
-    listing = some([f"{name} ({count:,} rows)" for name, count in uncoded.items()])
+    listing = format_names([f"{name} ({count:,} rows)" for name, count in uncoded.items()])
     text = f"Some text is rare or new, and so has no feature: {listing}. A column gives at most {_MOST_CATEGORIES}."
     return np.ascontiguousarray(values.T), list(wanted), (Doubt(text, stops_pass=True),) if uncoded else ()
 
@@ -181,7 +181,7 @@ def _named(columns: Columns, patterns: Sequence[str]) -> list[Column]:
         strays = [name for name in names if name != stem and not name.removeprefix(stem)[:1].isdecimal()]
         if stem and len(names) - len(strays) > 1 and (strays := [name for name in strays if name not in patterns]):
             raise InputError(
-                f"In {columns.source}, {pattern!r} matches {some(strays)} as well as numbered columns. "
+                f"In {columns.source}, {pattern!r} matches {format_names(strays)} as well as numbered columns. "
                 f"Write '{stem}[0-9]*', and add by name any other column that is a feature."
             )
         found += [columns[name] for name in names if stem or not _why_no_feature(columns[name])]
@@ -210,7 +210,7 @@ def _embedding(columns: Columns) -> list[Column]:
     if beside and len(family) >= 3 * len(beside):
         raise InputError(
             f"In {columns.source}, {family[0].name} to {family[-1].name} may be an embedding with the labels "
-            f"{some(beside)}, or all may be features. Name the features with {_FLAGS}, in which '*' is all."
+            f"{format_names(beside)}, or all may be features. Name the features with {_FLAGS}, in which '*' is all."
         )
     return []
 
@@ -257,7 +257,7 @@ def _choose(columns: Columns, labels: Sequence[Column], people: Column | None) -
     if embedding := _embedding(columns):
         beside = columns.without(embedding)
         measured = sorted(column.name for column in beside if is_measurement(column) and not column.counts_rows)
-        text = f"Numbers beside the embedding are left out: {some(measured)}. Name the features with {_FLAGS}."
+        text = f"Numbers beside the embedding are left out: {format_names(measured)}. Name the features with {_FLAGS}."
         doubt = Doubt(text, stops_pass=len(measured) >= MIN_UNNAMED_SIZE or not _is_named_embedding(embedding))
         left_out = dict.fromkeys(beside.names, "a label beside the embedding")
         return embedding, Reading(columns_left_out=left_out, doubts=(doubt,) if measured else ())
@@ -267,7 +267,7 @@ def _choose(columns: Columns, labels: Sequence[Column], people: Column | None) -
         raise InputError(f"{columns.source} has no features besides its labels. Name them with {_FLAGS}.")
     texts = columns.without(columns.find_all(*roles.PATH, *roles.PERSON_OR_ROW)).names
     unread = sorted(name for name in texts if reasons[name] == _FREE_TEXT and not roles.IDENTIFIER.fullmatch(name))
-    text = f"Text that differs in most rows is not probed: {some(unread)}. Make it numbers, or give {_FLAGS}."
+    text = f"Text that differs in most rows is not probed: {format_names(unread)}. Make it numbers, or give {_FLAGS}."
     left_out = {name: reason for name, reason in reasons.items() if reason}
     return chosen, Reading(columns_left_out=left_out, doubts=(Doubt(text, stops_pass=True),) if unread else ())
 
@@ -311,7 +311,9 @@ def find_features(
     reading = rows.reading | Reading(columns_left_out={column.name: "in data.ignore" for column in unwanted})
     used: list[Column] = []
     if values is not None and chosen:
-        raise InputError(f"{own.source} holds an array, so it has no columns named {some(chosen)}. Give a table.")
+        raise InputError(
+            f"{own.source} holds an array, so it has no columns named {format_names(chosen)}. Give a table."
+        )
     if values is None and not stored:
         free = own.without([*own.find_all(*people.labels), *unwanted])
         if chosen:

@@ -15,7 +15,7 @@ from fairjax.labels.paths import PathIndex, folders_of
 from fairjax.labels.reading import Join, Reading
 from fairjax.labels.sources import check_kind
 from fairjax.labels.tables import NoHeaderError, factorize, identity_names, read_table
-from fairjax.labels.tables.cells import TEXT, composed
+from fairjax.labels.tables.cells import TEXT, nfc
 
 _KEY_NAMES = (*roles.PATH, *roles.PERSON, *roles.PERSON_OR_ROW)
 _REMEDY = "Call the right column `identity` or `path`, or give `audit` and `debias fit` --columns=key=NAME."
@@ -85,7 +85,7 @@ def open_table(path: str | Path, key: str = "") -> Columns:
 
 def _spelling(name: str) -> str:
     """LFW's tables have spaces where its folders have underscores, and spreadsheets turn 007 into 7 and ' into ’."""
-    key = "_".join(composed(name).casefold().replace("’", "'").split())
+    key = "_".join(nfc(name).casefold().replace("’", "'").split())
     return (key.lstrip("0") or "0") if key.isdecimal() else key
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.labels import roles
 from fairjax.labels.attributes import AttributeRules, is_personal, read_attributes
 from fairjax.labels.audited import Evidence
@@ -18,7 +18,6 @@ from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows
 from fairjax.labels.sources import embedding_columns, read_vectors
 from fairjax.labels.tables.arrays import as_array
-from fairjax.labels.tables.cells import some
 
 Values: TypeAlias = Any
 """An array of NumPy, JAX or PyTorch, a list, or a Series or DataFrame of pandas or Polars."""
@@ -63,7 +62,9 @@ def as_embeddings(values: Values) -> np.ndarray:
     if not (columns and vectors):
         return as_numbers(values, "embeddings")
     if others := columns.without(vectors).names:
-        raise InputError(f"The embeddings have {some(others)} beside {vectors[0].name}. Give only their own columns.")
+        raise InputError(
+            f"The embeddings have {format_names(others)} beside {vectors[0].name}. Give only their own columns."
+        )
     return read_vectors(vectors)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fairjax.doubts import Doubt
-from fairjax.errors import InputError, check_choice
+from fairjax.errors import InputError, check_choice, format_names
 from fairjax.labels import roles
 from fairjax.labels.columns import Column, Columns
 from fairjax.labels.paths import folders_of, whole_folders
@@ -47,7 +47,7 @@ def missing_role(table: Columns, role: str) -> InputError:
             "positions, as in --columns=score=3,id1=1,id2=2 or score=2,same=1, or two lists as --genuine and "
             "--impostor. If it has a header, use --columns=score=NAME,same=NAME."
         )
-    listing = ", ".join(table.names[:20])
+    listing = format_names(table.names, 20)
     return InputError(f"{table.source} has no column {role!r}, only {listing}. Name it with --columns={role}=NAME.")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fairjax.doubts import Doubt
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.labels import roles
 from fairjax.labels.categories import read_groups
 from fairjax.labels.columns import Columns
@@ -183,7 +183,7 @@ def read_pair_list(path: Path) -> ListedPairs:
     table = read_pair_columns(opened)
     paths, people, fold = (table.columns.find(name) for name in ("path", "identity", "fold"))
     if paths is None or paths.lines is None:
-        raise InputError(f"{path} needs the columns path1 and path2. It has {', '.join(opened.names[:10])}.")
+        raise InputError(f"{path} needs the columns path1 and path2. It has {format_names(opened.names, 10)}.")
     if not (people or table.labels):
         raise InputError(f"Nothing in {path} says which pairs show one person. Add a column named same, of 1 and 0.")
     same, reading = find_genuine(table, people, np.ones(opened.size, bool))

@@ -7,11 +7,11 @@ import numpy as np
 
 from fairjax.errors import InputError
 from fairjax.labels import roles
-from fairjax.labels.tables.cells import TEXT, composed, factorize
+from fairjax.labels.tables.cells import TEXT, factorize, nfc
 
 
 def _parts(path: str) -> list[str]:
-    return [part for part in composed(path).replace("\\", "/").split("/") if part not in ("", ".")]
+    return [part for part in nfc(path).replace("\\", "/").split("/") if part not in ("", ".")]
 
 
 def name_splits(folders: Iterable[str]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairjax.doubts import Doubt
-from fairjax.labels.tables.cells import some
+from fairjax.errors import format_names
 
 _MOST_LISTED = 40
 
@@ -79,9 +79,11 @@ class Reading:
             "People from": self.people,
             "Pairs from": self.pairs,
             "Joined": "; ".join(map(str, self.joins)),
-            f"Feature columns ({len(self.features):,})": some(self.features, _MOST_LISTED),
-            "Attributes": some(self.attributes, _MOST_LISTED),
-            "Columns not used": "; ".join(f"{some(names, _MOST_LISTED)} ({why})" for why, names in by_reason.items()),
+            f"Feature columns ({len(self.features):,})": format_names(self.features, _MOST_LISTED),
+            "Attributes": format_names(self.attributes, _MOST_LISTED),
+            "Columns not used": "; ".join(
+                f"{format_names(names, _MOST_LISTED)} ({why})" for why, names in by_reason.items()
+            ),
             "Rows not used": "; ".join(f"{count:,} ({cause})" for cause, count in self.rows_left_out.items()),
         }
         return {name: fact for name, fact in facts.items() if fact}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.models.onnx.importing import import_onnx
 from fairjax.models.weights.families import import_weights
 from fairjax.models.weights.saved import METADATA_KEY, MODEL_FILE, restore_backbone
@@ -27,7 +27,7 @@ def _file_in(folder: Path) -> Path:
         raise InputError(f"The run in {folder} has not finished, so it has no {MODEL_FILE}. Resume it first.")
     files = sorted(path for path in folder.iterdir() if path.suffix in _SUFFIXES and not path.name.startswith("."))
     if len(files) != 1:
-        found = f"several models ({', '.join(path.name for path in files[:5])})" if files else "no model"
+        found = f"several models ({format_names(path.name for path in files)})" if files else "no model"
         raise InputError(f"{folder} holds {found}. Name a finished run's folder, or one file of weights.")
     return files[0]
 

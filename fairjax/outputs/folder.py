@@ -19,7 +19,8 @@ from fairjax import files
 from fairjax.errors import InputError
 from fairjax.outputs import stored
 from fairjax.outputs.kinds import OUTPUTS, Description, Replaced, Resumed, changed_fields
-from fairjax.outputs.own_files import OwnFigures, remove_dead_partials
+from fairjax.outputs.new_files import check_writable, remove_dead_partials
+from fairjax.outputs.own_figures import OwnFigures
 from fairjax.outputs.results import Results
 from fairjax.outputs.spreadsheets import csv_text, write_metrics
 
@@ -112,7 +113,7 @@ class OutputFolder:
 
     def check(self, verb: str, description: Mapping[str, Any] = {}, *, overwrite: bool = False) -> None:
         """Refuses what `claim` would refuse, and creates nothing. Call it before any long work."""
-        _check_writable(self.path, self.path)
+        check_writable(self.path, self.path)
         is_ours = self.description(verb) is not None  # Locking would leave a file in any other folder.
         with self._locked() if is_ours else contextlib.nullcontext():
             self._accepted_description(verb, description, overwrite)
@@ -197,30 +198,3 @@ class OutputFolder:
             yield
         finally:
             lock.release()
-
-
-def _check_writable(folder: Path, output: Path) -> None:
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        raise InputError(f"Cannot write to {output}: {nearest} is a file. Choose another place for the output.")
-    if not os.access(nearest, os.W_OK):
-        raise InputError(f"Cannot write to {output}: {nearest} is read-only. Choose another place for the output.")
-
-
-def check_new_file(path: Path, suffix: str) -> None:
-    """Refuses an output file that exists or that could not be written, and creates nothing."""
-    if path.suffix.lower() != suffix:
-        raise InputError(f"--out is {path}, but must name a file that ends in {suffix}.")
-    if os.path.lexists(path):
-        raise InputError(f"{path} exists already. Remove it, or choose another --out.")
-    _check_writable(path.parent, path)
-
-
-@contextlib.contextmanager
-def new_file(path: Path, *, private: bool = False) -> Iterator[Path]:
-    """Yields a temporary path that becomes `path` if the block succeeds, unless another process got there first."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    remove_dead_partials(path.parent)
-    with files.atomic_path(path, private=private) as temporary:
-        yield temporary
-        check_new_file(path, path.suffix.lower())

@@ -7,11 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import ImageOps
 
-from fairjax.audit.evidence.coverage import listing
 from fairjax.audit.verification.findings import GroupFindings, VerificationFindings
 from fairjax.audit.verification.suspects import ExtremePair, Suspects
 from fairjax.data.images import decode
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.files import without_folders
 from fairjax.report.numbers import UNDEFINED, number, percent
 from fairjax.report.page import Block, Section
@@ -89,7 +88,7 @@ def _named_suspects(suspects: Suspects, faces: Path | None) -> list[Block]:
     if faces:
         blocks.append(_faces_plot(shown, faces))
     if people := [f"{name} ({count})" for name, count in suspects.people.items()]:
-        blocks.append(f"People in several suspected pairs: {listing(people)}.")
+        blocks.append(f"People in several suspected pairs: {format_names(people)}.")
     return blocks
 
 

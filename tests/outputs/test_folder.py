@@ -5,7 +5,8 @@ import pytest
 
 from fairjax.errors import InputError
 from fairjax.files import without_folders
-from fairjax.outputs.folder import OutputFolder, check_new_file, new_file
+from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.new_files import check_new_file, new_file
 
 
 def finish(folder, verb, description=(), **options):

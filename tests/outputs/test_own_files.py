@@ -6,7 +6,8 @@ import subprocess
 import pytest
 from matplotlib.figure import Figure
 
-from fairjax.outputs.folder import OutputFolder, new_file
+from fairjax.outputs.folder import OutputFolder
+from fairjax.outputs.new_files import new_file
 
 
 def write_figures(folder, *names):

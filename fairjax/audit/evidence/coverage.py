@@ -11,6 +11,7 @@ from fairjax.audit.evidence.groups import Group, GroupFamily
 from fairjax.audit.evidence.slack import OpenTrials, no_bound
 from fairjax.audit.intervals.rates import MIN_IDENTITIES
 from fairjax.doubts import Doubt
+from fairjax.errors import format_names
 
 PairKind = Literal["genuine", "impostor"]
 PAIR_KINDS: tuple[PairKind, PairKind] = ("genuine", "impostor")
@@ -106,12 +107,7 @@ class Coverage:
         return doubts
 
 
-def listing(labels: list[str], separator: str = ", ") -> str:
-    more = f" and {len(labels) - 6} more" if len(labels) > 6 else ""
-    return separator.join(labels[:6]) + more
-
-
 def among(by_group: Mapping[str, int]) -> str:
     """Returns the largest counts in brackets, to follow a statement, or nothing if there are none."""
     ranked = sorted(by_group, key=lambda label: -by_group[label])
-    return f" ({listing([f'{label}: {by_group[label]:,}' for label in ranked])})" if ranked else ""
+    return f" ({format_names([f'{label}: {by_group[label]:,}' for label in ranked])})" if ranked else ""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairjax.doubts import Doubt, noted
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.labels.tables import as_names, factorize, group_names, identity_names, merge_spellings
 from fairjax.labels.tables.cells import factorize_known
 
@@ -172,7 +172,7 @@ def make_families(
             doubts.append(Doubt(text, stops_pass=False))
     if count > MAX_GROUPS:
         raise InputError(
-            f"{', '.join(map(repr, list(attributes)[:5]))} would make {count:,} groups, past the limit of "
+            f"{format_names(map(repr, attributes))} would make {count:,} groups, past the limit of "
             f"{MAX_GROUPS}. Group by fewer attributes, and put numbers such as ages into bands."
         )
     families: list[GroupFamily] = []

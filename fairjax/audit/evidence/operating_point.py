@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from fairjax.audit.evidence.coverage import listing
 from fairjax.audit.intervals.rates import MIN_ERRORS, MIN_IDENTITIES, Rate
 from fairjax.doubts import Doubt
+from fairjax.errors import format_names
 
 
 class Task(NamedTuple):
@@ -48,7 +48,7 @@ def check_operating_point(
             yield Doubt(text, stops_pass=False, at_threshold=True)
     for metric, most in ((task.accepts, max(usable[0], target or 0)), (task.rejects, usable[1])):
         if past := [label for label, own in rates.items() if metric in own and own[metric].bounds()[0] > most]:
-            where = "overall" if "" in past else f"in {listing(past)}"
+            where = "overall" if "" in past else f"in {format_names(past)}"
             text = (
                 f"At the threshold {threshold:g} the {metric.upper()} is over {most:.0%} {where}, which is no usable "
                 "operating point. Check the model, and that every score has the threshold's scale."
@@ -57,7 +57,7 @@ def check_operating_point(
     groups = {label: own for label, own in rates.items() if label}
     if few := [label for label, own in groups.items() if any(rate.too_few for rate in own.values())]:
         text = f"Too few errors to judge some rates (under {MIN_ERRORS} errors or {MIN_IDENTITIES} people): "
-        yield Doubt(f"{text}{listing(few)}.", stops_pass=False)
+        yield Doubt(f"{text}{format_names(few)}.", stops_pass=False)
     if lacking := [label for label, own in groups.items() if not {task.accepts, task.rejects} <= own.keys()]:
-        text = f"Some rates are undefined, for want of one kind of trial: {listing(lacking)}. No limit on those passes."
-        yield Doubt(text, stops_pass=False)
+        text = f"Some rates are undefined, for want of one kind of trial: {format_names(lacking)}."
+        yield Doubt(f"{text} No limit on those passes.", stops_pass=False)

@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
-from fairjax.audit.evidence.coverage import listing
 from fairjax.audit.evidence.groups import GroupFamily
 from fairjax.audit.evidence.slack import Slack
+from fairjax.errors import format_names
 from fairjax.metrics import fairness
 from fairjax.outputs.metrics import Better, Kind, Metric
 from fairjax.outputs.results import Interval, MetricKey, Results, defined
@@ -131,7 +131,9 @@ def record_worst_cases(
             causes = [cause for slack in own for cause in slack.causes]
             low, high = _widened(own, *ends, of_successes=about.better is Better.HIGHER)
         if causes:
-            note = WorstCase(interval=(defined(low), defined(high)), cause=listing(list(dict.fromkeys(causes)), "; "))
+            note = WorstCase(
+                interval=(defined(low), defined(high)), cause=format_names(dict.fromkeys(causes), separator="; ")
+            )
             results.sections.setdefault("worst_case", {})[str(key)] = note
 
 

@@ -10,10 +10,9 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from fairjax.audit.evidence.coverage import listing
 from fairjax.audit.evidence.worst_case import ends_of
 from fairjax.audit.gate.sample_size import growth_to_settle
-from fairjax.errors import InputError, describe_choices
+from fairjax.errors import InputError, describe_choices, format_names
 from fairjax.outputs.metrics import Better, Unit
 from fairjax.outputs.results import Estimate, Interval, MetricKey, Results
 
@@ -138,7 +137,7 @@ def _obstacles(limit: Limit, subject: _Subject, results: Results) -> Iterator[st
         ):
             yield doubt.text
     if estimate.left_out:
-        yield f"{key} leaves out {listing(estimate.left_out)}, for want of pairs or people."
+        yield f"{key} leaves out {format_names(estimate.left_out)}, for want of pairs or people."
     worst = results.sections.get("worst_case", {}).get(str(key))
     if worst and limit.holds_over(estimate.interval) and not limit.holds_over(worst["interval"]):
         remedy = "Complete the input"

@@ -4,12 +4,12 @@ import dataclasses
 
 import numpy as np
 
-from fairjax.audit.evidence.coverage import listing
 from fairjax.audit.intervals.gaps import Gap, gaps_between
 from fairjax.audit.intervals.rates import MIN_IDENTITIES
 from fairjax.audit.intervals.spreads import Noise
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings
 from fairjax.doubts import Doubt
+from fairjax.errors import format_names
 from fairjax.metrics import fairness
 from fairjax.outputs.metrics import METRICS, Better, Metric
 from fairjax.outputs.results import Chance, Estimate, MetricKey, Results, defined
@@ -87,7 +87,7 @@ def record_spreads(results: Results, family: FamilyFindings) -> None:
     if left_out:
         text = (
             f"Left out of some spreads, with fewer than {MIN_IDENTITIES} people in their genuine or impostor pairs: "
-            f"{listing(list(left_out))}. No limit on those spreads passes. Add people, or merge these groups."
+            f"{format_names(left_out)}. No limit on those spreads passes. Add people, or merge these groups."
         )
         # The gate stops at each estimate's own `left_out`, which is narrower than the family.
         results.doubts.append(Doubt(text, stops_pass=False, families=(family.name,)))

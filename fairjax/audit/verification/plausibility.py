@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairjax.audit.evidence.coverage import listing
 from fairjax.audit.evidence.operating_point import USABLE, USABLE_IF_GIVEN, Task, check_operating_point
 from fairjax.audit.verification.findings import GroupFindings, VerificationFindings
 from fairjax.doubts import Doubt
+from fairjax.errors import format_names
 from fairjax.metrics.verification import ErrorCurve
 
 _VERIFICATION = Task("fmr", "fnmr", "impostor pairs")
@@ -24,10 +24,10 @@ def _check_dominance(groups: list[GroupFindings], names: list[str]) -> Iterator[
     ]
     if cases:
         text = (
-            f"One person dominates the genuine pairs, and so the FNMR: {listing([share for _, share in cases])}. "
+            f"One person dominates the genuine pairs, and so the FNMR: {format_names([share for _, share in cases])}. "
             "Use fewer images of each person, with --max-images."
         )
-        yield Doubt(text, stops_pass=False, private=listing([f"{name} has {share}" for name, share in cases]))
+        yield Doubt(text, stops_pass=False, private=format_names([f"{name} has {share}" for name, share in cases]))
 
 
 def _is_cut_by_labels(curve: ErrorCurve) -> bool:
@@ -51,7 +51,7 @@ def _signs_of_misreading(groups: list[GroupFindings], curve: ErrorCurve) -> Iter
             "Check the model, the labels and the direction of the scores."
         )
     elif upturned := [label for label, auc in aucs.items() if auc.bounds()[1] < 0.5]:
-        yield f"Impostors outscore genuine pairs in {listing(upturned)}. Check those scores and labels."
+        yield f"Impostors outscore genuine pairs in {format_names(upturned)}. Check those scores and labels."
     if _is_cut_by_labels(curve):
         yield (
             "The labels split the scores at one value, with no gap and no error, so they look like the system's own "

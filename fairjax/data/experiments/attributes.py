@@ -11,10 +11,10 @@ from fairjax.data.dataset import Dataset, Source
 from fairjax.data.experiment import Data
 from fairjax.data.experiments.tasks import UNKNOWN, Names, ProbeSettings
 from fairjax.data.images import Frame
+from fairjax.doubts import noted
 from fairjax.errors import InputError
 from fairjax.labels import roles
 from fairjax.labels.categories import read_categories, read_people, read_split
-from fairjax.labels.columns import noted
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows, PeopleRule
 from fairjax.labels.tables import factorize

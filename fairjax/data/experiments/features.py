@@ -12,8 +12,8 @@ from fairjax.data.experiments.attributes import AttributeSettings, annotate, att
 from fairjax.data.experiments.tasks import ProbeSettings
 from fairjax.data.images import Preprocessing, RowFrame
 from fairjax.data.pipeline.rows import RowFeed, RowSource, RowViews, decoupling_weights
+from fairjax.doubts import noted
 from fairjax.errors import InputError, check_choice
-from fairjax.labels.columns import noted
 from fairjax.labels.features import read_features
 from fairjax.labels.rows import content_order
 from fairjax.labels.tables import factorize

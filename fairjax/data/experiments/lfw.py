@@ -17,7 +17,7 @@ from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.errors import InputError
 from fairjax.labels.pair_lists import read_pair_list
 from fairjax.labels.selection import read_people_list
-from fairjax.labels.tables.cells import composed
+from fairjax.labels.tables.cells import nfc
 from fairjax.settings import from_config
 
 _ALL_PAIRS = "all"
@@ -33,7 +33,7 @@ def _find_list(field: str, name: str, root: Path) -> Path:
 
 def read_people(path: Path, people: People) -> People:
     """Returns the images of the people listed as `name` or `name count`, one a line."""
-    numbers = {composed(name): label for label, name in enumerate(people.names.tolist())}
+    numbers = {nfc(name): label for label, name in enumerate(people.names.tolist())}
     listed, counts = [], people.counts
     for number, name, stated in read_people_list(path, numbers):
         if name.isdecimal() and not stated and name not in numbers:

@@ -18,9 +18,10 @@ from fairjax.data.formats.tfds import is_tfds, open_tfds
 from fairjax.data.images import Frame, Preprocessing
 from fairjax.data.pipeline.feed import ShuffledFeed
 from fairjax.data.pipeline.views import PhotoViews
+from fairjax.doubts import noted
 from fairjax.errors import InputError
 from fairjax.labels.categories import split_names
-from fairjax.labels.columns import Columns, noted
+from fairjax.labels.columns import Columns
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import label_rows
 from fairjax.settings import bounded, from_config

@@ -8,15 +8,13 @@ from typing import Self
 import numpy as np
 
 from fairjax.data.experiments.tasks import MOST_PROBED_GROUPS, Names
-from fairjax.doubts import Doubt
-from fairjax.errors import InputError
-from fairjax.labels.columns import noted
+from fairjax.doubts import Doubt, noted
+from fairjax.errors import InputError, format_names
 from fairjax.labels.reading import Reading
 from fairjax.labels.tables import factorize
 from fairjax.labels.tables.cells import factorize_known
 
 _MOST_CONFUSION_CELLS = 100_000
-_MOST_LISTED = 6
 _MOST_LACKING = 0.1
 
 
@@ -118,9 +116,8 @@ class ProbeRows:
         for cause, count in self.left_out().items():
             labels = zip(*(values[self.causes == cause].tolist() for values in self.groups.values()), strict=True)
             sizes = collections.Counter(" & ".join(value or "unknown" for value in row) for row in labels)
-            listing = ", ".join(f"{group}: {size:,}" for group, size in sizes.most_common(_MOST_LISTED))
-            more = ", …" if len(sizes) > _MOST_LISTED else ""
-            notes.append(f"Left out {count:,} of the {len(self.causes):,} rows, which are {cause} ({listing}{more}).")
+            listing = format_names(f"{group}: {size:,}" for group, size in sizes.most_common())
+            notes.append(f"Left out {count:,} of the {len(self.causes):,} rows, which are {cause} ({listing}).")
         for name, values in {**self.groups, self.target: self.classes}.items():
             fitted, scored = (set(values[rows].tolist()) - {""} for rows in (self.fit, self.test))
             if lone := sorted(fitted ^ scored):

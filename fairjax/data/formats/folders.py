@@ -13,7 +13,7 @@ from fairjax.data.dataset import digest
 from fairjax.data.images import decode
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
-from fairjax.labels.tables.cells import composed
+from fairjax.labels.tables.cells import nfc
 
 HASHED_FILES = 20_000
 _HASHED_BYTES = 1 << 16
@@ -64,7 +64,7 @@ class FolderSource:
         return len(self.paths)
 
     def name(self, index: int) -> str:
-        return composed(self.paths[index])
+        return nfc(self.paths[index])
 
     def read(self, index: int) -> Image.Image:
         return decode(self.root / self.paths[index], self.bits)
@@ -84,7 +84,7 @@ class FolderSource:
         sampled = set(np.linspace(0, len(self) - 1, min(len(self), HASHED_FILES)).round().astype(int).tolist())
         state = hashlib.sha256()
         for index, path in enumerate(self.paths):
-            state.update(os.fsencode(composed(path)))
+            state.update(os.fsencode(nfc(path)))
             file = os.path.join(self.root, path)
             try:
                 state.update(b"%d" % os.stat(file).st_size)

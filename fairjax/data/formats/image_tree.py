@@ -10,8 +10,8 @@ from pathlib import Path
 from fairjax.data.formats.folders import FolderSource
 from fairjax.data.images import IMAGE_SUFFIXES, used_bits
 from fairjax.doubts import Doubt
-from fairjax.errors import InputError
-from fairjax.labels.tables.cells import composed, natural_order, some
+from fairjax.errors import InputError, format_names
+from fairjax.labels.tables.cells import natural_order, nfc
 
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
 _UNREAD_IMAGE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jp2", ".jxl", ".dng", ".cr2", ".nef", ".arw"})
@@ -30,7 +30,7 @@ def _visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
             visible = [entry for entry in entries if entry.name[0] != "." and entry.name.lower() not in _SYSTEM_NAMES]
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error.strerror}.") from error
-    return sorted(visible, key=lambda entry: (natural_order(composed(entry.name)), entry.name))
+    return sorted(visible, key=lambda entry: (natural_order(nfc(entry.name)), entry.name))
 
 
 def image_depth(folder: str | Path, limit: int = 3) -> int | None:
@@ -66,7 +66,7 @@ def _images_and_others(root: Path) -> tuple[list[str], list[str], list[Doubt]]:
         elif not _NOTES.search(path):
             others.append(path)
     kinds = collections.Counter(os.path.splitext(path)[1].lower() or "without a suffix" for path in others)
-    counts = some([f"{count:,} {kind}" for kind, count in kinds.most_common()])
+    counts = format_names([f"{count:,} {kind}" for kind, count in kinds.most_common()])
     remedy = "Convert any images among them to JPEG or PNG."
     if not images:
         raise InputError(
@@ -133,5 +133,7 @@ def images_of_people(root: Path, *, depth: int) -> FolderSource:
     lost = {owner(path, depth) for path in misplaced + others} - {owner(path, depth) for path in kept} - {""}
     if lost:
         text = f"No image is read from {len(lost):,} of the people's folders."
-        doubts.append(Doubt(text, stops_pass=True, of_absent_images=True, private=f"They are {some(sorted(lost))}."))
+        doubts.append(
+            Doubt(text, stops_pass=True, of_absent_images=True, private=f"They are {format_names(sorted(lost))}.")
+        )
     return _source(root, kept, doubts)

@@ -10,14 +10,13 @@ import numpy as np
 from fairjax.data.dataset import Dataset, Source
 from fairjax.data.formats.image_tree import images_of_people, owner
 from fairjax.data.images import Frame
-from fairjax.doubts import Doubt
+from fairjax.doubts import Doubt, noted
 from fairjax.errors import InputError
-from fairjax.labels.columns import noted
 from fairjax.labels.pair_lists import ListedPairs
 from fairjax.labels.pairs import Pairs
 from fairjax.labels.reading import Reading
 from fairjax.labels.tables import identity_names
-from fairjax.labels.tables.cells import composed
+from fairjax.labels.tables.cells import nfc
 
 
 def known_people(names: np.ndarray) -> tuple[np.ndarray, tuple[Doubt, ...]]:
@@ -164,4 +163,4 @@ class People(Selection):
 def people_in_folders(root: Path) -> People:
     """Reads a folder that has one subfolder of images for each person."""
     source = images_of_people(root, depth=1)
-    return People.named(source, [composed(owner(path, 1)) for path in source.paths])
+    return People.named(source, [nfc(owner(path, 1)) for path in source.paths])

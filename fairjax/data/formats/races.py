@@ -10,7 +10,7 @@ from fairjax.data.formats.image_tree import images_of_people, owner
 from fairjax.data.formats.people import People
 from fairjax.data.formats.recordio import people_in_records
 from fairjax.errors import InputError
-from fairjax.labels.tables.cells import composed
+from fairjax.labels.tables.cells import nfc
 from fairjax.labels.tables.delimiters import read_fields
 
 RACES = ("African", "Asian", "Caucasian", "Indian")
@@ -43,7 +43,7 @@ def people_by_race(folder: Path) -> People:
     A Freebase id, such as m.0xnkj, is exempt: it means one person under any race and in any set.
     """
     source = images_of_people(folder, depth=2)
-    folders = [composed(owner(path, 2)) for path in source.paths]
+    folders = [nfc(owner(path, 2)) for path in source.paths]
     uses = collections.Counter(name.partition("/")[2] for name in set(folders))
     if not any(count > 1 and not name.startswith("m.") for name, count in uses.items()):
         folders = [name.partition("/")[2] for name in folders]

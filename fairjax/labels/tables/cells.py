@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 
 # Where the cell of a given row is, for a message: "scores.csv, line 7, column 'same'".
 Place = Callable[[int], str]
@@ -68,7 +68,7 @@ def natural_order(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
-def composed(name: str) -> str:
+def nfc(name: str) -> str:
     """Returns the NFC form. macOS stores file names with their accents decomposed, and tables usually do not."""
     return unicodedata.normalize("NFC", name)
 
@@ -81,11 +81,6 @@ def unmangled(name: str) -> str:
         return name
 
 
-def some(names: Sequence[str], limit: int = 5) -> str:
-    """Lists the first few names for a message."""
-    return ", ".join(names[:limit]) + (", …" if len(names) > limit else "")
-
-
 def merge_spellings(values: np.ndarray, what: str) -> tuple[list[str], np.ndarray, list[str]]:
     """Like `factorize`, but names that differ only in how they are typed become their commonest spelling.
 
@@ -94,7 +89,7 @@ def merge_spellings(values: np.ndarray, what: str) -> tuple[list[str], np.ndarra
     """
     spellings, codes = factorize(values)
     counts = np.bincount(codes.reshape(-1), minlength=len(spellings))
-    tidy = [" ".join(composed(unmangled(str(spelling))).split()) for spelling in spellings]
+    tidy = [" ".join(nfc(unmangled(str(spelling))).split()) for spelling in spellings]
     keys = [unicodedata.normalize("NFKC", name).casefold().replace(" ", "").rstrip(".") for name in tidy]
     chosen: dict[str, str] = {}
     for index in np.argsort(-counts, kind="stable"):
@@ -106,7 +101,7 @@ def merge_spellings(values: np.ndarray, what: str) -> tuple[list[str], np.ndarra
         for spelling, key in zip(spellings, keys, strict=True)
         if key and ways[key] > 1 and spelling != chosen[key]
     ]
-    warning = f"In {what}, spellings of one name count as one: {some(changes)}."
+    warning = f"In {what}, spellings of one name count as one: {format_names(changes)}."
     return names, merged[codes], [warning] if changes else []
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
-from fairjax.labels.tables.cells import composed
+from fairjax.labels.tables.cells import nfc
 from fairjax.labels.tables.lines import read_lines
 
 # In order of preference. The space stands for any run of white space.
@@ -69,7 +69,7 @@ def read_fields(path: Path, counts: Container[int], *, keep_counts: bool = False
     for number, line in read_lines(path):
         if line.startswith("#") or passed_over.fullmatch(line):
             continue
-        line = composed(line)
+        line = nfc(line)
         fields = line.split()
         if len(fields) not in counts or _NOT_PLAIN.search(line):
             fields = [cell for cell in split(line, sniff([line], counts)[0]) if cell]

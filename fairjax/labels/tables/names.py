@@ -8,7 +8,7 @@ from collections.abc import Container
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairjax.labels.tables.cells import MISSING, TEXT, composed, factorize, unmangled
+from fairjax.labels.tables.cells import MISSING, TEXT, factorize, nfc, unmangled
 
 # Case matters: Nan and Na are people's names, and "none" is a real value of an attribute such as glasses.
 _WORDS = {*MISSING, "unknown", "unlabeled", "unlabelled", "missing"}
@@ -25,7 +25,7 @@ def _name(value: object) -> str:
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    text = composed(unmangled(text)).replace("\xa0", " ").strip()
+    text = nfc(unmangled(text)).replace("\xa0", " ").strip()
     if _FLOAT.fullmatch(text):
         number = decimal.Decimal(text.replace(",", "."))
         if number == int(number):

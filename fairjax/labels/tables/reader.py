@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from fairjax.doubts import Doubt
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.labels.tables import lines
 from fairjax.labels.tables.cells import column_key
 from fairjax.labels.tables.headers import Header, find_header, guess_header, no_header
@@ -44,7 +44,7 @@ def _top(path: Path, head: Sequence[str], expect: Sequence[str], header: bool | 
         top = guess_header(path, head)
     if top is None:
         raise NoHeaderError(
-            f"{path} has no header with any of the columns {', '.join(expect[:8])}. It begins {first[:80]!r}."
+            f"{path} has no header with any of the columns {format_names(expect, 8)}. It begins {first[:80]!r}."
         )
     _check_width(path, len(top.names))
     return top
@@ -93,8 +93,8 @@ def _read_parquet(path: Path, content: bytes, expect: Sequence[str], header: boo
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is a damaged Parquet file: {error}") from error
     if header and expect and set(map(column_key, expect)).isdisjoint(map(column_key, table.names.values())):
-        found = ", ".join(list(table.names.values())[:20])
-        raise NoHeaderError(f"{path} has none of the columns {', '.join(expect[:8])}, only {found}.")
+        found = format_names(table.names.values(), 20)
+        raise NoHeaderError(f"{path} has none of the columns {format_names(expect, 8)}, only {found}.")
     return table
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import python_calamine
 
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.labels.tables import lines
-from fairjax.labels.tables.cells import MISSING, some
+from fairjax.labels.tables.cells import MISSING
 
 
 def _is_prose(sheet: python_calamine.CalamineSheet) -> bool:
@@ -34,7 +34,7 @@ def read_sheet(path: Path, content: bytes) -> list[list[Any]]:
         raise InputError(f"{path} cannot be read as a workbook: {error}. Unpack it, or save it as CSV.") from error
     sheets = [sheet for sheet in sheets if not _is_prose(sheet)] or sheets
     if len(sheets) > 1:
-        names = some([repr(sheet.name) for sheet in sheets])
+        names = format_names([repr(sheet.name) for sheet in sheets])
         raise InputError(f"{path} has data in the sheets {names}. Which is meant? Hide the others, or save it as CSV.")
     if not sheets:
         return []

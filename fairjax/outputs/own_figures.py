@@ -1,22 +1,13 @@
-"""Tells our figures from the user's, and a dead writer's temporary files from a live one's."""
+"""Tells our figures from the user's."""
 
-import contextlib
 import os
-import re
-import socket
-import time
-from collections.abc import Callable
 from pathlib import Path
 
-import psutil
-
-from fairjax.files import PARTIAL_SUFFIX, file_digest, read_json, write_json
+from fairjax.files import file_digest, read_json, write_json
 from fairjax.migrations import unrecorded_figures
 
 _FORMAT = 1
 _SUFFIXES = (".svg", ".pdf")
-_PARTIAL = re.compile(rf"\.(?P<target>.+?)\.(?P<pid>\d{{1,9}})(@(?P<host>[^@]*))?{re.escape(PARTIAL_SUFFIX)}")
-_DAY = 24 * 3600
 
 
 class OwnFigures:
@@ -58,22 +49,3 @@ class OwnFigures:
         listed = read_json(self._record, version=_FORMAT)
         present = [path for path in self._folder.glob("*") if path.name in listed and path.is_file()]
         return {path.name: listed[path.name] for path in present if listed[path.name] in (None, file_digest(path))}
-
-
-def remove_dead_partials(folder: Path, is_locked: Callable[[str], bool] = lambda name: False) -> None:
-    """Removes the temporary files of `files.atomic_path` whose writer is dead.
-
-    A process on another host cannot be asked. It is taken for dead if it has written nothing for a day, or if
-    `is_locked` says of its file's name that only the caller may write that file now.
-    """
-    for path in folder.glob(f".*{PARTIAL_SUFFIX}"):
-        parts = _PARTIAL.fullmatch(path.name)
-        if parts is None:
-            continue
-        with contextlib.suppress(OSError):  # Its writer has just finished, or it is another user's.
-            if parts["host"] in (None, socket.gethostname()):
-                is_dead = not psutil.pid_exists(int(parts["pid"]))
-            else:
-                is_dead = is_locked(parts["target"]) or time.time() - path.stat().st_mtime > _DAY
-            if is_dead:
-                path.unlink()
