@@ -195,3 +195,11 @@ def test_blanks_in_a_yes_no_attribute_stop_no_other_limit():
 @pytest.mark.parametrize("column", ["First name", "notes"])
 def test_first_names_and_remarks_are_no_groups(column):
     assert "Zebedee" not in json.dumps(audit(*skewed(**{column: [f"Zebedee{n % 50}" for n in range(300)]})))
+
+
+def test_nothing_is_claimed_of_every_group_while_unasked_for_attributes_leave_out_their_noes():
+    given = skewed(male=IS_SERVED, bearded=IS_SERVED * (np.arange(300) % 3 > 0))
+    audit(*given, "--at-most=fnmr/*=0.25", status=4)
+    audit(*given, "--at-most=fnmr/male=0.25")
+    audit(*given, "--at-most=fnmr/*=0.25", "--attributes=all")
+    audit(*given, "--at-most=fnmr/*=0.25", "--group-by=male", status=3)
