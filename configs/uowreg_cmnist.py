@@ -62,8 +62,9 @@ CPU = {
     "method.projector": (),
     "method.t": 3 / 64,
     "method.weight": 0.03,
-    "method.matching": 1.0,
-    "optimizer.learning_rate": 4.5e-3,
+    "method.alpha": 0.3,
+    "method.matching": 2.0,
+    "optimizer.learning_rate": 3e-3,
     "optimizer.weight_decay": 0.35,
     "train.epochs": 12,
 }

@@ -12,7 +12,18 @@ from ml_collections import ConfigDict
 from fairjax.config import uowreg
 
 RECIPE = uowreg.GPU | uowreg.PHOTOS | {"data.name": "attribute_folder", "data.groups": "", "data.as_listed": False}
+# The authors' loss leaves the bias readable in the features. This hides it, down to about what the target reveals.
+# Where the two are correlated, that costs accuracy and Equalized Odds, so it is not the default.
+HIDE = {
+    "model.embedding_size": 64,
+    "method.projector": (),
+    "method.t": 3 / 64,
+    "method.alpha": 0.0,
+    "method.weight": 0.15,
+    "method.matching": 1.0,
+}
 
 
 def get_config(variants: str = "") -> ConfigDict:
-    return uowreg.uowreg_config(variants, RECIPE, size={"cpu": uowreg.PHOTOS_CPU, "smoke": uowreg.PHOTOS_SMOKE})
+    sizes = {"cpu": uowreg.PHOTOS_CPU, "smoke": uowreg.PHOTOS_SMOKE}
+    return uowreg.uowreg_config(variants, RECIPE, size=sizes, recipe={"hide": HIDE})

@@ -27,7 +27,7 @@ _DIGIT_RECIPE = (
 _MOVED: list[tuple[str, set[str], set[str]]] = [
     (_SCOPE, set(), {"model.dtype"}),
     ("data.augment.min_zoom", {"cpu", "short", "demo"}, _DIGIT_RECIPE),
-    ("evaluation.recoloured", {"cpu"}, _DIGIT_RECIPE),
+    ("evaluation.recoloured", {"cpu"}, _DIGIT_RECIPE | {"method.alpha"}),
     ("model.torch_forward", set(), {"model.pretrained", "model.input_mean", "model.input_std", "model.dtype"}),
     ("model.torch_forward", set(), {"data.decouple", "evaluation.classifiers"}),
     ("method.plain_share", set(), {"method.weight", "train.patience"}),
@@ -79,6 +79,8 @@ def _moved_defaults(stored: Mapping[str, Any], given: Mapping[str, Any], variant
     for marker, concerned, fields in _MOVED:
         if marker in given.keys() - stored.keys() and (not concerned or concerned.intersection(variants)):
             moved |= fields & stored.keys()
+    if 1 in (stored.get("method.alpha"), given.get("method.alpha")):  # That is another method, OW.
+        moved.discard("method.alpha")
     if stored.get("train.parallel") == "pmap":  # It set the scope, which the run keeps under jit.
         moved.add(_SCOPE)
     return moved

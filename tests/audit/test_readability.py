@@ -55,3 +55,13 @@ def test_a_group_of_few_people_stops_a_pass_on_its_attribute():
 @pytest.mark.parametrize("groups", range(2, 12))
 def test_equal_shares_have_a_gap_of_exactly_zero(groups):
     assert demographic_parity(np.outer(np.arange(1, groups + 1), [1, 2, 7])[None]) == 0
+
+
+def test_digits_are_judged_by_their_recoloured_probes():
+    results = {name: Results() for name in ("probe", "knn", "probe_recoloured", "knn_recoloured")}
+    for one in results.values():
+        one.add("bias_accuracy_nonlinear", Estimate(0.5))
+        one.details = ClassificationFindings("accuracy", None, Predicted("colour", ["a", "b"], np.arange(2)), None)
+    probes = Probes.among(results)
+    assert probes.main is results["probe_recoloured"]
+    assert probes.knn is results["knn_recoloured"]

@@ -79,3 +79,11 @@ def test_an_edit_to_a_copy_of_the_older_digits_config_is_another_run(tmp_path):
     copy.write_text(released.read_text().replace('"train.epochs": 8,', '"train.epochs": 30,'))
     with pytest.raises(InputError, match=r"train\.epochs was 8 and is now 30"):
         resumed_config(load_config(f"{copy}:cpu"), {"config": stored}, "run")
+
+
+def test_an_older_run_on_digits_keeps_its_alpha_but_is_no_run_of_ow():
+    stored = to_plain(load_config("uowreg_cmnist:cpu", {"method.alpha": 0}).to_dict())
+    del stored["evaluation"]["recoloured"]
+    assert resumed_config(load_config("uowreg_cmnist:cpu"), {"config": stored}, "run").method.alpha == 0
+    with pytest.raises(InputError, match=r"method\.alpha"):
+        resumed_config(load_config("uowreg_cmnist:cpu,ow"), {"config": stored}, "run")

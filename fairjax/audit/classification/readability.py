@@ -58,11 +58,13 @@ class Probes:
     @classmethod
     def among(cls, results: Mapping[str, Results]) -> Self | None:
         """Returns None unless the non-linear probe ran."""
-        main = results.get("probe")
+        # Colored MNIST's test digits mislead about their colour, so only the recoloured ones have a level of chance.
+        suffix = "_recoloured" if "probe_recoloured" in results else ""
+        main = results.get(f"probe{suffix}")
         if main is None or not any(key.metric == "bias_accuracy_nonlinear" for key in main.estimates):
             return None
         assert isinstance(main.details, ClassificationFindings)
-        return cls(main, results.get("knn"), main.details)
+        return cls(main, results.get(f"knn{suffix}"), main.details)
 
     def estimates(self, metric: str, attribute: str = "") -> dict[str, Estimate]:
         """Returns one metric, by probe."""
