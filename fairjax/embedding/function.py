@@ -9,6 +9,7 @@ import numpy as np
 from fairjax.data.failures import MODEL_FAILED
 from fairjax.data.images import Frame
 from fairjax.errors import InputError
+from fairjax.labels.tables.arrays import as_array
 from fairjax.models.weights.feeding import UNSCALED
 
 Function = Callable[[np.ndarray], Any]
@@ -24,10 +25,8 @@ _CONTRACT = (
 
 
 def _as_rows(output: Any, count: int) -> np.ndarray:
-    if hasattr(output, "detach"):  # A tensor may need a gradient, lie on a GPU, or be of a type that NumPy lacks.
-        output = output.detach().cpu().float().numpy()
     try:
-        rows = np.array(output, np.float32)
+        rows = np.array(as_array(output), np.float32)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"The function returned a {type(output).__name__}, not an array. {_CONTRACT}") from error
     rows = np.atleast_2d(rows) if count == 1 else rows  # `squeeze` removes a batch of one too.
