@@ -54,6 +54,15 @@ def test_a_finished_run_opens_with_what_it_logged(trained):
         run.model.embed([])
 
 
+def test_a_run_shows_its_results_and_is_compared(trained):
+    run = trained[0]
+    assert len(repr(run).splitlines()) <= 7
+    assert "heldout/eer" in run._repr_html_()
+    assert run.figures()
+    compared = fairjax.compare({"run": run, "same": run.results}, metrics=["eer"])
+    assert compared.findings == ["On these data, same has exactly the figures of run."]
+
+
 def test_the_command_finds_the_run_that_python_made(trained, capsys):
     fields = {name.replace(".", "__"): value for name, value in FIELDS.items()}
     tiny.train(SPEC, trained[0].folder.path, **fields, train__epochs=3)

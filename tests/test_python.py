@@ -148,7 +148,12 @@ def test_a_report_replaces_only_itself_and_takes_only_its_own_verdict(frame, emb
 
 @pytest.mark.parametrize(
     ("limits", "message"),
-    [({}, "needs a limit"), ({"at_most": {"eer": "5%"}}, "finite number"), ({"at_least": {"eer": 0.1}}, "worse model")],
+    [
+        ({}, "needs a limit"),
+        ({"at_most": {"eer": "5%"}}, "finite number"),
+        ({"at_least": {"eer": 0.1}}, "worse model"),
+        ({"at_most": {"threshold": 1}}, "no interval"),
+    ],
 )
 def test_a_gate_that_cannot_fail_is_refused(results, limits, message):
     with pytest.raises(fairjax.InputError, match=message):

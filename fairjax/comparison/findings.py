@@ -51,6 +51,8 @@ def _shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> str:
 
 def _not_shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> str:
     """An interval that holds zero does not show that two models are equal, only how far apart they may be."""
+    if all(gap.value == 0 and gap.interval in (None, (0, 0)) for gap in gaps.values()):
+        return f"On these data, {entry.label} has exactly the figures of {baseline.label}."
     text = f"These data cannot tell whether {entry.label} differs from {baseline.label}."
     bounds = [
         f"{span(gap.interval, signed)} in {metric}" for metric, gap in gaps.items() if gap.interval and not gap.too_few

@@ -42,10 +42,7 @@ class AuditOptions(OperatingPoints):
         if self.discover and (self.choice.group_by or self.choice.attributes or self.reference):
             raise InputError("--discover finds its own groups, so it takes no --group-by, --attributes or --reference.")
         for limit in self.limits:
-            if limit.pattern.startswith(("accuracy", "tar_at_far", "threshold")):
-                raise InputError(
-                    f"{limit.pattern} has no interval, so no limit on it could pass. Limit eer, or fnmr at an --fmr."
-                )
+            limit.check()
         if self.show_faces and not self.show_faces.is_dir():
             raise InputError(f"--show-faces is {self.show_faces}, but must be the folder that holds the images.")
         if self.choice.people and not self.choice.people.is_file():

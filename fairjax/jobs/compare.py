@@ -50,7 +50,7 @@ class Compared:
         return as_figures(("", section) for section in sections_of(self.comparison))
 
     def _overview(self) -> Section:
-        tables = difference_tables(self.comparison, with_errors=False) or value_tables(self.comparison)
+        tables = value_tables(self.comparison) + difference_tables(self.comparison, with_errors=False)
         labels = ", ".join(entry.label for entry in self.comparison.entries)
         return Section(f"Comparison of {labels}", [*self.findings, *tables])
 

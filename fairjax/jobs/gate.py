@@ -87,7 +87,11 @@ def gate(results: Results, *, at_most: Mapping[str, float] = {}, at_least: Mappi
         >>> gate(results, at_least={"auc": 0.9999}).status
         3
     """
+    if not isinstance(results, Results):
+        raise InputError(f"`gate` takes Results, such as an audit's or `run.results`, not a {type(results).__name__}.")
     limits = _limits(at_most, is_ceiling=True) + _limits(at_least, is_ceiling=False)
     if not limits:
         raise InputError("A gate needs a limit, as in at_most={'fnmr/*': 0.05}.")
+    for limit in limits:
+        limit.check()
     return Decision(results, judge(limits, results))

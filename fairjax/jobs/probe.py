@@ -103,11 +103,11 @@ def probe_table(
 ) -> Results:
     """Probes the features of `file`. `source` has the other facts on which they depend."""
     sha256 = file_digest(file)
-    description = describe_request(options, groups) | {"input_sha256": sha256, "features": source}
+    description: dict[str, Any] = describe_request(options, groups) | {"input_sha256": sha256, "features": source}
     out.check("probe", description, overwrite=overwrite)
     facts = {f"SHA-256 of {file.name}": sha256, **source}
     if groups:
-        facts[f"SHA-256 of {Path(groups).name}"] = str(description["groups_sha256"])
+        facts[f"SHA-256 of {Path(groups).name}"] = description["groups_sha256"]
     results = assess_features(features, options, title, facts)
     with out.claim("probe", description, overwrite=overwrite):
         write_output(out, results)

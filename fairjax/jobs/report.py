@@ -54,6 +54,8 @@ def write_report(
         >>> write_report(results, "results/four-pairs").as_posix()
         'results/four-pairs/report.html'
     """
+    if not isinstance(results, Results | Compared):
+        raise InputError(f"Give results or a comparison, not a {type(results).__name__}. A verdict goes in `gate`.")
     out, faces = OutputFolder(folder), Path(show_faces).expanduser() if show_faces else None
     if gate is not None:
         _check_decision(gate, results)

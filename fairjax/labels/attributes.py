@@ -13,7 +13,7 @@ from fairjax.labels.categories import is_measurement, read_bands, read_flags, re
 from fairjax.labels.columns import Column
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows
-from fairjax.labels.tables import factorize
+from fairjax.labels.tables import as_names, factorize
 
 ATTRIBUTE_RULES = ("positive", "paper")
 _BANDS = 5
@@ -99,9 +99,11 @@ def is_personal(column: Column, rows: LabelledRows) -> bool:
     """Whether a column differs for nearly every person."""
     known, holders = column.text != "", rows.people or rows.paths
     count = len(factorize(column.text[known])[0])
-    if count <= _FEW_VALUES or holders is None or holders.text.shape != known.shape:
+    if count <= _FEW_VALUES or holders is None or holders.values.shape != known.shape:
         return False
-    return count >= _PERSONAL_SHARE * len(factorize(holders.text[known])[0])
+    people = holders.values[known]
+    # The first rows usually settle it, and millions of names are slow to read.
+    return all(count >= _PERSONAL_SHARE * len(factorize(as_names(some))[0]) for some in (people[:10_000], people))
 
 
 def _by_default(rows: LabelledRows, recorded: Sequence[str], choosing: Sequence[str]) -> tuple[Named, dict[str, str]]:

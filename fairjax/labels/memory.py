@@ -17,6 +17,7 @@ from fairjax.labels.pair_columns import sided_columns
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows
 from fairjax.labels.sources import embedding_columns, read_vectors
+from fairjax.labels.tables import as_names
 from fairjax.labels.tables.arrays import as_array
 
 Values: TypeAlias = Any
@@ -24,6 +25,7 @@ Values: TypeAlias = Any
 Labels: TypeAlias = Any
 """Columns by name: a DataFrame, a mapping of `Values`, or one Series or array."""
 SOURCE = "the data"
+_FEW_NUMBERS = 4
 
 
 def is_frame(values: Values) -> bool:
@@ -111,11 +113,12 @@ def named_labels(data: Labels, default: str, *, of_pairs: bool = False) -> dict[
     return {name: _typed(text) for name, text in cells.items()}
 
 
-def _lacks_some_answers(column: Column) -> bool:
-    """Whether it is what `as_labels` makes of booleans with gaps."""
-    if not column.sample or not {*column.sample} <= {"True", "False"}:
-        return False
-    return bool((column.text == "").any()) and column.holds_flags
+def _holds_booleans(column: Column) -> bool:
+    """With gaps, `as_labels` has made them text."""
+    if column.cells.dtype.kind not in "UT":
+        return column.cells.dtype == bool
+    is_worded = bool(column.sample) and {*column.sample} <= {"True", "False"}
+    return is_worded and bool((column.text == "").any()) and column.holds_flags
 
 
 def read_evidence(
@@ -128,7 +131,15 @@ def read_evidence(
     if isinstance(attributes, Evidence):
         return attributes
     given = named_labels(attributes, "group", of_pairs=of_pairs)
-    members = tuple(Column(title, SOURCE, cells.view) for title, cells in given.items() if cells.dtype != bool)
+    columns = [Column(title, SOURCE, cells.view) for title, cells in given.items()]
+    flags = [column.name for column in columns if _holds_booleans(column)]
+    if len(flags) == 1 and not isinstance(attributes, Mapping):  # As in a file, both of its sides are then groups.
+        lone = flags.pop()
+        given[lone] = as_names(given[lone])
+    # A few numbers are codes, and need no reading.
+    members = tuple(
+        column for column in columns if column.cells.dtype.kind in "UT" or len(np.unique(column.cells)) > _FEW_NUMBERS
+    )
     person = None if people is None else Column(name, SOURCE, people.view)
     rows = LabelledRows(Columns(SOURCE, 0, members), None, person, None, Reading())
     for column in () if intersect else members:
@@ -137,8 +148,8 @@ def read_evidence(
                 f"The attribute {column.name!r} differs for nearly every person, so the results would name people. "
                 "Leave it out, or confirm it with intersect=True."
             )
-    flags = [column.name for column in members if _lacks_some_answers(column)]
-    groups = [column.name for column in members if column.name not in flags]
+    flags = [column.name for column in members if column.name in flags]
+    groups = [column.name for column in members if column.holds_numbers]
     found = read_attributes(rows, AttributeRules(group_by=groups, flags=flags, as_written=True))
     record = Reading(people=person.label if person else "", attributes=tuple(sorted(given)), doubts=found.doubts())
     return Evidence(attributes=given | found.values, reading=found.reading | record)

@@ -166,6 +166,8 @@ def test_the_launch_script_trains_on_four_devices(tmp_path):
 def test_the_wheel_runs_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
+    for name in ("py.typed", "report/display.html"):
+        assert (tmp_path / "site/fairjax" / name).exists()
     program = "import sys, fairjax.main as m; print(m.__file__); sys.exit(m.main())"
     command = [sys.executable, "-c", program, *tiny.flags("labellessface_demo:smoke", "run")]
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}

@@ -70,7 +70,7 @@ def test_the_bands_of_pandas_cut_keep_their_names():
 
 @pytest.mark.parametrize("audit", [audit_embeddings, audit_identification])
 def test_frames_give_the_figures_of_arrays(audit):
-    plain = {"site": np.array([site or "" for site in SITE]), "glasses": PERSON % 3 == 0}
+    plain = {"site": np.array([site or "" for site in SITE]), "glasses": np.where(PERSON % 3, "False", "True")}
     expected, polars = audit(EMBEDDINGS, PERSON, plain), pl.from_pandas(FRAME)
     for frame in (FRAME, FRAME.astype("category"), FRAME.convert_dtypes(), polars):
         found = audit(EMBEDDINGS, frame["person"], frame[["site", "glasses"]])
@@ -82,11 +82,13 @@ def test_frames_give_the_figures_of_arrays(audit):
 
 def test_one_series_is_one_attribute():
     assert list(audit_embeddings(EMBEDDINGS, FRAME.person, FRAME.site).by_group["eer"]) == ["a", "b"]
+    assert list(audit_embeddings(EMBEDDINGS, FRAME.person, FRAME.glasses).by_group["eer"]) == ["False", "True"]
 
 
 def test_a_missing_yes_or_no_stops_a_pass():
-    results = audit_embeddings(EMBEDDINGS, FRAME.person, FRAME.glasses.astype("boolean").mask(FRAME.person == 0))
-    assert list(results.by_group["eer"]) == ["glasses"]
+    answers = FRAME[["glasses"]].astype("boolean").mask(FRAME.person == 0).assign(hat=PERSON < 20)
+    results = audit_embeddings(EMBEDDINGS, FRAME.person, answers)
+    assert list(results.by_group["eer"]) == ["glasses", "hat"]
     assert [doubt.stops_pass for doubt in results.doubts if "3 of 120 rows do not say" in doubt.text] == [True]
 
 

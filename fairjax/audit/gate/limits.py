@@ -41,6 +41,13 @@ class Limit:
     def side(self) -> str:
         return "at most" if self.is_ceiling else "at least"
 
+    def check(self) -> None:
+        """Refuses, before any work, a limit that could never pass."""
+        if self.pattern.startswith(("accuracy", "tar_at_far", "threshold")):
+            raise InputError(
+                f"{self.pattern} has no interval, so no limit on it could pass. Limit eer, or fnmr at an --fmr."
+            )
+
     def is_met_by(self, value: float | None) -> bool:
         return value is not None and (value <= self.bound if self.is_ceiling else value >= self.bound)
 

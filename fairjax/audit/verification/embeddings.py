@@ -125,7 +125,7 @@ def audit_embeddings(
         identity: [N] who each image shows. May be None if `pairs` and `same` are given. An empty name, `nan`,
             `unknown` or -1 is nobody, and such rows are counted and left out of all pairs.
         attributes: a DataFrame, a mapping or one Series, of [N] text for groups or booleans for a yes/no attribute.
-            Ages and fractions go into five bands.
+            A DataFrame's only column of booleans gives two groups. Ages and fractions go into five bands.
         pairs: [P, 2] rows of `embeddings` to compare. By default, all pairs.
         same: [P] which of `pairs` are genuine. By default, those of one identity.
         fmr, threshold, report_fmrs, rule, intersect, set_name, reference, declined, independent_pairs: as for
