@@ -1,7 +1,7 @@
 """What a comparison shows and what it does not, in words."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from fairjax.audit.intervals.differences import Difference
 from fairjax.comparison.entries import Entry
@@ -10,15 +10,12 @@ from fairjax.comparison.likeness import why_unlike
 from fairjax.comparison.pooling import pool
 from fairjax.comparison.selection import Comparison
 from fairjax.doubts import Doubt
+from fairjax.errors import format_names
 from fairjax.report.numbers import signed, span
 
 _MOST_NAMED = 8
 _MOST_BOUNDS = 4
 _MOST_MODELS = 6
-
-
-def _listing(items: Sequence[str], most: int = _MOST_NAMED) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
 def _gaps(comparison: Comparison, entry: Entry) -> dict[str, Difference]:
@@ -43,7 +40,7 @@ def _shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> str:
     for metric in sorted((metric for metric in gaps if gaps[metric].beyond_noise), key=relative_size, reverse=True):
         by_verdict[_verdict(entry, baseline, metric)].append(f"{metric} ({signed(gaps[metric].value)})")
     return " ".join(
-        f"{entry.label} {verdict} {baseline.label} beyond noise in {_listing(metrics)}."
+        f"{entry.label} {verdict} {baseline.label} beyond noise in {format_names(metrics, _MOST_NAMED)}."
         for verdict, metrics in by_verdict.items()
         if metrics
     )
@@ -59,7 +56,7 @@ def _not_shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> st
     ]
     if not bounds:
         return f"{text} There are too few errors or resamples to bound any difference."
-    return f"{text} The difference may be anywhere in {_listing(bounds, _MOST_BOUNDS)}."
+    return f"{text} The difference may be anywhere in {format_names(bounds, _MOST_BOUNDS)}."
 
 
 def summarize(comparison: Comparison) -> list[str]:
@@ -92,7 +89,7 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
         if reason := why_unlike(entries, metric):
             unlike.setdefault(reason, []).append(metric)
     for reason, names in unlike.items():
-        yield f"Not compared: {_listing(names)}, because {reason}."
+        yield f"Not compared: {format_names(names, _MOST_NAMED)}, because {reason}."
     unpaired = []
     for entry in others:
         gaps = _gaps(comparison, entry).values()
