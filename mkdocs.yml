@@ -26,3 +26,54 @@ plugins:
             show_root_full_path: false
             show_source: false
             docstring_options: {warnings: false}
+nav:
+  - Contents: index.md
+  - Tutorials:
+      - tutorials/train.md
+      - tutorials/audit.md
+      - tutorials/repair.md
+  - How-to:
+      - how-to/train-on-faces.md
+      - how-to/remove-a-bias.md
+      - how-to/encoders.md
+      - how-to/resume.md
+      - how-to/compare.md
+      - how-to/scale.md
+      - how-to/check-a-gpu.md
+      - how-to/own-method.md
+      - how-to/building-blocks.md
+      - how-to/photographs.md
+      - how-to/gate.md
+      - how-to/choose-evidence.md
+      - how-to/search.md
+      - how-to/probe.md
+      - how-to/repair.md
+      - how-to/models.md
+      - how-to/from-insightface.md
+      - how-to/python.md
+  - Reference:
+      - reference/commands.md
+      - reference/configs.md
+      - reference/fields.md
+      - reference/api.md
+      - reference/inputs.md
+      - reference/metrics.md
+      - reference/formats.md
+      - reference/changelog.md
+  - Methods:
+      - methods/labellessface.md
+      - methods/uowreg.md
+      - methods/joint.md
+      - methods/face-protocols.md
+      - methods/intervals.md
+      - methods/evidence.md
+      - methods/repair.md
+  - Results:
+      - results/index.md
+      - results/faces.md
+      - results/uowreg.md
+      - results/papers.md
+      - results/audit.md
+      - results/repair.md
+      - results/speed.md
+  - development.md
