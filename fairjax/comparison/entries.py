@@ -14,6 +14,7 @@ from fairjax.config import uowreg
 from fairjax.config.resuming import stored_fields
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
+from fairjax.files import without_folders
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
 from fairjax.outputs.stored import as_stored
@@ -100,7 +101,7 @@ def _find(paths: Sequence[Path], doubts: list[Doubt]) -> list[Entry]:
 
 
 def _show(value: Any) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{value:.10g}" if isinstance(value, float) else without_folders(str(value))
 
 
 def _peers(recipe: Recipe, recipes: list[Recipe]) -> list[Recipe]:

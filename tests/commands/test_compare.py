@@ -227,3 +227,10 @@ def test_a_run_of_the_first_release_pools_with_a_new_seed(tmp_path):
         with (folder := OutputFolder(tmp_path / str(seed))).claim("train", {"config": {"seed": seed, **fields}}):
             folder.write_results(combine({"": results_of({"eer": 0.1})}))
     assert [entry.seeds for entry in load_comparison([tmp_path], Display()).entries] == [[0, 1]]
+
+
+def test_a_label_shows_no_absolute_path(tmp_path):
+    for name in ("first", "second"):
+        write_plain(tmp_path / name, {"eer": Estimate(0.1)}, groups_path=str(tmp_path / f"{name}.csv"))
+    labels = [entry.label for entry in load_comparison([tmp_path], Display()).entries]
+    assert labels == ["groups_path=first.csv", "groups_path=second.csv"]
