@@ -1,10 +1,12 @@
-"""Writes a run's backbone as one ONNX file that is fed as insightface's models are."""
+"""Writes a run's backbone as one ONNX file. A model of images is fed as insightface's are."""
 
 import argparse
 
 from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.model_arguments import add_model_flags, open_model
-from fairjax.jobs.export import export_model
+from fairjax.data.images import RowFrame
+from fairjax.errors import InputError
+from fairjax.jobs.export import export_model, export_rows
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    exported, cosine = export_model(open_model(arguments), arguments.out, size=arguments.size)
-    print(f"Wrote {arguments.out}: {exported.takes}. Lowest cosine: {cosine:.6f}")
+    model = open_model(arguments, allow_rows=True)
+    if not isinstance(model.frame, RowFrame):
+        exported, cosine = export_model(model, arguments.out, size=arguments.size)
+        takes = exported.takes
+    elif arguments.size is None:
+        takes, cosine = f"[batch, {model.frame.channels}], unscaled features", export_rows(model, arguments.out)
+    else:
+        raise InputError(f"{arguments.model} takes rows of features, not images. Leave out --size.")
+    print(f"Wrote {arguments.out}: {takes}. Lowest cosine: {cosine:.6f}")
     return 0

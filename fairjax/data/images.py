@@ -151,6 +151,12 @@ class RowFrame(Frame):
     listed: tuple[str, ...] = ()
     dtype: ClassVar[type[np.generic]] = np.float32
 
+    @property
+    def positions(self) -> list[int]:
+        """Where each of `columns` stands in `listed`."""
+        position = {name: index for index, name in enumerate(self.listed)}
+        return [position[name] for name in self.columns]
+
 
 def unit_range(examples: Any) -> Any:
     """Maps framed images to [0, 1], and leaves rows of features as they are. Works on JAX arrays too."""

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from fairjax.data.images import Frame
+from fairjax.data.images import Frame, RowFrame
 from fairjax.errors import InputError, RunError, check_range
 from fairjax.files import file_digest
 from fairjax.models.embedder import Embedder
-from fairjax.models.onnx.export import to_onnx
+from fairjax.models.onnx.export import OUTPUT, rows_to_onnx, to_onnx
 from fairjax.models.onnx.model import OnnxModel
+from fairjax.models.onnx.runtime import Session
 from fairjax.models.weights.trained import Weights
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.new_files import check_new_file, new_file
@@ -57,6 +58,21 @@ def check_match(found: np.ndarray, wanted: np.ndarray, *, least: float) -> float
     if not cosine >= least:
         raise RunError(f"The ONNX model matches the original only to a cosine of {cosine:.6f}, so nothing was written.")
     return float(cosine)
+
+
+def export_rows(model: Embedder, out: Path) -> float:
+    """Writes a run of `uowreg_features`, and returns the export's lowest cosine with it."""
+    weights, frame = model.source, model.frame
+    assert isinstance(weights, Weights) and isinstance(frame, RowFrame)
+    check_new_file(out, ".onnx")
+    graph = rows_to_onnx(weights, describe_origin(model.file, weights))
+    typical = np.random.default_rng(0).normal(
+        weights.preprocessing.mean, weights.preprocessing.std, (32, frame.channels)
+    )
+    rows = (typical[:, np.argsort(frame.positions)] if frame.listed else typical).astype(np.float32)
+    with new_file(out) as temporary:
+        temporary.write_bytes(graph.SerializeToString())
+        return check_match(Session(temporary, cpu_only=True).run(rows)[OUTPUT], model.embed(rows), least=MIN_COSINE)
 
 
 def export_model(model: Embedder, out: Path, *, size: int | None = None) -> tuple[OnnxModel, float]:

@@ -80,11 +80,14 @@ def _batches(images: Iterator[Image.Image | np.ndarray], frame: Frame, *, check:
         yield np.stack(batch)
 
 
-def _rows(rows: Any, frame: RowFrame) -> np.ndarray:
+def read_rows(rows: Any, frame: RowFrame) -> np.ndarray:
     """Named columns are matched by name. An array has the features in the order of the table of training."""
     names = frame.listed or frame.columns
     if names and (hasattr(rows, "columns") or isinstance(rows, Mapping)):
-        rows, _, doubts = encode(Columns.of(rows, "The table"), names)
+        rows, used, doubts = encode(Columns.of(rows, "The table"), names)
+        if not (finite := np.isfinite(rows)).all():
+            name = names[finite.all(axis=0).argmin()]
+            used[0].require(finite.all(axis=1), f"a feature is missing or infinite. Fill in every {name!r}.")
         for doubt in doubts:
             _logger.warning(doubt.text)
     array = np.asarray(rows)
@@ -94,8 +97,7 @@ def _rows(rows: Any, frame: RowFrame) -> np.ndarray:
             f"{array.shape}. For a file, use `fairjax embed`."
         )
     if frame.listed:
-        position = {name: index for index, name in enumerate(frame.listed)}
-        array = array[:, [position[name] for name in frame.columns]]
+        array = array[:, frame.positions]
     return array.astype(np.float32).reshape(-1, *frame.shape)
 
 
@@ -169,7 +171,7 @@ class Embedder:
                 model, refuses them. It can tell by their sizes and, from 16 images, by where their mean face lies.
         """
         if isinstance(self.frame, RowFrame):
-            rows = _rows(images, self.frame)
+            rows = read_rows(images, self.frame)
             return self.compute(rows if len(rows) else np.zeros((1, *self.frame.shape), np.float32))[: len(rows)]
         check = not as_is and _takes_aligned_faces(self.frame)
         parts = list(overlapped(self.compute, _batches(read_images(images), self.frame, check=check)))

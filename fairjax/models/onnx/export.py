@@ -1,8 +1,13 @@
-"""Writes a backbone as an ONNX model that is fed as insightface's are: RGB, channels first, (v − 127.5) / 127.5."""
+"""Writes a backbone as an ONNX model.
+
+Images are fed as to insightface's models: RGB, channels first, (v − 127.5) / 127.5. Features are fed unscaled.
+"""
 
 import contextlib
 import dataclasses
+import functools
 import importlib.metadata
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +15,7 @@ import numpy as np
 import onnx
 from PIL import Image
 
-from fairjax.data.images import Frame
+from fairjax.data.images import Frame, RowFrame
 from fairjax.models.onnx.graph import CHANNELS_FIRST, Graph, Tensor
 from fairjax.models.onnx.model import describe_input
 from fairjax.models.weights.feeding import INSIGHTFACE
@@ -19,6 +24,7 @@ from fairjax.models.weights.trained import Weights
 
 OPSET, IR_VERSION = 13, 7  # Old on purpose, so that old runtimes load the file.
 INPUT, OUTPUT = "data", "embedding"
+ROWS_FORMAT = 1
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -38,6 +44,31 @@ def _framing_matrix(frame: Frame, size: int) -> np.ndarray:
     return np.asarray(identity.resize((size, frame.size), Image.Resampling.BILINEAR, (0, margin, size, size - margin)))
 
 
+def _finished(graph: Graph, embeddings: Tensor, weights: Weights, shape: list[int], metadata: str) -> onnx.ModelProto:
+    """Returns the model from a batch of inputs of `shape` to `embeddings`."""
+    graph.add("Identity", graph.place(embeddings, (0, 1)))
+    graph.nodes[-1].output[0] = OUTPUT
+    ends = {INPUT: shape, OUTPUT: [weights.backbone.embedding_size or shape[0]]}  # With no layer, rows keep their size.
+    first, last = (
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", *ends[name]]) for name in ends
+    )
+    model = new_model(onnx.helper.make_graph(graph.nodes, weights.model["name"], [first], [last], graph.constants))
+    onnx.helper.set_model_props(model, {METADATA_KEY: metadata})
+    return model
+
+
+def rows_to_onnx(weights: Weights, origin: Mapping[str, Any]) -> onnx.ModelProto:
+    """Returns a model of features. It takes them in the order of the table of training, and names them as `columns`."""
+    graph, rows, frame = Graph(), INPUT, weights.frame
+    assert isinstance(frame, RowFrame)
+    if frame.listed:
+        rows = graph.add("Gather", rows, frame.positions, axis=1)
+    embed = functools.partial(weights.apply, weights.variables)
+    embeddings = graph.trace(embed, Tensor(rows, (0, 1)), (frame.channels,))
+    metadata = json.dumps({"format": ROWS_FORMAT, "columns": frame.listed or frame.columns, "run": origin})
+    return _finished(graph, embeddings, weights, [frame.channels], metadata)
+
+
 def to_onnx(weights: Weights, origin: Mapping[str, Any], *, size: int = 0) -> onnx.ModelProto:
     """Returns the model, with its weights inside. The graph turns insightface's scaling into the backbone's own.
 
@@ -54,13 +85,5 @@ def to_onnx(weights: Weights, origin: Mapping[str, Any], *, size: int = 0) -> on
     def embed(scaled: Any) -> Any:
         return weights.apply(weights.variables, scaled / 2 + 0.5)
 
-    graph.add("Identity", graph.place(graph.trace(embed, Tensor(images, CHANNELS_FIRST), frame.shape), (0, 1)))
-    graph.nodes[-1].output[0] = OUTPUT
-    ends: dict[str, list[str | int]] = {
-        INPUT: ["batch", 3, fed.size, fed.size],
-        OUTPUT: ["batch", weights.backbone.embedding_size],
-    }
-    first, last = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ends[name]) for name in ends)
-    model = new_model(onnx.helper.make_graph(graph.nodes, weights.model["name"], [first], [last], graph.constants))
-    onnx.helper.set_model_props(model, {METADATA_KEY: describe_input(fed, INSIGHTFACE, run=origin)})
-    return model
+    embeddings = graph.trace(embed, Tensor(images, CHANNELS_FIRST), frame.shape)
+    return _finished(graph, embeddings, weights, [3, fed.size, fed.size], describe_input(fed, INSIGHTFACE, run=origin))

@@ -188,7 +188,8 @@ def test_other_features_and_image_verbs_are_refused(run, tmp_path, capsys):
         (["embed", f"--data={tmp_path / 'narrow.npz'}", out], "has 11 features, and the run takes 12"),
         (["embed", f"--data={lacking}", out], "lacks 1 of the 12 feature columns: e4"),
         (["embed", f"--data={lacking}", "--flip", out], "Leave out --flip"),
-        (["export", f"--out={tmp_path / 'out.onnx'}"], "takes rows of features"),
+        (["export", "--size=112", f"--out={tmp_path / 'out.onnx'}"], "Leave out --size"),
+        (["eval", f"--data={tmp_path}", f"--out={tmp_path / 'out.eval'}"], "takes rows of features"),
     ]:
         assert main([*words, str(run)]) == 2
         assert message in capsys.readouterr().err
