@@ -176,16 +176,25 @@ def _named(columns: Columns, patterns: Sequence[str]) -> list[Column]:
         if "*" not in pattern or pattern in columns.names:
             found.append(columns[pattern])
             continue
+        if pattern == "*":
+            usable = [column.name for column in columns if _holds_lists(column) or not _why_no_feature(column)]
+            found += [columns[name] for name in sorted(usable, key=natural_order)]
+            continue
         names = sorted(fnmatch.filter(columns.names, pattern), key=natural_order) or [pattern]
         stem = pattern.removesuffix("*")
         strays = [name for name in names if name != stem and not name.removeprefix(stem)[:1].isdecimal()]
-        if stem and len(names) - len(strays) > 1 and (strays := [name for name in strays if name not in patterns]):
+        if len(names) - len(strays) > 1 and (strays := [name for name in strays if name not in patterns]):
             raise InputError(
                 f"In {columns.source}, {pattern!r} matches {format_names(strays)} as well as numbered columns. "
                 f"Write '{stem}[0-9]*', and add by name any other column that is a feature."
             )
-        found += [columns[name] for name in names if stem or not _why_no_feature(columns[name])]
-    return list(dict.fromkeys(found))
+        found += [columns[name] for name in names]
+    found = list(dict.fromkeys(found))
+    if not found:
+        raise InputError(f"{columns.source} has no features besides its labels. Add some.")
+    if len(found) > 1 and (listed := next(filter(_holds_lists, found), None)):
+        raise InputError(f"In {columns.source}, {listed.name!r} holds lists. Make it the only feature, or split it up.")
+    return found
 
 
 def _is_named_embedding(family: Sequence[Column]) -> bool:
