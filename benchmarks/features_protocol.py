@@ -22,6 +22,7 @@ from sklearn.svm import SVC
 
 import fairjax
 from fairjax.jobs.embed import embed_rows
+from fairjax.sklearn import UOWReg
 
 
 def generate(folder: Path) -> Path:
@@ -44,17 +45,19 @@ def measure(file: Path, seed: int, folder: Path, arguments: argparse.Namespace) 
     arrays = dict(np.load(file))
     people = np.random.default_rng(seed).permutation(np.unique(arrays["identity"]))
     seen = np.isin(arrays["identity"], people[: len(people) // 2])
-    folder.mkdir(parents=True)
-    np.savez(folder / "half.npz", **{name: values[seen] for name, values in arrays.items() if values.ndim})
-    fields = {"data.path": folder / "half.npz", "data.target": arguments.target, "data.bias": arguments.bias}
-    fields |= {"seed": seed, "evaluation.classifiers": "probe"} | dict(pair.split("=", 1) for pair in arguments.set)
-    run = fairjax.train(fairjax.load_config(f"uowreg_features:{arguments.variants}", fields), folder / "run")
-    embed_rows(run.model, file, folder / "embedded.npz")
-    embedded, target, bias = (
-        np.load(folder / "embedded.npz")["embeddings"],
-        arrays[arguments.target],
-        arrays[arguments.bias],
-    )
+    features, target, bias = arrays["embeddings"], arrays[arguments.target], arrays[arguments.bias]
+    overrides = dict(pair.split("=", 1) for pair in arguments.set)
+    if arguments.sklearn:
+        model = UOWReg(variants=arguments.variants, overrides=overrides, random_state=seed)
+        embedded = model.fit(features[seen], target[seen], sensitive_features=bias[seen]).transform(features)
+    else:
+        folder.mkdir(parents=True)
+        np.savez(folder / "half.npz", **{name: values[seen] for name, values in arrays.items() if values.ndim})
+        fields = {"data.path": folder / "half.npz", "data.target": arguments.target, "data.bias": arguments.bias}
+        fields |= {"seed": seed, "evaluation.classifiers": "probe"} | overrides
+        run = fairjax.train(fairjax.load_config(f"uowreg_features:{arguments.variants}", fields), folder / "run")
+        embed_rows(run.model, file, folder / "embedded.npz")
+        embedded = np.load(folder / "embedded.npz")["embeddings"]
 
     def score(features: np.ndarray, labels: np.ndarray) -> float:
         return balanced_accuracy_score(
@@ -76,6 +79,7 @@ def main() -> None:
     parser.add_argument("--bias", default="bias")
     parser.add_argument("--variants", default="")
     parser.add_argument("--set", nargs="*", default=[], metavar="FIELD=VALUE", help="fields of the config")
+    parser.add_argument("--sklearn", action="store_true", help="fit fairjax.sklearn.UOWReg, which holds out no rows")
     parser.add_argument("--splits", type=int, help="default: 5 for a file, and otherwise 1")
     parser.add_argument("--folds", type=int, default=5, help="for `bias_unseen`; 0 leaves it out")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder for the runs")

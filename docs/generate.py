@@ -22,7 +22,7 @@ from fairjax.outputs.metrics import METRICS
 from fairjax.settings import dotted_fields
 
 DOCS = Path(__file__).parent
-PUBLIC = ("", ".audit", ".debias", ".losses", ".metrics", ".methods", ".models", ".config")
+PUBLIC = ("", ".audit", ".debias", ".sklearn", ".losses", ".metrics", ".methods", ".models", ".config")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

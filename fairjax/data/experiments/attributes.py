@@ -174,9 +174,13 @@ def _check_variety(origin: str, attribute: str, kind: str, names: list[str], cod
 
 
 def attribute_data(
-    data: AttributeSettings, probes: ProbeSettings, annotated: Annotated, frame: Frame, without_tests: WithoutTests
+    data: AttributeSettings,
+    probes: ProbeSettings | None,
+    annotated: Annotated,
+    frame: Frame,
+    without_tests: WithoutTests,
 ) -> Data:
-    """Builds the experiment that removes `data.bias` and probes for `data.target`."""
+    """Builds the experiment that removes `data.bias` and probes for `data.target`. Without `probes`, all is train."""
     noun = annotated.noun
     if not data.bias:
         none = np.zeros(0, int)
@@ -184,11 +188,13 @@ def attribute_data(
         return dataclasses.replace(untested, reading=annotated.reading, doubts=annotated.reading.doubts)
     rows, left_out = _complete_rows(data, annotated)
     clusters = np.arange(len(rows)) if annotated.people is None else factorize(annotated.people[rows])[1]
-    train, scored = _split(data, probes.split, annotated.split[rows], clusters)
+    train, scored = np.ones(len(rows), bool), np.zeros(len(rows), bool)
+    if probes:
+        train, scored = _split(data, probes.split, annotated.split[rows], clusters)
     notes = []
     if shared := len(np.intersect1d(clusters[train], clusters[scored])):
         notes.append(f"The data's own split has {shared:,} values of {annotated.people_name!r} on both sides.")
-    if annotated.people is None and not data.split_by:
+    if probes and annotated.people is None and not data.split_by:
         _logger.info(f"The {noun} count as independent. If some show one person, set data.split_by.")
 
     attributes = {name: factorize_known(annotated.columns[name][rows]) for name in data.bias}
@@ -216,11 +222,11 @@ def attribute_data(
     fed = {name: values for name, values in known.items() if np.all(values != UNKNOWN)}
     everything = Dataset(annotated.source, frame, rows, {"label": labels, "group": groups, "cluster": clusters})
     names = Names(data.target, classes, {name: values for name, (values, _) in attributes.items()}, noun)
-    tests = probes.tasks(everything.take(train), everything.take(scored), names)
+    tests = probes.tasks(everything.take(train), everything.take(scored), names) if probes else {}
     untested = without_tests(trained, fed)
     splits = dict(untested.splits) if len(unlabelled) else {"train": everything.take(train)}
     validation = ~train & ~scored
-    if probes.split == "test" and validation.any():
+    if probes and probes.split == "test" and validation.any():
         splits["validation"] = everything.take(validation)
     num_classes = len(classes) if "label" in fed else 0
     reading = annotated.reading | left_out | Reading(doubts=(*untested.doubts, *noted(notes)))

@@ -14,7 +14,7 @@ from fairjax.data.images import Preprocessing, RowFrame
 from fairjax.data.pipeline.rows import RowFeed, RowSource, RowViews, decoupling_weights
 from fairjax.doubts import noted
 from fairjax.errors import InputError, check_choice
-from fairjax.labels.features import read_features
+from fairjax.labels.features import Features, read_features
 from fairjax.labels.rows import content_order
 from fairjax.labels.tables import factorize
 from fairjax.settings import bounded, from_config, one_of
@@ -92,8 +92,14 @@ def _kin(people: np.ndarray, fields: dict[str, np.ndarray]) -> np.ndarray:
 
 def build(config: ConfigDict) -> Data:
     data, probes = from_config(FeatureSettings, config, "data"), from_config(ProbeSettings, config, "evaluation")
-    batch_size = config.train.batch_size
-    listed = read_features(data.path, data.people, chosen=data.features, ignored=data.ignore)
+    return feature_data(
+        config, read_features(data.path, data.people, chosen=data.features, ignored=data.ignore), probes
+    )
+
+
+def feature_data(config: ConfigDict, listed: Features, probes: ProbeSettings | None) -> Data:
+    """Builds the experiment on features in their input's order. Without `probes`, no row is held out."""
+    data, batch_size = from_config(FeatureSettings, config, "data"), config.train.batch_size
     features = listed if data.as_listed else listed.by_name()
     source = RowSource(features.values, np.flatnonzero(features.kept))
     order = () if listed.names == features.names else listed.names

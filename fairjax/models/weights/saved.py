@@ -41,13 +41,16 @@ def _checksum(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) 
     return digest(json.dumps(description), *names, *(arrays[name] for name in names))
 
 
-def save_backbone(path: Path, variables: Mapping[str, Any], model: ConfigDict, preprocessing: Preprocessing) -> None:
-    """Writes the submodule `backbone` of a method's variables, with the config's `model` section."""
+def backbone_arrays(variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Returns the submodule `backbone` of a method's variables, as `Weights.arrays`."""
     check_has_backbone(variables)
     backbone = {kind: tree["backbone"] for kind, tree in variables.items() if "backbone" in tree}
-    arrays = {
-        name: np.ascontiguousarray(value) for name, value in traverse_util.flatten_dict(backbone, sep="/").items()
-    }
+    return {name: np.ascontiguousarray(value) for name, value in traverse_util.flatten_dict(backbone, sep="/").items()}
+
+
+def save_backbone(path: Path, variables: Mapping[str, Any], model: ConfigDict, preprocessing: Preprocessing) -> None:
+    """Writes the backbone among a method's variables, with the config's `model` section."""
+    arrays = backbone_arrays(variables)
     description = {"format": FORMAT, "model": model.to_dict(), "preprocessing": dataclasses.asdict(preprocessing)}
     description["checksum"] = _checksum(description, arrays)
     with atomic_path(path) as temporary:
