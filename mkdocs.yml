@@ -14,6 +14,7 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+extra_css: [manual.css]
 hooks: [docs/generate.py]
 plugins:
   - search
@@ -25,7 +26,7 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
-            docstring_options: {warnings: false}
+            docstring_options: {warnings: false, returns_multiple_items: false, returns_named_value: false}
 nav:
   - Contents: index.md
   - Tutorials:

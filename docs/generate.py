@@ -1,7 +1,6 @@
 """A MkDocs hook that writes the reference from the source. A page asks for a part with `<!-- generated: NAME -->`."""
 
 import argparse
-import ast
 import contextlib
 import importlib
 import itertools
@@ -75,9 +74,11 @@ def configs() -> Iterator[str]:
         changes = changes_of(name)
         kinds = [(kind, variant) for kind, variants in variants_of(name).items() for variant in variants]
         rows = [(f"`{each}`", kind, settings(changes[each]) if each in changes else "") for kind, each in kinds]
-        yield f"## {name}\n\n```text\n{ast.get_docstring(ast.parse(path.read_text('utf-8')))}\n```"
-        yield f"Defaults: {settings(fields_of(name))}."
-        yield table(("Variant", "Kind", "Sets"), rows)
+        defaults = [(f"`{field}`", f"`{value!r}`") for field, value in fields_of(name).items()]
+        docstring = path.read_text("utf-8").split('"""')[1]  # As typed, so that a command keeps its line breaks.
+        yield f"## {name}\n\n{docstring}"
+        yield f"### Variants\n\n{table(('Variant', 'Kind', 'Sets'), rows)}"
+        yield f"### Defaults\n\n{table(('Field', 'Default'), defaults)}"
 
 
 def fields() -> Iterator[str]:
@@ -102,7 +103,7 @@ def metrics() -> Iterator[str]:
 def api() -> Iterator[str]:
     for package in (importlib.import_module(f"fairjax{suffix}") for suffix in PUBLIC):
         yield f"## `{package.__name__}`\n\n{package.__doc__}"
-        for name in package.__all__:
+        for name in sorted(package.__all__, key=lambda name: name[0].isupper()):  # Functions first.
             yield f"::: {getattr(package, name).__module__}.{name}"
 
 

@@ -23,7 +23,6 @@ from fairjax.report.output import as_terminal_text
 from fairjax.report.tables import one_line
 
 logger = logging.getLogger(__name__)
-_LIMIT_HELP = "a limit for every attribute, such as fmr_ratio=2, 'fnmr/*=0.05' or fnmr_max_to_overall=1.25; repeatable"
 
 
 def _condition(text: str) -> tuple[str, str]:
@@ -75,9 +74,10 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="also report the FNMR at these FMRs (default: 0.01,0.001,0.0001)",
     )
-    for flag, is_ceiling in (("--at-most", True), ("--at-least", False)):
-        kind = functools.partial(_limit, is_ceiling=is_ceiling)
-        add(flag, type=kind, action="append", dest="limits", default=[], metavar="METRIC=X", help=_LIMIT_HELP)
+    for flag, examples in (("--at-most", "fmr_ratio=2 or 'fnmr/*=0.05'"), ("--at-least", "'auc/*=0.99'")):
+        kind = functools.partial(_limit, is_ceiling=flag == "--at-most")
+        meaning = f"a limit for every attribute, such as {examples}; repeatable"
+        add(flag, type=kind, action="append", dest="limits", default=[], metavar="METRIC=X", help=meaning)
     parser.set_defaults(command_line="")
     parser.epilog = "Exit status: 0 all limits are met, 2 bad input, 3 a limit fails, 4 too little evidence."
 

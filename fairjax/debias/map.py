@@ -60,7 +60,7 @@ def _part(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray
     return {name.rpartition("/")[2]: array for name, array in arrays.items() if name.rpartition("/")[0] == prefix}
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class DebiasMap:
     """Recentres embeddings, lifts them, does both, or does neither. Only `apply`, `save` and `load` are public.
 
@@ -77,6 +77,9 @@ class DebiasMap:
     verdict: str = ""
     model: ModelSignature = dataclasses.field(default_factory=ModelSignature)
     fitted_sha256: str = ""
+
+    def __repr__(self) -> str:
+        return f"DebiasMap(design={self.design!r}, size={self.size})"
 
     @property
     def size(self) -> int:

@@ -224,7 +224,7 @@ def test_a_group_with_no_errors_does_not_hide_the_gap_between_the_others(run):
     ("limit", "message"),
     [
         (Limit("fnmr/D*", 0.1, True), "No metric matches"),
-        (Limit("fnmr/*", 5, True), "write 5%"),
+        (Limit("fnmr/*", 5, True), "write 0.05"),
         (Limit("fmr_ratio", 0.8, False), "Use --at-most"),
         (Limit("auc", 0, False), "never negative"),
         (Limit("fnmr", 0.001, False), "Use --at-most"),

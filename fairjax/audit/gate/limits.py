@@ -127,7 +127,8 @@ def _check_sense(limit: Limit, key: MetricKey) -> None:
         raise InputError(f"{key} is never negative, so it is always at least {limit.bound:g}. Raise the limit.")
     if limit.is_ceiling and about.unit is Unit.FRACTION and limit.bound >= most:
         raise InputError(
-            f"{key} is a fraction, so it is always at most {limit.bound:g}. For a percentage, write {limit.bound:g}%."
+            f"{key} is a fraction, so it is always at most {limit.bound:g}. For {limit.bound:g}%, "
+            f"write {limit.bound / 100:g}."
         )
 
 

@@ -38,6 +38,8 @@ def shared_index(**arguments: Any) -> np.ndarray | None:
     """
     found = list(_indexes(arguments))
     for name, index in found[1:]:
+        if len(index) != len(found[0][1]):
+            raise InputError(f"{found[0][0]!r} has {len(found[0][1]):,} rows, but {name!r} has {len(index):,}.")
         if not index.equals(found[0][1]):
             raise InputError(
                 f"{found[0][0]!r} and {name!r} have different indexes, so their rows could be matched by label or by "
