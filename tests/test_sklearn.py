@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import pickle
 import subprocess
@@ -21,7 +20,6 @@ from fairjax.errors import InputError
 from fairjax.main import main
 from fairjax.models.onnx.runtime import Session
 from fairjax.sklearn import Debias, UOWReg
-from fairjax.training import in_memory
 
 COLUMNS = ["weight", "town", "height"]
 
@@ -161,18 +159,8 @@ class DebiasWithPeople(Debias):
 
 
 @pytest.mark.slow
-def test_uowreg_passes_scikit_learns_checks(monkeypatch):
-    """The checks fit dozens of times, and each fit would compile. So one network is trained for each width."""
-    train, trained = in_memory.train_in_memory, {}
-
-    def train_once(config, data):
-        width = data.preprocessing.frame.channels
-        if width not in trained:
-            trained[width] = train(config, data)[0]
-        return dataclasses.replace(trained[width], preprocessing=data.preprocessing), []
-
-    monkeypatch.setattr(in_memory, "train_in_memory", train_once)
-    check_estimator(UOWRegWithGroups(variants="smoke"), on_skip=None)
+def test_uowreg_passes_scikit_learns_checks():
+    check_estimator(UOWRegWithGroups(variants="smoke", overrides={"train.devices": 1}), on_skip=None)
 
 
 @pytest.mark.slow
