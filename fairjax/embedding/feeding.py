@@ -1,5 +1,6 @@
 """Notices a model that is fed wrongly, by trying the usual conventions on a sample of faces."""
 
+import dataclasses
 import logging
 
 import numpy as np
@@ -16,8 +17,8 @@ from fairjax.models.weights.feeding import USUAL_FEEDINGS, Feeding
 _logger = logging.getLogger(__name__)
 _GENUINE_PAIRS = 64
 _FEWEST_GENUINE_PAIRS = 10
-# Another convention is named if it halves the sample's EER and lowers it by this much. Less can be chance.
-_CLEAR_GAIN = 0.05
+_LEAST_EER = 0.01  # Below it, a few impostor pairs decide the sample's EER.
+_STANDARD_ERRORS = 3
 _NEAR_CHANCE = 0.3
 
 
@@ -43,11 +44,31 @@ def _is_enough(sample: Pairs) -> bool:
     return sample.same.sum() >= _FEWEST_GENUINE_PAIRS and not sample.same.all()
 
 
-def _error_rate(embeddings: np.ndarray, pairs: Pairs) -> float:
+@dataclasses.dataclass(frozen=True)
+class _Trial:
+    """The sample's EER under one convention, and how many impostor pairs reach the score of each genuine pair."""
+
+    eer: float
+    ranks: np.ndarray
+
+    @property
+    def could_be_beaten(self) -> bool:
+        return self.eer >= _LEAST_EER and np.count_nonzero(self.ranks) >= _STANDARD_ERRORS**2
+
+    def beats(self, other: "_Trial") -> bool:
+        """Whether it halves the other's EER, and ranks the genuine pairs better beyond chance, by the sign test."""
+        signs = np.sign(other.ranks - self.ranks)
+        return self.eer <= other.eer / 2 and signs.sum() >= _STANDARD_ERRORS * np.sqrt(np.count_nonzero(signs))
+
+
+def _trial(embeddings: np.ndarray, pairs: Pairs) -> _Trial:
     with np.errstate(all="ignore"):  # A wrong scale can overflow, or give embeddings of length 0.
         unit = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)
         cosines = np.vecdot(unit[pairs.rows[:, 0]], unit[pairs.rows[:, 1]])
-    return equal_error_rate(cosines, pairs.same) if np.isfinite(cosines).all() else 0.5
+    if not np.isfinite(cosines).all():
+        cosines = np.zeros(len(cosines))
+    ranks = np.sum(cosines[pairs.same, None] <= cosines[~pairs.same], axis=1)
+    return _Trial(equal_error_rate(cosines, pairs.same), ranks)
 
 
 def check_feeding(
@@ -64,7 +85,7 @@ def check_feeding(
     sample = None if model.feeding_source == "recorded" else _sample(identity, pairs)
     if sample is None or not _is_enough(sample):
         return []
-    if embeddings is not None and _error_rate(embeddings, sample) < _CLEAR_GAIN:
+    if embeddings is not None and not _trial(embeddings, sample).could_be_beaten:
         return []
     rows, positions = np.unique(sample.rows, return_inverse=True)
     images, readable = np.zeros((len(rows), *dataset.frame.shape), np.uint8), np.ones(len(rows), bool)
@@ -75,22 +96,21 @@ def check_feeding(
     images, sample = images[readable], Pairs(positions.reshape(-1, 2), sample.same).among(readable)
     if not _is_enough(sample):
         return []
-    present = _error_rate(first[readable], sample)
-    if present < _CLEAR_GAIN:
+    present = _trial(first[readable], sample)
+    if not present.could_be_beaten:
         return []
-    _logger.info(f"The EER of {len(images)} sampled images is {present:.1%}. Trying other ways to feed the model.")
+    _logger.info(f"The EER of {len(images)} sampled images is {present.eer:.1%}. Trying other ways to feed the model.")
 
-    def error_rate_with(feeding: Feeding) -> float:
-        return _error_rate(model.compute(model.feeding.undo(feeding.apply(images))), sample)
+    def trial_with(feeding: Feeding) -> _Trial:
+        return _trial(model.compute(model.feeding.undo(feeding.apply(images))), sample)
 
-    others = {feeding: error_rate_with(feeding) for feeding in USUAL_FEEDINGS if feeding != model.feeding}
-    clearly_better = min(present / 2, present - _CLEAR_GAIN)
-    better = sorted((feeding for feeding in others if others[feeding] <= clearly_better), key=others.__getitem__)
-    found = f"On a sample of {len(images)} images, its EER is {present:.1%} when fed {model.feeding}"
+    others = {feeding: trial_with(feeding) for feeding in USUAL_FEEDINGS if feeding != model.feeding}
+    better = sorted((feeding for feeding in others if others[feeding].beats(present)), key=lambda way: others[way].eer)
+    found = f"On a sample of {len(images)} images, its EER is {present.eer:.1%} when fed {model.feeding}"
     if better:
         # Several can work on a small sample, and only the training code tells which is right.
         ways = {feeding: str(feeding) if is_function else feeding.flags for feeding in better[:3]}
-        options = "; ".join(f"{others[feeding]:.1%} with {way}" for feeding, way in ways.items())
+        options = "; ".join(f"{others[feeding].eer:.1%} with {way}" for feeding, way in ways.items())
         remedy = "do the same in the function" if is_function else "run again with the flags that match it"
         raise InputError(
             f"The model is fed wrongly. {found}, but {options}. "
@@ -100,4 +120,4 @@ def check_feeding(
         f"The model is near chance. {found}, and no usual scaling or channel order does much better. Check that it "
         "is a face recognition model, that the faces are aligned, and the --mean and --std it was trained with."
     )
-    return [Doubt(text, stops_pass=True)] if present >= _NEAR_CHANCE else []
+    return [Doubt(text, stops_pass=True)] if present.eer >= _NEAR_CHANCE else []

@@ -1,11 +1,14 @@
+import contextlib
+
 import numpy as np
 import pytest
 
 import fairjax
 from fairjax.data.dataset import ArraySource, Dataset
 from fairjax.data.images import Frame
+from fairjax.embedding.feeding import check_feeding
+from fairjax.embedding.function import FunctionModel
 from fairjax.errors import InputError
-from fairjax.evaluators.feeding import check_feeding
 from fairjax.labels.pairs import Pairs
 from tests.models.test_onnx import foreign
 
@@ -27,6 +30,15 @@ def model_of(tmp_path, nodes, **feeding):
 def test_the_convention_that_works_is_named(tmp_path, labels):
     with pytest.raises(InputError, match=r"fed wrongly.*0\.0% with --mean=0 --std=1 --channels=rgb"):
         check_feeding(model_of(tmp_path, WANTS_BYTES), DATASET, *labels)
+
+
+@pytest.mark.parametrize(("noise", "is_refused"), [(0.5, True), (0.4, False)], ids=["many pairs", "a few pairs"])
+def test_a_small_loss_is_named_only_if_it_is_beyond_chance(noise, is_refused):
+    random = np.random.default_rng(0)
+    centres, errors = random.normal(size=(40, 16))[IDENTITY], random.normal(size=(80, 16))
+    model = FunctionModel(lambda images: centres + errors * (noise if images.dtype == np.uint8 else 0.1))
+    with pytest.raises(InputError, match=r"its EER is [1-4]\.\d%") if is_refused else contextlib.nullcontext():
+        assert not check_feeding(model, DATASET, IDENTITY)
 
 
 def test_a_model_that_is_fed_well_draws_no_warning(tmp_path):
