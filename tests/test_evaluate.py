@@ -138,6 +138,14 @@ def test_a_function_that_cannot_work_is_refused_on_a_sample(model, message):
     assert max(sizes) <= 16
 
 
+@pytest.mark.parametrize("verb", [embed, evaluate])
+def test_the_warnings_that_a_notebook_keeps_name_nobody(caplog, verb):
+    with caplog.at_level("WARNING", logger="fairjax"):
+        verb(pooled, "photos", groups={name: column[:-1] for name, column in PEOPLE.items()}, **DETECT)
+    assert "no row for 1 of the 12" in caplog.text
+    assert "p11" not in caplog.text
+
+
 def test_a_function_that_forgets_to_scale_is_told_how():
     def model(images):
         """Beyond the range that it expects, it sees only what differs between one person's photographs."""

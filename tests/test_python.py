@@ -160,6 +160,24 @@ def test_a_gate_that_cannot_fail_is_refused(results, limits, message):
         fairjax.gate(results, **limits)
 
 
+@pytest.mark.parametrize("names", [["female"], ["female", "young"]])
+def test_no_limit_on_every_group_passes_on_the_yes_sides_alone(frame, embeddings, names):
+    flags = {"female": frame.gender == "female", "young": frame.race == NAME}
+    attributes = {name: flags[name] for name in names}
+    results = audit_embeddings(embeddings, frame.person, attributes, fmr=0.01)
+    assert fairjax.gate(results, at_most={"fnmr/*": 0.6}).status == 4
+    assert fairjax.gate(results, at_most={"fnmr/female": 0.6}).passed
+    search = audit_identification(embeddings, frame.person, attributes, fpir=0.3)
+    assert any("those who have none" in warning for warning in search.warnings)
+
+
+@pytest.mark.parametrize(("last", "status"), [("other", 4), ("Male", 0), ("unknown", 0)])
+def test_no_limit_on_every_group_passes_without_one_that_the_table_lists(frame, file, last, status):
+    people = frame[["person", "gender"]].drop_duplicates().to_csv(index=False)
+    Path("people.csv").write_text(f"{people}absent,{last}\n")
+    assert main(["audit", file, "--groups=people.csv", "--fmr=0.01", "--at-most=fnmr/*=0.6", "--out=out"]) == status
+
+
 def test_an_audit_and_its_gate_load_no_jax():
     code = (
         "import sys, fairjax; results = fairjax.audit.audit_scores([0.9, 0.4, 0.5, 0.1], [1, 1, 0, 0]);"

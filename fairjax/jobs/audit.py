@@ -122,13 +122,6 @@ def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Result
         results = _measure_embeddings(found, shared | of_pairs)
     else:
         results = _measure_scores(found, shared | of_pairs, gated=bool(options.limits))
-    overlapping = tuple(family.name for family in _coverage_of(results).families if family.overlapping)
-    if overlapping and not options.choice.attributes:
-        text = (
-            "Columns of yes and no are read as overlapping attributes, so those who have none are in no group. "
-            "Confirm that with --attributes=all, or give a column two groups with --group-by."
-        )
-        results.doubts.append(Doubt(text, stops_pass=True, families=overlapping, across_groups=True))
     if found.excluded.rows:
         _note_excluded(results, found.excluded)
     results.doubts += found.provenance.doubts

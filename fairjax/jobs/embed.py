@@ -72,7 +72,7 @@ def embed(
     )
     embeddings = open_all(as_model(model, crop), request).embed()
     for doubt in embeddings.provenance.doubts:
-        _logger.warning(doubt)
+        _logger.warning(doubt.text)
     return embeddings
 
 

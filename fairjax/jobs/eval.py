@@ -191,8 +191,8 @@ def evaluate(
         )
         acquisition = _open(as_model(model, crop), request, options)
         results, _ = _assess(acquisition, acquisition.embed(), options)
-    for doubt in dict.fromkeys(results.doubts):
-        _logger.warning(doubt)
+    for text in results.warnings:  # A saved notebook keeps its log, so the doubts' private parts stay out.
+        _logger.warning(text)
     return results
 
 

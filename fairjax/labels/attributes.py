@@ -153,6 +153,23 @@ def _asked_for(rows: LabelledRows, rules: AttributeRules, spare: Sequence[Column
     return groups | flags, list(flags)
 
 
+def _doubt_absent_groups(column: Column) -> tuple[Doubt, ...]:
+    """A group that a table lists may have lost all its rows earlier, as when a system fails on every one."""
+    if column.rows is None:
+        return ()
+    names, codes = factorize(read_groups(column.whole())[0])
+    present = set(np.unique(codes[column.rows[column.rows >= 0]]).tolist())
+    absent = [name for code, name in enumerate(names) if name and code not in present]
+    text = (
+        f"The input has no row for {len(absent):,} of the groups in {column.label}, so nothing is shown of every "
+        "group. Add their data or, if they are not to be judged, remove them from the table."
+    )
+    doubt = Doubt(
+        text, stops_pass=True, families=(column.name,), across_groups=True, private=f"It lacks {format_names(absent)}."
+    )
+    return (doubt,) if absent else ()
+
+
 def _groups(column: Column, rules: AttributeRules) -> tuple[np.ndarray, tuple[Doubt, ...]]:
     """Puts ages and fractions into bands. Many whole numbers may be codes, which they are if --group-by names them."""
     if column.is_score:
@@ -161,10 +178,13 @@ def _groups(column: Column, rules: AttributeRules) -> tuple[np.ndarray, tuple[Do
     is_age = column.is_called(*roles.AGE)
     is_many = is_measurement(column, 2 * _BANDS) if is_age else is_measurement(column)
     if column.is_called("group") or not is_many or (rules.group_by and not (is_age or column.holds_fractions)):
+        absent = _doubt_absent_groups(column)
         if not rules.as_written:
-            return read_groups(column)
+            names, doubts = read_groups(column)
+            return names, doubts + absent
         # A joined table's text gets a fixed width, on which the fingerprints of stored evaluations depend.
-        return column.text if column.rows is None else column.spread(np.array(column.whole().text.tolist(), str)), ()
+        names = column.text if column.rows is None else column.spread(np.array(column.whole().text.tolist(), str))
+        return names, absent
     bands = read_bands(column, _BANDS, keep_words=True)
     if is_age or column.holds_fractions:
         return bands, ()

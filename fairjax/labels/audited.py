@@ -37,12 +37,14 @@ class Evidence:
         attributes: by name, the rows' groups, or booleans for a yes/no attribute. In a table of pairs one may be
             [N, 2]. They are in the order of --group-by, or else of their names.
         reading: how the input was read, with the doubts about it.
+        may_overlap: whether --attributes asked for the yes/no attributes.
     """
 
     attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     excluded: Excluded = dataclasses.field(default_factory=Excluded)
     reading: Reading = dataclasses.field(default_factory=Reading)
     provenance: Provenance = dataclasses.field(default_factory=Provenance)
+    may_overlap: bool = False
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -106,7 +108,12 @@ def choose_evidence(
         attributes = {name: values[kept] for name, values in attributes.items()}
     removed = {"removed by --where, --people or --max-images": excluded.rows} if excluded.rows else {}
     reading = rows.reading | found.reading | Reading(rows_left_out=removed, doubts=doubts + found.doubts(kept))
-    return kept, {"attributes": attributes, "excluded": excluded, "reading": reading}
+    return kept, {
+        "attributes": attributes,
+        "excluded": excluded,
+        "reading": reading,
+        "may_overlap": bool(request.attributes),
+    }
 
 
 def _named_direction(column: Column) -> bool | None:

@@ -16,6 +16,10 @@ from fairjax.labels.tables.cells import factorize_known
 MAX_GROUPS = 500
 _MOST_NUMBERED_GROUPS = 20
 _DECLINED = -2
+_ONLY_YES = (
+    "Columns of yes and no are read as overlapping attributes, so those who have none are in no group. Confirm that "
+    "with --attributes=all, or give a column two groups: with --group-by or, in Python, as text."
+)
 
 # The names of an attribute's groups, and each image's position among them, or -1 for none, or `_DECLINED`.
 _Partition = tuple[list[str], np.ndarray]
@@ -134,6 +138,7 @@ def make_families(
     either: bool,
     intersect: bool,
     declined: str | Sequence[str] = (),
+    may_overlap: bool = True,
 ) -> tuple[list[GroupFamily], list[Doubt]]:
     """Returns the families, the main one first.
 
@@ -146,6 +151,7 @@ def make_families(
         either: whether one image with a yes/no attribute is enough for a pair to count for it.
         intersect: whether the user asked for the intersection. It then includes `group`, and keeps their order.
         declined: the values of people who withheld an attribute. They make one group in each family.
+        may_overlap: whether the user asked for yes/no attributes, and so knows that they may leave people out.
     """
     declined = [declined] if isinstance(declined, str) else declined
     partitions, flags, doubts = {}, {}, []
@@ -184,6 +190,8 @@ def make_families(
         groups = [Group(f"{name}=yes" if name in taken else name, flags[name], 1, either) for name in sorted(flags)]
         name = "yes/no attributes" if "attributes" in partitions else "attributes"
         families.append(GroupFamily(name, name if families else "", groups, overlapping=True))
+        if not may_overlap and (sum(flags.values()) != 1).any():
+            doubts.append(Doubt(_ONLY_YES, stops_pass=True, families=(name,), across_groups=True))
     labels = collections.Counter(group.label for family in families for group in family.groups)
     if clashes := [label for label, uses in labels.items() if uses > 1]:
         raise InputError(f"Two groups would both be called {clashes[0]!r}. Rename one, without & or = in its name.")

@@ -93,7 +93,9 @@ def audit_identification(
     recorded = None if causes is None else per_image("causes", causes, len(unit))
     failures = failure_causes(np.isnan(unit).any(axis=1), recorded)
     split = _split(people, failures, role, paths)
-    families, noticed = make_families(columns, (len(unit),), either=False, intersect=intersect, declined=declined)
+    families, noticed = make_families(
+        columns, (len(unit),), either=False, intersect=intersect, declined=declined, may_overlap=evidence.may_overlap
+    )
     coverage = Coverage(families)
     doubts += noticed + note_broken(coverage, failures == NOT_FINITE) + note_labels(coverage, split, people)
 

@@ -188,7 +188,12 @@ def audit_embeddings(
         raise InputError("Give identities alone to audit all pairs, or `pairs` along with `same`.")
 
     families, noticed = make_families(
-        columns, (len(unit),), either=rule == "either", intersect=intersect, declined=declined
+        columns,
+        (len(unit),),
+        either=rule == "either",
+        intersect=intersect,
+        declined=declined,
+        may_overlap=evidence.may_overlap,
     )
     coverage, reference = Coverage(families), find_reference(reference, families)
     usable = np.where(failures == "", codes, -1)

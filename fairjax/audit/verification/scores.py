@@ -230,7 +230,12 @@ def audit_scores(
     people = None if identities is None else _per_pair("identities", as_labels(identities), shape)
     evidence = read_evidence(people, attributes, name="identities", intersect=intersect, of_pairs=True)
     families, doubts = make_families(
-        evidence.attributes, shape, either=rule == "either", intersect=intersect, declined=declined
+        evidence.attributes,
+        shape,
+        either=rule == "either",
+        intersect=intersect,
+        declined=declined,
+        may_overlap=evidence.may_overlap,
     )
     coverage, reference = Coverage(families), find_reference(reference, families)
     names: list[str] = []
