@@ -68,6 +68,8 @@ def check_range(
     below: float = math.inf,
 ) -> None:
     """Refuses a number that is outside the bounds or not finite."""
+    if isinstance(value, str):
+        raise InputError(f"{name} is the text {value!r}, but must be a number.")
     if not (at_least <= value <= at_most and above < value < below):
         bounds = {"at least": at_least, "above": above, "at most": at_most, "below": below}
         wanted = " and ".join(f"{word} {bound:.10g}" for word, bound in bounds.items() if math.isfinite(bound))

@@ -178,6 +178,23 @@ def test_no_limit_on_every_group_passes_without_one_that_the_table_lists(frame, 
     assert main(["audit", file, "--groups=people.csv", "--fmr=0.01", "--at-most=fnmr/*=0.6", "--out=out"]) == status
 
 
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda results, faces: fairjax.gate(results, at_most="eer=0.05"), "by the metric's name"),
+        (lambda results, faces: fairjax.write_report(results, "out", gate={"eer": 0.05}), "`gate` is a dict"),
+        (lambda results, faces: fairjax.compare(results), "Give results by name"),
+        (lambda results, faces: fairjax.evaluate(faces, fmr="1%"), "must be a number"),
+        (lambda results, faces: fairjax.evaluate(faces, where="gender=male"), "values by column"),
+        (lambda results, faces: fairjax.evaluate(faces, groups={"someone_0": "male"}), "columns by name"),
+        (lambda results, faces: fairjax.evaluate(faces, groups=["gender"]), "columns by name"),
+    ],
+)
+def test_an_argument_in_another_form_is_told_the_right_one(results, file, call, message):
+    with pytest.raises(fairjax.InputError, match=message):
+        call(results, fairjax.Embeddings.load(file))
+
+
 def test_an_audit_and_its_gate_load_no_jax():
     code = (
         "import sys, fairjax; results = fairjax.audit.audit_scores([0.9, 0.4, 0.5, 0.1], [1, 1, 0, 0]);"

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -187,7 +187,7 @@ def folder_names(entries: Sequence[Entry]) -> dict[OutputFolder, str]:
 
 def load_entries(paths: Sequence[Folder]) -> tuple[list[Entry], list[Doubt]]:
     """Returns the entries, in the order given, and doubts. A folder that is no output is searched for outputs."""
-    if not all(isinstance(path, str | os.PathLike) for path in paths):
+    if not isinstance(paths, Iterable) or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputError("A list may hold only runs and folders. Give results by name: {'old': before, 'new': after}.")
     doubts: list[Doubt] = []
     entries = _pooled(_find([Path(path).expanduser() for path in paths], doubts))

@@ -154,6 +154,8 @@ def evaluate(
         identification: audit 1:N search in place of verification.
         fpir: for search, the overall FPIR to which the threshold is fitted. The default is 0.01.
     """
+    if not isinstance(where or {}, Mapping):
+        raise InputError(f"Give `where` as values by column, as in {{'split': 'test'}}, and not as {where!r}.")
     conditions = [(column, value) for column, values in (where or {}).items() for value in _several(values)]
     options = AuditOptions(
         fmr,

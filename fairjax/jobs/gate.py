@@ -59,6 +59,8 @@ class Decision:
 
 
 def _limits(bounds: Mapping[str, float], *, is_ceiling: bool) -> list[Limit]:
+    if not isinstance(bounds, Mapping) or not all(isinstance(metric, str) for metric in bounds):
+        raise InputError(f"Give limits by the metric's name, as in {{'fnmr/*': 0.05}}, and not as {bounds!r}.")
     for metric, bound in bounds.items():
         if not isinstance(bound, numbers.Real) or not math.isfinite(bound):
             raise InputError(f"The limit on {metric} is {bound!r}, but must be a finite number: 5% is 0.05.")

@@ -18,6 +18,8 @@ from fairjax.report.suspects import check_faces
 
 
 def _check_decision(decision: Decision, results: Results | Compared) -> None:
+    if not isinstance(decision, Decision):
+        raise InputError(f"`gate` is a {type(decision).__name__}. Give what `fairjax.gate(results, …)` returns.")
     limits = list(dict.fromkeys(ruling.limit for ruling in decision.rulings))
     if decision.results is not results or judge(limits, decision.results) != decision.rulings:
         raise InputError("This verdict is of other results, or they have changed since. Call `gate` on these.")

@@ -34,7 +34,7 @@ def groups_of(*arguments, **rules):
 @pytest.mark.parametrize(
     "content",
     [
-        "identity,group\nAnn_Lee,x\n007,y\nZoé,z\nOther,w\n",
+        "identity,group\nAnn_Lee,x\n007,y\nZoé,z\nOther,x\n",
         "Person;Skin\nann lee;x\n7;y\nZoe\u0301;z\n",
         "id,name,group\n1,Ann_Lee,x\n2,007,y\n7,Zoé,z\n",
         "identity,path,group\nAnn_Lee,elsewhere.jpg,x\n007,b.jpg,y\nZoé,c.jpg,z\n",

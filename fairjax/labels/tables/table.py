@@ -45,13 +45,18 @@ class Table:
 
         from fairjax.labels.tables.column import ArrowColumn
 
-        if hasattr(data, "items"):
-            data = data.items()
-        elif not isinstance(data, list):
-            frame = pa.table(data)
-            data = zip(frame.column_names, frame.columns, strict=True)
+        no_table = InputError(f"{name} must be a DataFrame, or columns by name: {{'identity': [...], 'group': [...]}}.")
+        try:
+            if not (hasattr(data, "items") or isinstance(data, list)):
+                frame = pa.table(data)
+                data = zip(frame.column_names, frame.columns, strict=True)
+            named = [(column, cells) for column, cells in (data.items() if hasattr(data, "items") else data)]
+        except (TypeError, ValueError) as error:
+            raise no_table from error
         names, values = {}, {}
-        for position, (column, cells) in enumerate(data, 1):
+        for position, (column, cells) in enumerate(named, 1):
+            if cells is None or np.isscalar(cells):
+                raise no_table
             if str(column).strip() and not str(column).startswith("__index_level_"):
                 names[position], values[position] = str(column).strip(), ArrowColumn.of(cells)
         lengths = {len(values[position].values): title for position, title in names.items()}
