@@ -100,7 +100,8 @@ def test_a_batch_reads_like_its_images_one_by_one(tmp_path, tmp_path_factory, mo
             np.testing.assert_array_equal(image, dataset.image(index))
         except UnreadableImage as error:
             expected[index] = str(error)
-    assert causes == expected and len(causes) == (0 if storage == "pack" else 3)
+    assert causes == expected
+    assert len(causes) == 3  # A pack keeps the places of the images that it lost.
     if frame == Frame(SIZE):
         assert not set(slow) & set(PLAIN.values()) and bool(slow) == (storage != "pack")
 

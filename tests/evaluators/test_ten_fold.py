@@ -84,8 +84,15 @@ def test_the_pair_rule_reaches_the_audit(task):
     assert [found.notes["errors"]["fmr/first half"]["pairs"] for found in (both, either)] == [49, 51]
 
 
-def test_pairs_keep_their_folds_when_an_image_is_lost(task):
+def test_an_unreadable_image_keeps_its_pairs(task, monkeypatch):
+    monkeypatch.setattr(type(task.dataset), "fault", lambda dataset, row: "it is cut off")
     left = task.readable(lambda dataset: dataset.rows != 2)
+    np.testing.assert_array_equal(left.pairs.rows, task.pairs.rows)
+    assert np.flatnonzero(left.causes != "").tolist() == [2]
+
+
+def test_pairs_keep_their_folds_when_an_image_is_left_out(task):
+    left = task.take(task.dataset.rows != 2)
     assert np.bincount(left.pairs.folds).tolist() == [18, *[20] * 9]
     np.testing.assert_array_equal(left.dataset.rows[left.pairs.rows], np.delete(task.pairs.rows, [2, 3], axis=0))
 

@@ -127,6 +127,7 @@ def test_a_named_index_is_a_key():
         ),
         (lambda: audit_embeddings(EMBEDDINGS, PERSON, {"a": FRAME.site, "b": FRAME.site[::-1]}), "'a' and 'b' have"),
         (lambda: fit_map(pd.DataFrame(EMBEDDINGS), FRAME.person), "different indexes"),
+        (lambda: audit_embeddings(EMBEDDINGS, FRAME.person, FRAME.site[:7]), "rows, but 'attributes' has 7"),
         (lambda: audit_embeddings(pd.DataFrame(EMBEDDINGS).assign(who=PERSON), PERSON), "have who beside"),
         (lambda: audit_embeddings(EMBEDDINGS, FRAME.person, FRAME), "'person' differs for nearly every person"),
         (lambda: audit_scores([0.1, 0.9], pd.Series([0, None], [17, 23])), "row 23, column 'same'"),
