@@ -64,6 +64,8 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("operating point and gate").add_argument
     add("--fmr", type=share, help="fit the shared threshold to this overall FMR (default: 0.001)")
+    each_help = "take the lowest threshold at which every group's FMR interval is within this"
+    add("--fmr-each", type=share, metavar="FMR", help=each_help)
     add("--identification", action="store_true", help="audit 1:N search in place of verification")
     add("--fpir", type=share, help="for 1:N search, fit the threshold to this overall FPIR (default: 0.01)")
     add("--threshold", type=float, metavar="T", help="use this deployed threshold instead")

@@ -15,6 +15,9 @@ def _operating_point(entry: Entry) -> str:
     """Says how the shared threshold was chosen. A run has no such options, and takes the default."""
     if entry.request.get("threshold") is not None:
         return f"the threshold {entry.request['threshold']:.10g}"
+    if entry.request.get("fmr_each"):
+        groups = sorted(label for family in entry.runs[0].sections["families"].values() for label in family["people"])
+        return f"an FMR of {entry.request['fmr_each']} for each of {', '.join(groups) or 'all pairs'}"
     if entry.request.get("identification"):
         return f"an FPIR of {entry.request.get('fpir') or DEFAULT_FPIR}"
     return f"an FMR of {entry.request.get('fmr') or DEFAULT_FMR}"
@@ -42,7 +45,7 @@ def why_unlike(entries: Sequence[Entry], metric: str) -> str:
     key = runs[0].key(metric)
     points = list(dict.fromkeys(map(_operating_point, entries)))
     if key.about.at_threshold and len(points) > 1:
-        return f"the operating points differ ({'; '.join(points)}). Audit each model at one --fmr or --fpir"
+        return f"the operating points differ ({'; '.join(points)}). Audit each model at one --fmr, --fmr-each or --fpir"
     # How well the bias can be read does not depend on the target.
     for role in ["bias"] if key.about.better is Better.NEAR_CHANCE else ["bias", "target"]:
         columns = list(dict.fromkeys(name for entry in entries if (name := _probed_columns(entry, role))))

@@ -114,7 +114,8 @@ def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Result
         "set_name": options.set_name or found.provenance.set_name or None,
     }
     of_pairs = {
-        name: getattr(options, name) for name in ("fmr", "report_fmrs", "rule", "reference", "independent_pairs")
+        name: getattr(options, name)
+        for name in ("fmr", "fmr_each", "report_fmrs", "rule", "reference", "independent_pairs")
     }
     if options.identification:
         results = _measure_search(found, shared | {"fpir": options.fpir})

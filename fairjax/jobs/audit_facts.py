@@ -18,6 +18,8 @@ def _threshold(value: float | None, findings: VerificationFindings | SearchFindi
     else:
         rate, target, side = "FMR", findings.target_fmr, "below" if findings.distances else "above"
     source = "given by the user" if target is None else f"fitted to an overall {rate} of {target:g} on these data"
+    if isinstance(findings, VerificationFindings) and findings.choice:
+        source = f"chosen on these data to keep every group's FMR within {findings.choice.limit:g}"
     return f"{value:.6g} for every group, {source}. A score at or {side} it is a match."
 
 

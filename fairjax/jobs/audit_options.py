@@ -37,8 +37,10 @@ class AuditOptions(OperatingPoints):
             check_range("--fpir", self.fpir, above=0, below=1)
             if not self.identification:
                 raise InputError("--fpir sets the threshold of 1:N search. Add --identification, or give --fmr.")
-        if self.identification and (self.fmr or self.reference or self.show_faces):
-            raise InputError("--fmr, --reference and --show-faces are for verification, not for --identification.")
+        if self.identification and (self.fmr or self.fmr_each or self.reference or self.show_faces):
+            raise InputError(
+                "--fmr, --fmr-each, --reference and --show-faces are for verification, not for --identification."
+            )
         if self.discover and (self.choice.group_by or self.choice.attributes or self.reference):
             raise InputError("--discover finds its own groups, so it takes no --group-by, --attributes or --reference.")
         for limit in self.limits:
@@ -54,9 +56,7 @@ class AuditOptions(OperatingPoints):
         An option at its default is None, which is also what a folder from before that option gives.
         """
         choice = self.choice
-        return {
-            "fmr": self.fmr,
-            "threshold": self.threshold,
+        return self.request | {
             "report_fmrs": None if tuple(self.report_fmrs) == DEFAULT_REPORT_FMRS else self.report_fmrs,
             "rule": self.rule,
             "set_name": self.set_name,

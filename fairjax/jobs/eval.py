@@ -100,6 +100,7 @@ def evaluate(
     max_images: int | None = None,
     independent_pairs: bool = False,
     fmr: float | None = None,
+    fmr_each: float | None = None,
     threshold: float | None = None,
     report_fmrs: Sequence[float] = DEFAULT_REPORT_FMRS,
     identification: bool = False,
@@ -149,6 +150,7 @@ def evaluate(
         max_images: keeps only so many images of each person.
         independent_pairs: states that pairs with no identities share no people.
         fmr: the overall FMR to which the shared threshold is fitted. The default is 0.001.
+        fmr_each: in place of `fmr`, takes the lowest threshold that shows every group's FMR to be within this.
         threshold: the deployed threshold on the cosine, in place of `fmr`.
         report_fmrs: the FMRs at which the FNMR is also reported.
         identification: audit 1:N search in place of verification.
@@ -161,6 +163,7 @@ def evaluate(
         fmr,
         threshold,
         report_fmrs,
+        fmr_each,
         rule=rule,
         reference=reference,
         identification=identification,

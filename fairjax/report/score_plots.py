@@ -1,4 +1,4 @@
-"""DET curves, score distributions, and each group's rates with their intervals."""
+"""DET curves, score distributions, and each group's rates: by the threshold, and with their intervals."""
 
 from collections.abc import Sequence
 
@@ -84,6 +84,41 @@ def det_plot(name: str, groups: Sequence[GroupFindings], remark: str) -> Plot:
         draw,
         (COLUMN_WIDTH, _DET_HEIGHT + legend_height),
     )
+
+
+def threshold_plot(name: str, groups: Sequence[GroupFindings], findings: VerificationFindings, remark: str) -> Plot:
+    """Returns each group's FMR and FNMR around the threshold that `fmr_each` chose."""
+    choice, sign = findings.choice, -1 if findings.distances else 1
+    assert choice is not None
+    everyone = findings.overall
+    # From where many impostors are accepted to where many genuine pairs are rejected, and past both thresholds.
+    ends = everyone.thresholds[[np.argmax(everyone.det[0] < 0.1), np.argmax(everyone.det[1] > 0.3)]]
+    low, high = min(*ends, choice.pooled), max(*ends, choice.threshold)
+    span = sign * (np.array([low, high]) + 0.05 * ((high - low) or 1) * np.array([-1, 1]))
+    columns, legend_height = legend_shape([_name(group) for group in groups])
+
+    def draw(figure: Figure) -> None:
+        above, below = panels(figure, 2, 1, sharex=True)
+        for row, (axes, rate) in enumerate([(above, "FMR"), (below, "FNMR")]):
+            for index, group in enumerate(groups):
+                rates = np.where(group.det[row] > 0, 100 * group.det[row], np.nan)
+                label = None if row else _name(group)
+                axes.plot(sign * group.thresholds, rates, **line_style(index, marked=False), label=label)
+            axes.axvline(sign * choice.threshold, color="black", linewidth=1)
+            axes.axvline(sign * choice.pooled, color="black", linestyle=":", linewidth=1)
+            axes.set(yscale="log", ylabel=f"{rate} (%)", xlim=sorted(span))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter("")
+            axes.grid()
+        above.axhline(100 * choice.limit, color="black", linewidth=1)
+        below.set_xlabel("Threshold")
+        figure.legend(loc="outside upper center", ncols=columns, handlelength=3, columnspacing=1)
+
+    caption = (
+        "Each group's rates against the threshold. The solid black lines are the chosen threshold and the limit, and "
+        f"the dotted one is the threshold for that FMR overall. A curve ends where no errors are left.{remark}"
+    )
+    return Plot(name, caption, draw, (COLUMN_WIDTH, 4.2 + legend_height))
 
 
 def distribution_plot(

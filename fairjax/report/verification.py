@@ -5,14 +5,14 @@ import numpy as np
 from fairjax.audit.verification.disparities import KINDS
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, VerificationFindings, findings_of
 from fairjax.outputs.metrics import Kind
-from fairjax.outputs.results import Results
+from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.differentials import matrix_plots, ratio_tables
 from fairjax.report.heatmap import heatmap
 from fairjax.report.numbers import UNDEFINED, figure, marked, number, percent, span
 from fairjax.report.page import Block, Chapter, Section
 from fairjax.report.plots import Plot
 from fairjax.report.rate_tables import omission_tables, rate_table
-from fairjax.report.score_plots import det_plot, distribution_plot, rate_plots
+from fairjax.report.score_plots import det_plot, distribution_plot, rate_plots, threshold_plot
 from fairjax.report.summary import summarize
 from fairjax.report.suspects import suspects_summary
 from fairjax.report.tables import MOST_PRINTED, DisplayTable, capitalized
@@ -31,6 +31,24 @@ def _operating_tables(results: Results, labels: list[str]) -> list[DisplayTable]
     headings = {name: f"FMR {100 * float(name.removeprefix(_AT_FMR)):g}%" for name in names}
     caption = "FNMR where each group's own threshold gives the FMR"
     return [rate_table(results, caption, [*labels, ""], headings)] if names else []
+
+
+def _cost_tables(results: Results, labels: list[str]) -> list[DisplayTable]:
+    """Sets the rates at the threshold of `fmr_each` beside those at the threshold for the same FMR overall."""
+    findings, rows = findings_of(results), []
+    if not (choice := findings.choice):
+        return []
+    for label in [*labels, ""]:
+        fmr, fnmr = (results.estimate(MetricKey(kind, label)).value for kind in ("fmr", "fnmr"))
+        pooled_fmr, pooled_fnmr = choice.at_pooled[label]
+        cost = UNDEFINED if fnmr is None or pooled_fnmr is None else f"{100 * (fnmr - pooled_fnmr):+.2f}"
+        rows.append([label or "Everyone", *map(percent, (pooled_fmr, fmr, pooled_fnmr, fnmr)), cost])
+    note = (
+        f"Before is at the threshold {-choice.pooled if findings.distances else choice.pooled:.6g}, which gives an "
+        f"overall FMR of {percent(choice.limit)}. The cost is the rise in FNMR, in percentage points."
+    )
+    headings = ["Group", "FMR before", "FMR", "FNMR before", "FNMR", "Cost"]
+    return [DisplayTable(f"The cost of keeping every group's FMR within {percent(choice.limit)}", headings, rows, note)]
 
 
 def _spread_table(results: Results, family: FamilyFindings, *, only_main: bool) -> DisplayTable:
@@ -66,6 +84,7 @@ def _score_plots(
         shown, remark = ranked[:half] + ranked[-half:], f" Shown: the {half} groups of highest and of lowest EER."
     shown = shown or [findings.overall]
     return [
+        *([threshold_plot(f"thresholds {name}", shown, findings, remark)] if findings.choice else []),
         det_plot(f"det {name}", shown, remark),
         distribution_plot(f"scores {name}", shown, findings, results.estimate("threshold").value or 0.0, remark),
     ]
@@ -73,7 +92,7 @@ def _score_plots(
 
 def _family_section(results: Results, findings: VerificationFindings, family: FamilyFindings) -> Section:
     audited, labels = [group.label for group in family.audited], [group.label for group in family.groups]
-    blocks: list[Block] = [_main_table(results, audited)]
+    blocks: list[Block] = [_main_table(results, audited), *_cost_tables(results, audited)]
     dots = rate_plots(f"rates {family.attribute}", results, labels, ["fmr", "fnmr"])
     blocks += [*dots, *_score_plots(family.attribute, family.groups, results, findings)]
     if len(family.groups) > 1:
@@ -97,12 +116,19 @@ def _summary(results: Results, findings: VerificationFindings) -> list[str]:
         f" The threshold {results.estimate('threshold').value:.6g} accepts {fmr.errors:,} of {fmr.trials:,} impostor "
         f"pairs and rejects {fnmr.errors:,} of {fnmr.trials:,} genuine pairs."
     )
+    if choice := findings.choice:
+        overall += (
+            f" It is the {'highest' if findings.distances else 'lowest'} at which every group's FMR interval is within "
+            f"{percent(choice.limit)}, and is set by {choice.set_by or 'all pairs together'}."
+        )
     gaps = {family.name: family.gaps for family in findings.families}
     return [*summarize(results, gaps, overall), *suspects_summary(findings)]
 
 
 def _method(findings: VerificationFindings) -> list[str]:
     source = "was given" if findings.target_fmr is None else f"is fitted to an overall FMR of {findings.target_fmr:g}"
+    if findings.choice:
+        source = f"is chosen on these data to keep every group's FMR interval within {findings.choice.limit:g}"
     people = "pairs, since the identities are unknown"
     if findings.identities:
         people = f"the {findings.identities:,} identities, since pairs that share a person are not independent"
@@ -122,7 +148,8 @@ def describe(results: Results, on_people: list[Section]) -> Chapter:
     sections = [_family_section(results, findings, family) for family in findings.families]
     if not sections:
         plots = _score_plots("", [], results, findings)
-        sections.append(Section("Accuracy", [*plots, _main_table(results, []), *_operating_tables(results, [])]))
+        tables = [_main_table(results, []), *_cost_tables(results, []), *_operating_tables(results, [])]
+        sections.append(Section("Accuracy", [*plots, *tables]))
     if omitted := omission_tables(findings.coverage):
         sections.insert(0, Section("Left out", omitted))
     return Chapter(_summary(results, findings), [*sections, *on_people, Section("Method", _method(findings))])
@@ -135,6 +162,7 @@ def opening_of(results: Results) -> list[Block]:
     labels = [group.label for family in main for group in family.audited if len(family.groups) <= MOST_PRINTED]
     tables = [
         _main_table(results, labels),
+        *_cost_tables(results, labels),
         *(_spread_table(results, family, only_main=True) for family in main),
     ]
     tables += [table for table in omission_tables(findings.coverage) if len(table.rows) <= MOST_PRINTED]

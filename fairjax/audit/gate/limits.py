@@ -136,13 +136,15 @@ def _obstacles(limit: Limit, subject: _Subject, results: Results) -> Iterator[st
     """Yields what, besides its interval, keeps a limit on a metric from passing."""
     key, estimate = subject.key, results.estimate(subject.key)
     takes_every_group = key.about.across_groups or key.about.base == "geomean" or "*" in limit.pattern
+    # Every group has a say in such a threshold, so a doubt about any of them reaches every rate at it.
+    rests_on_every_group = key.about.at_threshold and "fmr_each" in results.sections
     for doubt in results.doubts:
-        if (
-            doubt.stops_pass
-            and (doubt.families is None or {subject.family, *subject.columns} & set(doubt.families))
+        is_in_scope = (
+            (doubt.families is None or {subject.family, *subject.columns} & set(doubt.families))
             and (key.about.at_threshold or not doubt.at_threshold)
             and ((subject.family and takes_every_group) or not doubt.across_groups)
-        ):
+        )
+        if doubt.stops_pass and (is_in_scope or rests_on_every_group):
             yield doubt.text
     if estimate.left_out:
         yield f"{key} leaves out {format_names(estimate.left_out)}, for want of pairs or people."

@@ -104,6 +104,7 @@ def audit_embeddings(
     pairs: Values = None,
     same: Values = None,
     fmr: float | None = None,
+    fmr_each: float | None = None,
     threshold: float | None = None,
     report_fmrs: Sequence[float] = DEFAULT_REPORT_FMRS,
     rule: str = "both",
@@ -128,8 +129,8 @@ def audit_embeddings(
             A DataFrame's only column of booleans gives two groups. Ages and fractions go into five bands.
         pairs: [P, 2] rows of `embeddings` to compare. By default, all pairs.
         same: [P] which of `pairs` are genuine. By default, those of one identity.
-        fmr, threshold, report_fmrs, rule, intersect, set_name, reference, declined, independent_pairs: as for
-            `audit_scores`.
+        fmr, fmr_each, threshold, report_fmrs, rule, intersect, set_name, reference, declined, independent_pairs: as
+            for `audit_scores`.
         paths: [N] the images' names, for the list of suspects. By default, their rows.
         causes: [N] why each such row has no embedding, as in "no face", or "". It adds `fta` and `frr`.
 
@@ -140,7 +141,7 @@ def audit_embeddings(
         >>> {group: fnmr.errors["pairs"] for group, fnmr in results.by_group["fnmr"].items()}
         {'a': 40, 'b': 60}
     """
-    points = OperatingPoints(fmr, threshold, report_fmrs)
+    points = OperatingPoints(fmr, threshold, report_fmrs, fmr_each)
     check_choice("The rule", rule, RULES)
     shared_index(embeddings=embeddings, identity=identity, attributes=attributes, paths=paths, causes=causes)
     shared_index(pairs=pairs, same=same)
@@ -169,6 +170,7 @@ def audit_embeddings(
             None if people is None else people[listed],
             dataclasses.replace(evidence, attributes={name: values[listed] for name, values in columns.items()}),
             fmr=fmr,
+            fmr_each=fmr_each,
             threshold=threshold,
             report_fmrs=report_fmrs,
             rule=rule,
@@ -207,7 +209,7 @@ def audit_embeddings(
     if counts_failures:
         add_failures(results, coverage, failures, codes)
     results.record(evidence.reading)
-    results.request = {"fmr": fmr, "threshold": threshold, "declined": declined, "independent_pairs": independent_pairs}
+    results.request = points.request | {"declined": declined, "independent_pairs": independent_pairs}
     results.fingerprint = fingerprint([set_name, *names], codes, families, None)
     results.sections["counts"]["left_out_embeddings"] = int(np.sum(usable < 0))
     return results

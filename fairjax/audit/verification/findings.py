@@ -7,6 +7,7 @@ import numpy as np
 from fairjax.audit.evidence.coverage import Coverage
 from fairjax.audit.intervals.gaps import Gap
 from fairjax.audit.intervals.rates import Rate
+from fairjax.audit.verification.choosing import ThresholdChoice
 from fairjax.audit.verification.suspects import Suspects
 from fairjax.outputs.results import Results
 
@@ -25,7 +26,8 @@ class GroupFindings:
         busiest: the person with the most genuine pairs, and their share of them.
         rates: by metric, such as "eer". A rate is None if the group lacks the pairs for it.
         comparable: the EER, FMR and FNMR for comparing groups. They omit the noise of the shared threshold.
-        det: [2, points] the FMR and FNMR over a range of thresholds.
+        thresholds: [points] ascending. Distances are negated.
+        det: [2, points] the FMR and FNMR at those.
         histograms: [2, bins] the counts of impostor and of genuine scores.
         fnmr_outside: the FNMR of the genuine pairs that are not the group's, if there are any.
     """
@@ -37,6 +39,7 @@ class GroupFindings:
     busiest: tuple[int, float]
     rates: dict[str, Rate | None]
     comparable: dict[str, Rate]
+    thresholds: np.ndarray
     det: np.ndarray
     histograms: np.ndarray
     fnmr_outside: Rate | None = None
@@ -71,7 +74,7 @@ class VerificationFindings:
 
     Attributes:
         coverage: what the figures leave out.
-        target_fmr: what the shared threshold was fitted to. None if the user gave the threshold.
+        target_fmr: what the shared threshold was fitted to. None if the user gave the threshold, or `fmr_each`.
         identities: how many people there are. None if they are unknown.
         distances: whether the user's scores were distances. `bin_edges` are then for their negatives.
         bin_edges: the edges of the groups' histograms.
@@ -80,6 +83,7 @@ class VerificationFindings:
         most_false_matches: (identity, false matches), in descending order.
         most_false_non_matches: (identity, false non-matches, genuine pairs), in descending order.
         suspects: None if the pairs have neither people nor images.
+        choice: how `fmr_each` set the threshold, if it did.
     """
 
     overall: GroupFindings
@@ -94,6 +98,7 @@ class VerificationFindings:
     most_false_matches: list[tuple[str, int]]
     most_false_non_matches: list[tuple[str, int, int]]
     suspects: Suspects | None
+    choice: ThresholdChoice | None = None
 
 
 def findings_of(results: Results) -> VerificationFindings:

@@ -64,12 +64,21 @@ def check_findings(
 ) -> Iterator[Doubt]:
     """`curve` is that of all the pairs, and `threshold` is on the user's scale."""
     groups = [findings.overall, *(group for family in findings.families for group in family.audited)]
-    rates, is_given = {group.label: group.comparable for group in groups}, findings.target_fmr is None
+    rates, choice = {group.label: group.comparable for group in groups}, findings.choice
+    is_given = findings.target_fmr is None and choice is None
     yield from (Doubt(text, stops_pass=True) for text in _signs_of_misreading(groups, curve))
     if is_given and (rates[""]["fmr"].value, rates[""]["fnmr"].value) in ((1, 0), (0, 1)):
         yield Doubt(
             f"The threshold {threshold:g} is outside the range of the scores. Check its scale.", stops_pass=True
         )
+    if choice and choice.worst_case > choice.threshold:
+        needed = f"the threshold {-choice.worst_case if findings.distances else choice.worst_case:.6g}"
+        text = (
+            f"Missing, unlabelled or repeated rows could put a group's FMR past {choice.limit:g}. In the worst case "
+            f"{needed if np.isfinite(choice.worst_case) else 'no threshold'} keeps every group within it, "
+            "and a limit must hold in that case too."
+        )
+        yield Doubt(text, stops_pass=False, at_threshold=True)
     usable = USABLE_IF_GIVEN if is_given else USABLE
     yield from check_operating_point(_VERIFICATION, rates, threshold, findings.target_fmr, usable)
     yield from _check_dominance(groups, names)

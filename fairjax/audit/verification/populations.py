@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fairjax.audit.intervals.pairs import Population, ScoredPairs
 from fairjax.audit.intervals.people import PersonCounts
 from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.intervals.resampling import draw_resamples
+from fairjax.audit.verification.choosing import CountUnlabelled, ThresholdChoice, choose_threshold
 from fairjax.audit.verification.disparities import find_gaps, record_spreads
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, VerificationFindings
 from fairjax.audit.verification.fmr_matrix import MOST_GROUPS, Tally, fmr_matrix
@@ -35,13 +37,16 @@ _LISTED_IDENTITIES = 10
 
 @dataclasses.dataclass(frozen=True)
 class OperatingPoints:
-    """The shared threshold, given or fitted to `fmr`, and the FMRs at which to report the FNMR."""
+    """The shared threshold, given or fitted to `fmr` or `fmr_each`, and the FMRs at which to report the FNMR."""
 
     fmr: float | None = None
     threshold: float | None = None
     report_fmrs: Sequence[float] = DEFAULT_REPORT_FMRS
+    fmr_each: float | None = None
 
     def __post_init__(self) -> None:
+        if self.fmr_each is not None and (self.fmr is not None or self.threshold is not None):
+            raise InputError("--fmr-each chooses the threshold, so it cannot go with --threshold or --fmr.")
         if self.threshold is not None:
             if self.fmr is not None:
                 raise InputError("Give either an FMR to fit the threshold to, or the threshold, but not both.")
@@ -51,7 +56,12 @@ class OperatingPoints:
 
     @property
     def target(self) -> float:
-        return DEFAULT_FMR if self.fmr is None else self.fmr
+        return next(fmr for fmr in (self.fmr_each, self.fmr, DEFAULT_FMR) if fmr is not None)
+
+    @property
+    def request(self) -> dict[str, Any]:
+        """How the shared threshold is set, by which `compare` tells like operating points."""
+        return {"fmr": self.fmr, "fmr_each": self.fmr_each, "threshold": self.threshold}
 
     @property
     def reported(self) -> dict[str, float]:
@@ -85,6 +95,20 @@ class ScoredSet:
     suspect: Callable[[ErrorCurve, float], Suspects] | None = None
     unlabelled: Callable[[Group, Reach], tuple[float, float]] | None = None
 
+    def unlabelled_of(self, group: Group) -> CountUnlabelled | None:
+        return functools.partial(self.unlabelled, group) if self.unlabelled else None
+
+
+def _choose(
+    scored: ScoredSet, limit: float, coverage: Coverage, resamples: np.ndarray
+) -> tuple[ThresholdChoice, Threshold]:
+    """Returns the threshold for `fmr_each`, with the noise that it has in the group that sets it."""
+    groups = {group.label: group for family in scored.families for group in family.groups}
+    populations = ((label, scored.select(group), scored.unlabelled_of(group)) for label, group in groups.items())
+    choice = choose_threshold(limit, scored.overall, populations, coverage)
+    deciding = scored.select(groups[choice.set_by]) if choice.set_by else scored.overall
+    return choice, Measurement(deciding, resamples, [choice.threshold]).fit(choice.threshold)
+
 
 def _measure(
     label: str,
@@ -109,7 +133,8 @@ def _measure(
         comparable["eer"], rates["auc"] = measurement.eer_and_auc()
         rates["eer"] = comparable["eer"]
     if curve.impostor_count:
-        comparable["fmr"], rates["fmr"] = measurement.fmr(shared)
+        # Refitting would pin the FMR of the group that sets the threshold, and any two models would then differ in it.
+        comparable["fmr"], rates["fmr"] = measurement.fmr(fixed(shared.value) if points.fmr_each else shared)
     if curve.genuine_count:
         comparable["fnmr"], rates["fnmr"] = measurement.fnmr(shared)
     if lost is not None:
@@ -131,7 +156,7 @@ def _measure(
     present[impostor.first] = present[impostor.second] = True
     counts = curve.genuine_count, curve.impostor_count, int(present.sum())
     busiest = int(shares.argmax()), float(shares.max())
-    return GroupFindings(label, *counts, busiest, rates, comparable, det, histograms), shared
+    return GroupFindings(label, *counts, busiest, rates, comparable, measurement.grid, det, histograms), shared
 
 
 def _with_outside(group: GroupFindings, everyone: GroupFindings, by_person: np.ndarray) -> GroupFindings:
@@ -189,6 +214,9 @@ def audit_scored_set(
     extremes = [*overall.curve.impostor_quantiles([1e-4, 1 - 1e-6]), *overall.curve.genuine[[0, -1]]]
     edges = np.linspace(min(extremes), max(extremes) + 1e-6 * (np.ptp(extremes) or 1), 61)
     given = None if points.threshold is None else fixed(sign * points.threshold)
+    choice = None
+    if points.fmr_each:
+        choice, given = _choose(scored, points.fmr_each, coverage, resamples)
 
     def lost(group: Group | None) -> np.ndarray | None:
         return scored.lost(group) if scored.lost else None
@@ -198,7 +226,7 @@ def audit_scored_set(
 
     everyone, shared = _measure("", overall, resamples, points, edges, given, lost(None))
 
-    reach = shared.value, shared.value
+    reach = shared.value, choice.worst_case if choice else shared.value
     if given is None:
         reach = threshold_reach(overall.curve, points.target, coverage.open_pairs("impostor", ""))
     slack_of = functools.partial(
@@ -220,8 +248,7 @@ def audit_scored_set(
             measured, _ = _measure(group.label, population, resamples, points, edges, shared, lost(group))
             outside = by_person - misses_and_pairs(population)
             (declined if group.declined else groups).append(_with_outside(measured, everyone, outside))
-            brought = functools.partial(scored.unlabelled, group) if scored.unlabelled else None
-            slacks |= slack_of(measured, population.curve, count_unlabelled=brought)
+            slacks |= slack_of(measured, population.curve, count_unlabelled=scored.unlabelled_of(group))
             del population  # Two large populations need not be in memory at once.
             _record_rates(results, measured)
         # One 5% risk of a false alarm is shared by every comparison that the audit makes.
@@ -236,6 +263,8 @@ def audit_scored_set(
 
     results.sections["counts"] = {"genuine_pairs": everyone.genuine_count, "impostor_pairs": everyone.impostor_count}
     results.sections["omitted"] = coverage.omissions
+    if choice:
+        results.sections["fmr_each"] = {"limit": choice.limit, "set_by": choice.set_by}
     people = {group.label: group.people for found in families for group in found.audited}
     record_families(results, scored.families, people | {"": everyone.people} if scored.identities else {})
     record_worst_cases(results, scored.families, slacks, reference)
@@ -254,6 +283,7 @@ def audit_scored_set(
         most_false_matches=[row[:2] for row in _most_errors(impostor, impostor.scores >= shared.value, names)],
         most_false_non_matches=_most_errors(genuine, genuine.scores < shared.value, names),
         suspects=scored.suspect(overall.curve, shared.value) if scored.suspect else None,
+        choice=choice,
     )
     results.doubts += check_findings(findings, overall.curve, sign * shared.value, names)
     errors = impostor.weights[impostor.scores >= shared.value], genuine.weights[genuine.scores < shared.value]

@@ -163,6 +163,7 @@ def audit_scores(
     attributes: Labels = None,
     *,
     fmr: float | None = None,
+    fmr_each: float | None = None,
     threshold: float | None = None,
     report_fmrs: Sequence[float] = DEFAULT_REPORT_FMRS,
     rule: str = "both",
@@ -191,6 +192,8 @@ def audit_scores(
             or in none if it is empty, `nan`, `NA` or `unknown`. Booleans make a yes/no attribute, which may overlap.
             Ages and fractions go into five bands. A DataFrame gives the two sides as `race1` and `race2`.
         fmr: the overall FMR to which the shared threshold is fitted; 0.001 unless `threshold` is given.
+        fmr_each: in place of `fmr`, takes the lowest threshold at which the upper end of every group's FMR interval,
+            and of the overall one, is within this. Too few people for that are an `InputError`.
         threshold: a deployed threshold, to use instead.
         report_fmrs: the FMRs at which to report each group's FNMR, at its own threshold.
         rule: whether "both" images or "either" must have a yes/no attribute for a pair to count for it.
@@ -213,7 +216,7 @@ def audit_scores(
         >>> audit_scores(pairs["score"], pairs["same"], threshold=0.45).overall["fnmr"].errors
         {'errors': 1, 'pairs': 2}
     """
-    points = OperatingPoints(fmr, threshold, report_fmrs)
+    points = OperatingPoints(fmr, threshold, report_fmrs, fmr_each)
     check_choice("The rule", rule, RULES)
     shared_index(scores=scores, same=same, identities=identities, attributes=attributes, images=images, refused=refused)
     values, genuine = as_numbers(scores, "scores"), as_flags(same, "same")
@@ -279,7 +282,7 @@ def audit_scores(
     results = audit_scored_set(scored, points, coverage, distances=bool(distances), reference=reference)
     results.doubts[:0] = doubts
     results.record(evidence.reading)
-    results.request = {"fmr": fmr, "threshold": threshold, "declined": declined, "independent_pairs": independent_pairs}
+    results.request = points.request | {"declined": declined, "independent_pairs": independent_pairs}
     results.sections["counts"]["missing_scores"] = int(np.sum(~usable))
     # The pairs of a histogram have no order, so two models' resamples cannot be paired.
     if (names or set_name) and repeats is None:
