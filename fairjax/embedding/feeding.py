@@ -53,7 +53,7 @@ class _Trial:
 
     @property
     def could_be_beaten(self) -> bool:
-        return self.eer >= _LEAST_EER and np.count_nonzero(self.ranks) >= _STANDARD_ERRORS**2
+        return self.eer >= _LEAST_EER and int(np.count_nonzero(self.ranks)) >= _STANDARD_ERRORS**2
 
     def beats(self, other: "_Trial") -> bool:
         """Whether it halves the other's EER, and ranks the genuine pairs better beyond chance, by the sign test."""
@@ -116,8 +116,11 @@ def check_feeding(
             f"The model is fed wrongly. {found}, but {options}. "
             f"Look up how the code that trained the model prepares its input, and {remedy}."
         )
+    scaling = (
+        "that the function scales them as in training" if is_function else "the --mean and --std it was trained with"
+    )
     text = (
         f"The model is near chance. {found}, and no usual scaling or channel order does much better. Check that it "
-        "is a face recognition model, that the faces are aligned, and the --mean and --std it was trained with."
+        f"is a face recognition model, that the faces are aligned, and {scaling}."
     )
     return [Doubt(text, stops_pass=True)] if present.eer >= _NEAR_CHANCE else []

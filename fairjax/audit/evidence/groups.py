@@ -190,7 +190,7 @@ def make_families(
         groups = [Group(f"{name}=yes" if name in taken else name, flags[name], 1, either) for name in sorted(flags)]
         name = "yes/no attributes" if "attributes" in partitions else "attributes"
         families.append(GroupFamily(name, name if families else "", groups, overlapping=True))
-        if not may_overlap and (sum(flags.values()) != 1).any():
+        if not may_overlap and np.any(sum(flags.values()) != 1):
             doubts.append(Doubt(_ONLY_YES, stops_pass=True, families=(name,), across_groups=True))
     labels = collections.Counter(group.label for family in families for group in family.groups)
     if clashes := [label for label, uses in labels.items() if uses > 1]:
