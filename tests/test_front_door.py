@@ -1,7 +1,6 @@
 """`load_config`, `train` and `open_run`, as a notebook uses them."""
 
 import dataclasses
-import logging
 import shutil
 
 import flax.linen as nn
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 
 import fairjax
+from fairjax.doubts import Doubt
 from fairjax.jobs.train import check_run
 from fairjax.methods import Outputs, arcface
 from fairjax.registry import code_digest
@@ -26,9 +26,14 @@ def trained(tmp_path_factory):
     config = fairjax.load_config(SPEC, FIELDS)
     config.train.epochs = 3
     passes, scan, evaluate = [], Inference.scan, stages.evaluate
-    warn = logging.getLogger("fairjax.evaluators").warning
+
+    def doubting(*arguments):
+        results = evaluate(*arguments)
+        results.doubts.append(Doubt("A doubt.", stops_pass=True))
+        return results
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stages, "evaluate", lambda *arguments: warn("A doubt.") or evaluate(*arguments))
+        patch.setattr(stages, "evaluate", doubting)
         patch.setattr(Inference, "scan", lambda *arguments: passes.append(1) or scan(*arguments))
         return fairjax.train(config, tmp_path_factory.mktemp("run")), len(passes)
 
@@ -39,8 +44,8 @@ def test_one_pass_an_epoch_serves_validation_and_the_margins(trained):
     assert {"validation/loss", "confidence/mean"} <= run.history[-1].keys()
 
 
-def test_a_warning_logged_in_evaluation_is_kept_with_the_results(trained):
-    assert "A doubt." in trained[0].results.warnings
+def test_a_doubt_of_the_evaluation_is_kept_with_the_results(trained):
+    assert "heldout: A doubt." in trained[0].results.warnings
 
 
 def test_a_finished_run_opens_with_what_it_logged(trained):

@@ -62,7 +62,7 @@ class Reading:
     def notes(self) -> dict[str, Any]:
         """Returns the section `reading` of results.json. The doubts have a section of their own."""
         fields = dataclasses.asdict(dataclasses.replace(self, doubts=()))
-        return {name: value for name, value in fields.items() if value}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in fields.items() if value}
 
     @classmethod
     def from_notes(cls, notes: Mapping[str, Any]) -> "Reading":

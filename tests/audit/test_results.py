@@ -9,9 +9,9 @@ import pytest
 from fairjax.audit import Results, audit_embeddings
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
+from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Estimate, MetricKey, combine
 from fairjax.outputs.stored import read_results, write_results
-from fairjax.report.output import write_metrics_csv
 from tests.plain_results import results_of
 
 
@@ -31,7 +31,7 @@ def test_groups_and_attributes_are_told_apart_whatever_their_names(results):
 
 
 def test_the_csv_names_a_group_only_where_there_is_one(results, tmp_path):
-    write_metrics_csv(tmp_path / "metrics.csv", {"test": results})
+    OutputFolder(tmp_path).write_results(combine({"test": results}))
     with (tmp_path / "metrics.csv").open() as file:
         rows = {row["metric"]: (row["group"], row["attribute"]) for row in csv.DictReader(file)}
     assert rows["test/eer_std/gender"] == ("", "gender") and rows["test/eer/gender"] == ("gender", "")
