@@ -77,7 +77,7 @@ def test_frames_give_the_figures_of_arrays(audit):
         assert found.estimates == expected.estimates
         assert found.warnings == expected.warnings
         assert found.fingerprint == expected.fingerprint
-        assert found.notes["reading"] == {"people": "column 'person' of the data", "attributes": ("glasses", "site")}
+        assert found.notes["reading"] == {"people": "column 'person' of the data", "attributes": ["glasses", "site"]}
 
 
 def test_one_series_is_one_attribute():
