@@ -107,6 +107,7 @@ def test_each_disagreement_with_the_cpu_fails(training, run, changes, value, fau
         training.judge_agreement(run(**changes), run(), [rows[0], [3.0, value]], rows)
 
 
+@pytest.mark.slow
 def test_onnx_runtime_fails_if_its_gpu_build_stays_on_the_cpu(load, tmp_path):
     part = load("checking.onnx_runtime")
     figures = part.check(load("checking.processes").Processes(tmp_path, 600), gpu=False)

@@ -14,6 +14,7 @@ def group_gap(z, group):
     return np.linalg.norm(z[group == 0].mean(axis=0) - z[group == 1].mean(axis=0))
 
 
+@pytest.mark.slow
 def test_the_examples_run_and_remove_the_group():
     names = {}
     for code in code_blocks("how-to/building-blocks.md", "python"):

@@ -9,6 +9,8 @@ import pytest
 from fairjax.main import main
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parents[1] / "docs"
 
 

@@ -53,6 +53,7 @@ def pooled(images):
     return blocks.transpose(0, 3, 1, 2).reshape(-1, 48)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "arguments"),
     [
@@ -69,6 +70,7 @@ def test_evaluate_gives_its_command_s_results(root, flags, arguments):
     assert json.loads(Path("ours/results.json").read_text()) == json.loads(Path("out/results.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("convert", [np.asarray, jnp.asarray, np.ndarray.tolist, np.squeeze])
 def test_a_function_gives_what_the_same_model_in_a_file_does(convert):
     wanted = embed("m.onnx", "photos", flip=True, **DETECT)
@@ -100,6 +102,7 @@ def test_embeddings_audit_as_their_model_does_even_from_a_file():
     assert evaluate(faces, groups=PEOPLE | {"group": ["A", "C"] * 6}).metrics["fta/C"] == 1 / 18
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["raises", "gives NaN"])
 def test_an_image_on_which_the_function_fails_is_a_failure_to_acquire(monkeypatch, how):
     monkeypatch.setattr("fairjax.embedding.function.FunctionModel.images_at_once", 2)
@@ -178,6 +181,7 @@ def test_a_split_keeps_people_apart_with_their_failures():
         evaluate(one, "photos")
 
 
+@pytest.mark.slow
 def test_a_map_keeps_the_labels_and_doubts_its_own_people():
     arrays = crowded(300)
     values = arrays.pop("embeddings")

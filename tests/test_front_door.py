@@ -17,6 +17,8 @@ from fairjax.training import run as stages
 from fairjax.training.inference import Inference
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 SPEC = "labellessface_demo:smoke"
 FIELDS = {"train.devices": 1, "method.confidence": "validation", "model.name": "tests.tiny:plain_backbone"}
 

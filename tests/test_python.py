@@ -14,6 +14,8 @@ import fairjax
 from fairjax.audit import audit_embeddings, audit_identification
 from fairjax.main import main
 
+pytestmark = pytest.mark.slow
+
 NAME = "<b>$a_$"
 PROBES = {"map_points": 0}
 

@@ -8,6 +8,8 @@ import pytest
 
 from fairjax.main import main
 
+pytestmark = pytest.mark.slow
+
 TUTORIALS = Path(__file__).parents[1] / "docs" / "tutorials"
 
 
@@ -21,7 +23,6 @@ def run(line):
     assert main(arguments) == (int(status[1]) if status else 0), line
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(path.stem for path in TUTORIALS.glob("*.md")))
 def test_a_tutorial_runs_and_prints_what_it_quotes(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -9,6 +9,7 @@ from fairjax.audit.classification.predictions import Predicted, audit_prediction
 from fairjax.report.classification import describe
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "design", [Design(2, 4, 20, 1, 0.75, 0), Design(2, 2, 20, 1, 0.75, 0.3), Design(2, 2, 100, 5, 0.9, 0)], ids=str
 )

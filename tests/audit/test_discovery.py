@@ -15,6 +15,7 @@ def agreement(found, truth):
     return shares.max(axis=1).sum() / len(classes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arrays", [narrowed(1200), crowded(1200)], ids=["covariance", "mean"])
 def test_it_finds_groups_on_some_people_and_their_gap_on_the_others(arrays):
     found = discover(arrays["embeddings"], arrays["identity"])
@@ -67,6 +68,7 @@ def test_too_few_people_are_refused_and_a_collapsed_model_has_no_groups():
     assert not discover(np.ones((200, 4)), np.arange(200)).table
 
 
+@pytest.mark.slow
 def test_the_groups_of_a_margin_trained_model_follow_gender(shared_data):
     arrays = np.load(shared_data / "lfw_embeddings_512.npz")
     identity, gender = arrays["identity"], arrays["gender"]

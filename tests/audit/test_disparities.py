@@ -6,6 +6,8 @@ import pytest
 from fairjax.audit import audit_embeddings
 from fairjax.audit.gate.limits import Limit, Verdict, judge
 
+pytestmark = pytest.mark.slow
+
 
 def equal_groups(people):
     """Returns embeddings, identities and three groups, whose people resemble each other more than strangers."""

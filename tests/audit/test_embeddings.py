@@ -14,6 +14,7 @@ def every_pair(embeddings, identity):
     return np.vecdot(unit[first], unit[second]), identity[first] == identity[second], first, second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["both", "either"])
 @pytest.mark.parametrize("tail", [2_000_000, 3_200])
 @pytest.mark.parametrize("point", [{"fmr": 0.01}, {"threshold": 0.1}])

@@ -122,6 +122,7 @@ def test_the_sound_tables_pass_and_fail_every_limit(tmp_path):
     assert set(rule(make_table(fair=False), tmp_path).values()) == {Verdict.FAILS}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
 def test_no_damage_makes_a_failing_table_pass(tmp_path, seed):
     damage = Damage(seed)

@@ -198,6 +198,7 @@ def test_bad_input_is_refused(change, message):
         audit_identification(**crowd() | change)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "broken", "status"),
     [
@@ -241,6 +242,7 @@ def test_compare_warns_of_unlike_searches(tmp_path):
     assert "the galleries differ in size" in page
 
 
+@pytest.mark.slow
 def test_intervals_cover():
     truths = [audit_identification(**crowd(seed), fpir=0.1) for seed in range(100)]
     for name in ("fnir", "fnir/b", "fpir/a", "rank1"):

@@ -32,6 +32,7 @@ def fraction(flags):
     return sum(flags) / len(flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [False, True])
 def test_every_figure_equals_a_count_over_all_pairs(listed, monkeypatch):
     monkeypatch.setattr(all_pairs, "BLOCK", 100)
@@ -76,6 +77,7 @@ def test_every_figure_equals_a_count_over_all_pairs(listed, monkeypatch):
         assert low - 1e-9 <= value <= high + 1e-9 and (low < high or name.endswith("reference/b")), name
 
 
+@pytest.mark.slow
 def test_the_intervals_cover_in_simulation(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     coverage = importlib.import_module("ratio_coverage").simulate(trials=12, seed=2, batches=2)
@@ -96,6 +98,7 @@ def test_a_group_with_no_errors_leaves_the_ratio_to_overall_defined():
         audit_embeddings(embeddings, identity, {"group": group}, reference="d")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("listed", [False, True])
 def test_failures_cannot_hide_a_group_s_errors(listed):
     embeddings, identity, group = draw(people=300, noise=(0.6, 0.6, 0.6))

@@ -57,6 +57,7 @@ def assert_passes_stay(audit, removals, metrics):
     assert kept > 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "point"), [(0, {"threshold": 2.2}), (1, {"threshold": 2.0}), (2, {"fmr": 0.02}), (3, {"fmr": 0.02})]
 )

@@ -72,6 +72,7 @@ def check(results, completions):
     assert np.mean([None not in interval for interval in bounds.values()]) > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("point", POINTS)
 @pytest.mark.parametrize("seed", range(3))
 def test_the_bounds_hold_for_any_missing_scores_groups_and_repeats(exact, point, seed):
@@ -109,6 +110,7 @@ def directions(embeddings, row):
     return [embeddings[-1], embeddings[row + 1], -embeddings[row + 1], principal, -principal]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("point", POINTS)
 @pytest.mark.parametrize("seed", range(2))
 def test_the_bounds_hold_for_any_failed_and_unlabelled_images(exact, point, seed):

@@ -34,6 +34,7 @@ def audit(*words, status=0):
         return json.load(file, parse_constant=pytest.fail)
 
 
+@pytest.mark.slow
 def test_a_table_gives_the_promised_metrics_without_the_training_stack(tmp_path):
     script = (
         "import sys; from fairjax.main import main; status = main(sys.argv[1:]);"

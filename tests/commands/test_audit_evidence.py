@@ -173,6 +173,7 @@ def skewed(**columns):
 IS_SERVED = (np.arange(300) >= 40).astype(int)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "column",
     [{"sex": IS_SERVED}, {"role": np.array(["visitor", "staff"])[IS_SERVED]}, {"skin_angle": np.arange(300) / 7}],
@@ -185,6 +186,7 @@ def test_a_spread_can_pass_beside_one_column_of_yes_and_no():
     audit(*skewed(hat=["yes", "yes", "no", "no"] * 75)[:2], "--fmr=0.02", "--at-most=fmr_ratio=3")
 
 
+@pytest.mark.slow
 def test_blanks_in_a_yes_no_attribute_stop_no_other_limit():
     given = skewed(hat=["", *np.arange(299) // 2 % 2])
     audit(*given, "--at-most=fnmr/hat=1=0.25")
@@ -192,6 +194,7 @@ def test_blanks_in_a_yes_no_attribute_stop_no_other_limit():
     audit(*given, "--attributes=hat", "--at-most=fnmr/hat=0.25", status=4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["First name", "notes"])
 def test_first_names_and_remarks_are_no_groups(column):
     assert "Zebedee" not in json.dumps(audit(*skewed(**{column: [f"Zebedee{n % 50}" for n in range(300)]})))

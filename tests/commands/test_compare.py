@@ -45,6 +45,7 @@ def runs(tmp_path_factory):
     return root, eers
 
 
+@pytest.mark.slow
 def test_seeds_are_pooled_and_paired_in_every_format(runs, tmp_path):
     root, eers = runs
     assert main(["compare", str(root / "both"), f"--out={tmp_path}"]) == 0

@@ -10,6 +10,7 @@ from fairjax.jobs.demo import STUDIES, verdicts
 from fairjax.main import main
 
 
+@pytest.mark.slow
 def test_the_demo_prints_each_method_beside_its_baseline_and_names_the_reports(tmp_path, capsys):
     earlier = tmp_path / "faces" / "results.json"  # The first release's face study had this folder.
     earlier.parent.mkdir()

@@ -20,6 +20,7 @@ def test_the_margins_follow_equation_7_at_the_config_s_gamma():
         np.testing.assert_allclose(d, 2 / (1 + np.exp(4 * np.where(f < 0, 1, harmony) * f)), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_engravings_cross_two_codes_with_two_imprints():
     images = [axes.images[0].get_array() for axes in drawn("engravings", **{"data.image_size": "72"})]
     codes, imprints, first_views, second_views = (images[column::6] for column in (0, 2, 4, 5))

@@ -15,6 +15,8 @@ from fairjax.main import main
 from tests import tiny
 from tests.models.test_onnx import foreign
 
+pytestmark = pytest.mark.slow
+
 PERSON, HOME = "Zebedee", "home of Quixote"
 PRIVATE = {"embeddings.npz", "suspects.csv", "discovered.csv", "people.json"}
 # These record the request, so that a command can resume or tell that it is repeated.

@@ -15,6 +15,8 @@ from tests.face_files import write_rfw
 from tests.models.test_onnx import foreign
 from tests.tiny import config_of, flags, log_of, train, write_faces
 
+pytestmark = pytest.mark.slow
+
 SPEC = "labellessface_folder:smoke,mixfairface"
 FIRST = made_up_weights({"name": "small_cnn", "embedding_size": 16, "adapter": True}, mean=(0.0,), std=(1.0,))
 

@@ -140,6 +140,7 @@ def crowd(root):
 GATE = "--overwrite --threshold=0.99 --at-most=fta=0.2"
 
 
+@pytest.mark.slow
 def test_images_that_are_not_read_keep_a_gate_from_passing(root, crowd):
     command = f"eval m.onnx --data=photos {DETECT} --out=out {GATE}"
     assert run(command) == 0
@@ -162,6 +163,7 @@ def test_images_that_a_pair_list_does_not_use_stop_nothing(root, crowd):
     assert run(f"audit all.npz --out=audit {GATE} --pairs=pairs.csv") == 0
 
 
+@pytest.mark.slow
 def test_eval_and_audit_limit_every_attribute_in_any_order_of_columns(root, crowd):
     rows = [("identity", "race", "gender"), *((f"p{i}", "xy"[i % 2], "fm"[i < 12]) for i in range(25))]
     rulings = []
@@ -174,6 +176,7 @@ def test_eval_and_audit_limit_every_attribute_in_any_order_of_columns(root, crow
     assert rulings == [rulings[0]] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("alignment", "faceless"), [(DETECT, 0), (DETECT, 1), ("--landmarks=points.csv", 1)])
 def test_a_pack_s_lost_images_are_failures_to_acquire(root, crowd, alignment, faceless):
     if faceless:
@@ -198,6 +201,7 @@ def test_no_gate_passes_on_records_that_were_cut_short(root, stated, status):
     assert run("eval m.onnx --data=rec --out=out --fmr=0.1 --at-most=fta=0.2") == status
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "status"), [("warnings", 0), ("doubts", 4)])
 def test_the_sentences_of_an_older_file_keep_their_force_and_stay_off_the_page(root, crowd, capsys, kind, status):
     assert run(f"{EMBED} {DETECT} --out=e.npz") == 0
@@ -209,6 +213,7 @@ def test_the_sentences_of_an_older_file_keep_their_force_and_stay_off_the_page(r
     assert "Ann Lee" not in (root / "out/results.json").read_text()
 
 
+@pytest.mark.slow
 def test_no_gate_passes_on_a_model_near_chance_even_at_a_second_look(root, crowd, monkeypatch):
     monkeypatch.setattr(
         "fairjax.embedding.acquisition.check_feeding", lambda *_: [Doubt("Near chance.", stops_pass=True)]
@@ -292,6 +297,7 @@ def change_the_weights(root):
     (root / "m.data").write_bytes(np.full(48, 2, np.float32).tobytes())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "flags", "resumes"),
     [

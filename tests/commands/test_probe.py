@@ -168,6 +168,7 @@ def test_a_model_needs_data(tmp_path, capsys, words):
     assert "--data=PATH" in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_run_on_features_gives_its_verdict_and_is_probed_like_its_embeddings(tmp_path, capsys):
     file, run = tmp_path / "f.npz", tmp_path / "run"
     np.savez(file, embeddings=NOISE + 4 * SITE[:, None], **LABELS)
@@ -194,6 +195,7 @@ def test_many_codes_are_groups_and_not_bins_if_unbinned():
     assert "--unbinned" in doubts(columns=columns)
 
 
+@pytest.mark.slow
 def test_biases_with_too_many_combinations_are_probed_one_by_one(tmp_path, capsys):
     tags = np.random.default_rng(3).random((600, 8)) < 0.5
     np.savez(

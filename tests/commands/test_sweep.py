@@ -71,6 +71,7 @@ def test_a_signal_lets_the_run_save_and_starts_no_other(calls, tmp_path, monkeyp
     assert (tmp_path / "saved").exists() and len(calls()) == 2
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_asks_its_run_to_save_and_stop(calls, tmp_path):
     os.mkfifo("pipe")
     pipe = os.open("pipe", os.O_RDWR)
@@ -136,6 +137,7 @@ def test_the_documented_commands_parse_and_their_configs_load(tmp_path, monkeypa
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_real_run_is_trained_compared_and_not_reused_on_other_data(tmp_path, capsys):
     assert main(["sweep", f"--config={SPEC}", f"--workdir={tmp_path}", "--over=variant=arcface"]) == 0
     run, pooled = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("runs/arcface,seed=0", ""))

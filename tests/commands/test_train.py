@@ -12,6 +12,8 @@ from fairjax.main import main
 from fairjax.outputs.folder import OutputFolder
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 SPEC = "labellessface_folder:smoke"
 ROOT = Path(__file__).parents[2]
 

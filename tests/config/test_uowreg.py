@@ -6,6 +6,8 @@ from fairjax.config.uowreg import METHODS
 from fairjax.methods.method import Peers, build_method
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("spec", "weight", "alpha", "discrepancy"),

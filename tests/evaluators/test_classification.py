@@ -70,6 +70,7 @@ def test_constant_features_are_called_collapsed():
     assert results.metrics["equalized_odds"] == 0
 
 
+@pytest.mark.slow
 def test_the_report_has_the_map_coloured_both_ways(tmp_path):
     write_output(OutputFolder(tmp_path), combine({"knn": evaluate(task("knn", map_points=40), embed)}))
     figure, page = (tmp_path / "figures/knn_tsne.svg").read_text(), (tmp_path / "report.html").read_text()

@@ -16,6 +16,8 @@ from tests import tiny
 from tests.labels.tables.test_typed import write_workbook
 from tests.models.test_onnx import foreign
 
+pytestmark = pytest.mark.slow
+
 PEOPLE, EACH, SIZE = 64, 3, 12
 FORMATS = ("csv", "tsv", "parquet", "xlsx", "npz")
 RANDOM = np.random.default_rng(0)

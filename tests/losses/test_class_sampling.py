@@ -6,6 +6,8 @@ import pytest
 
 from fairjax.losses.class_sampling import sample_classes
 
+pytestmark = pytest.mark.slow
+
 LABELS = np.array([102, 0, 7, 7, 100, 101])
 
 

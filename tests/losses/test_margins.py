@@ -50,6 +50,7 @@ def test_loss_and_gradient_match_a_plain_loop(seed):
     chex.assert_trees_all_close(gradient, np.stack(differences, axis=1), atol=2e-3)
 
 
+@pytest.mark.slow
 def test_a_larger_coefficient_costs_more():
     cosines, labels = np.array([[0.6, 0.5]]), np.array([0])
     losses = [float(fair_margin_loss(cosines, labels, np.array([d, 1.0]))[0]) for d in (0.0, 1.0, 2.0)]

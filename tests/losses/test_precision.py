@@ -55,6 +55,7 @@ VARIANTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", VARIANTS)
 def test_a_methods_loss_and_its_gradient_are_in_full_float32(spec):
     config = tiny.config_of(spec)

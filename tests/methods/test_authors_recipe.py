@@ -110,6 +110,7 @@ def in_torch_layout(params):
     return arrays
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("variant", "alpha"), [("uowreg", 0), ("ow", 1)])
 def test_a_step_on_digits_moves_the_weights_as_pytorch_does(variant, alpha):
     config = load_config(f"uowreg_cmnist:{variant}")

@@ -205,6 +205,7 @@ def test_leace_leaves_constant_features_alone():
     assert not fit_eraser(np.ones((6, 3), np.float32), np.eye(2)[[0, 1] * 3])[1].any()
 
 
+@pytest.mark.slow
 def test_the_adversary_has_the_same_gradient_under_pmap_as_under_jit():
     method = dataclasses.replace(method_of("adversary", method__weight=1), init_state=lambda: {"steps": np.int32(50)})
     expected, _, logs = tiny.one_step(method, BATCH, devices=4)

@@ -119,6 +119,7 @@ def differentiated(name):
     return jax.jit(jax.value_and_grad(loss, has_aux=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference", [cosface, magface, adaface, cifp, mixfairface])
 def test_values_and_gradients_match_the_reference(reference):
     ours = differentiated(reference.__name__)
@@ -168,6 +169,7 @@ def assert_same(first, second):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=2e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BASELINES)
 def test_four_devices_give_the_step_of_one(name):
     # The adapter's BatchNorm and dropout are per device under pmap. The other fields put the penalties to work.
@@ -181,6 +183,7 @@ def test_four_devices_give_the_step_of_one(name):
         assert_same((gradients, state.method, logs), (others, other_state.method, other_logs))
 
 
+@pytest.mark.slow
 def test_the_adapter_covers_the_global_batch_under_jit():
     method = method_of("mixfairface", model__name="tests.tiny:plain_backbone")
     one, four = (one_step(method, batch(), devices=devices, parallel="jit") for devices in (1, 4))

@@ -57,6 +57,7 @@ def reference(embeddings, centres, discrepancy, balanced):
     return margin + 2 * (0.75 * term(GROUPS[LABELS]) + 0.25 * term(0 * LABELS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("groups", "discrepancy", "balanced"), [("found", "sphere_kl", True), ("given", "sphere_mmd", False)]
 )
@@ -91,6 +92,7 @@ def step_with_groups(method, **how):
     return jax.device_get((state.optimizer.trace, state.method, logs))
 
 
+@pytest.mark.slow
 def test_pmap_and_sharded_classes_give_the_step_of_one_device():
     method = method_of(method__gamma=3)
     expected = step_with_groups(method, devices=1)
@@ -119,6 +121,7 @@ def people_around(means, random):
     return np.float32(rows / np.linalg.norm(rows, axis=1, keepdims=True)), np.repeat(np.arange(len(means)), 3)
 
 
+@pytest.mark.slow
 def test_the_typical_half_of_a_planted_minority_is_found_even_outside_the_sample(monkeypatch):
     monkeypatch.setattr("fairjax.debias.discovery.MAX_PEOPLE", 300)
     random, is_minority = np.random.default_rng(0), np.arange(400) >= 320
@@ -142,6 +145,7 @@ def test_a_run_that_finds_no_groups_says_so():
     assert not diagnose([{"margin_loss": 9}, {"margin_loss": 8, "groups/count": 2}])
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_with_its_groups(tmp_path, monkeypatch):
     fields = {"model.name": "tests.tiny:plain_backbone", "train.devices": 1, "train.log_every": 1}
     config = tiny.config_of(SPEC, train__epochs=3, method__gamma=3, **fields)

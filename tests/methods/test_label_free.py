@@ -9,6 +9,8 @@ from fairjax.methods.method import Peers, build_method
 from tests import tiny
 from tests.methods.test_two_view import BATCH, method_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("coloured", "twin"), [("stroke", "uowreg"), ("nothing", "ow")])
 def test_it_is_uowreg_on_coloured_digits_and_ow_on_plain_ones(coloured, twin):

@@ -7,6 +7,8 @@ from fairjax.methods.labellessface import diagnose
 from fairjax.methods.method import Outputs, build_method
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 CENTRES = RANDOM.normal(size=(4, 6)).astype(np.float32)
 LABELS = np.array([0, 0, 0, 0, 0, 1, 1, 2])  # Unequal counts, and class 3 is never seen.

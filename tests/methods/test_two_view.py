@@ -37,6 +37,7 @@ def test_only_supervised_methods_see_the_label_and_only_fair_ones_the_group():
     assert [name for name in variants if "group" not in fields[name]] == ["ow", "simclr", "lejepa", "supcon"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variant", "fields"),
     [

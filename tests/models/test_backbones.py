@@ -14,6 +14,8 @@ from fairjax.models.nets.layers import max_pool, overlapping_max_pool
 from fairjax.models.weights.trained import expected_shapes
 from tests.checkpoints import lowest_cosine, made_up_weights
 
+pytestmark = pytest.mark.slow
+
 FIELDS = {"width": 4, "dropout": 0.0, "dtype": "float32"}
 
 

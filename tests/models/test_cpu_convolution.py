@@ -52,6 +52,7 @@ def assert_close(results, expected, tolerance=2e-5):
         np.testing.assert_allclose(np.asarray(result, float), reference, rtol=0, atol=atol, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("side", "stride", "height", "width", "channels"),
     [

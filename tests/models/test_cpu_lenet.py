@@ -4,6 +4,8 @@ import pytest
 
 from fairjax.models.nets import lenet
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("shape", [(32, 32, 3), (19, 23, 1)])
 def test_the_products_give_the_plain_operations_values_and_gradients(shape, monkeypatch):

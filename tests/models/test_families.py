@@ -26,11 +26,13 @@ def assert_embeds(path, expected, **options):
     np.testing.assert_allclose(fairjax.load_model(path, **options).embed(IMAGES), expected, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_insightface(tmp_path):
     safetensors.numpy.save_file(iresnet18(), tmp_path / "r18.safetensors")
     assert_embeds(tmp_path, run_iresnet18(iresnet18(), RGB / 127.5 - 1))
 
 
+@pytest.mark.slow
 def test_magface(tmp_path):
     state = iresnet18() | {"features.weight": np.linspace(-1, 2, 24, dtype=np.float32)}
     head = {"fc.weight": np.ones((24, 5), np.float32)}
@@ -38,6 +40,7 @@ def test_magface(tmp_path):
     assert_embeds(save_like_torch(tmp_path / "magface.pth", content), run_iresnet18(state, BGR / 255, epsilon=2e-5))
 
 
+@pytest.mark.slow
 def test_adaface(tmp_path):
     state, renamed = as_adaface(iresnet18())
     head = {"head.kernel": np.ones((24, 5), np.float32)}
@@ -56,6 +59,7 @@ def test_cvlface_takes_rgb_although_its_layers_are_adafaces(prefix):
     assert import_weights("file", prefixed(prefix, renamed), "adaface", {"channels": "bgr"}).channels == "bgr"
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_fed_as_the_user_says(tmp_path):
     safetensors.numpy.save_file(iresnet18(), tmp_path / "r18.safetensors")
     mean, std = np.array([90, 100, 130], np.float32), np.array([50, 60, 70], np.float32)
@@ -85,6 +89,7 @@ def test_a_resnet_inside_a_sequential_is_the_same_resnet(prefix):
     np.testing.assert_equal(found.arrays, import_weights("file", checkpoints.resnet18()).arrays)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rename", [dict, as_children], ids=["named", "in a sequential"])
 def test_a_resnet_s_own_dense_layer_is_not_dropped_unasked(rename):
     dense = np.random.default_rng(0).normal(size=(128, 513)).astype(np.float32) / 20

@@ -42,6 +42,7 @@ def test_every_kind_of_backbone_has_a_case():
     assert {BUILDERS[fields["name"]] for fields, _, _ in CASES} == builders
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fields", "frame", "scaling"), CASES, ids=[case[0]["name"] for case in CASES])
 def test_an_export_matches_at_any_batch_size(fields, frame, scaling):
     weights = made_up_weights(fields, frame, **scaling)

@@ -54,6 +54,7 @@ def iresnet18(family):
     return network
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["insightface", "magface", "adaface"])
 def test_an_imported_and_then_exported_iresnet_matches_pytorch(tmp_path, family):
     torch.manual_seed(0)

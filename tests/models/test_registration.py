@@ -43,6 +43,7 @@ def test_the_angle_is_read_from_the_image():
     assert np.median(errors) < 0.45  # Without interpolation between the searched angles, it is above 0.5.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("side", "degrees", "shift"), [(112, 30, 11), (70, 3, 2)])
 def test_a_view_is_put_back_within_a_pixel_though_dimmed_and_partly_erased(side, degrees, shift):
     images, _, views = posed_by_scipy(side, degrees, shift)
@@ -62,6 +63,7 @@ def test_the_variant_keeps_the_papers_views_and_loss():
     assert (ours.data.augment, ours.data.ramp, ours.method) == (paper.data.augment, 0, paper.method)
 
 
+@pytest.mark.slow
 def test_the_backbone_sees_an_engraving_alike_wherever_it_lies():
     weights = made_up_weights(tiny.config_of("uowreg_engraving:registered").model.to_dict(), Frame(112, channels=1))
     views = posed_by_scipy(112, 0, 0)[2][:2, ..., None]

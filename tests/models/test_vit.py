@@ -110,6 +110,7 @@ def test_another_kind_of_vit_is_refused(tmp_path, config, message):
 
 
 # The first features of the class token for `pattern(112)`, from transformers 5.27.1.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "expected"),
     [

@@ -99,6 +99,7 @@ def test_an_unfinished_run_whose_finder_of_groups_is_gone_is_given_the_way_on(co
     assert "the release that began it" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @each_stored("unfinished/*", but="unfinished/joint")
 def test_an_unfinished_run_resumes_with_its_stored_settings(commands, name, capsys):
     run(f"{commands[name]} --workdir={name}")
@@ -106,6 +107,7 @@ def test_an_unfinished_run_resumes_with_its_stored_settings(commands, name, caps
     assert_same_training(name, **read("record.json")["resumed"][name])
 
 
+@pytest.mark.slow
 @each_stored("finished/*")
 def test_a_finished_run_opens_and_is_left_as_it_is(commands, release, name):
     run(f"{commands[name]} --workdir={name}")
@@ -117,6 +119,7 @@ def test_a_finished_run_opens_and_is_left_as_it_is(commands, release, name):
     assert opened.state.step == log_of(name)[-1]["step"]
 
 
+@pytest.mark.slow
 @each_stored("*.npz")
 def test_runs_packs_and_maps_give_the_stored_embeddings(commands, name):
     run(f"{commands[name]} --out=again.npz")
@@ -145,6 +148,7 @@ def test_mapped_embeddings_are_not_mapped_twice(commands):
     assert main(["debias", "apply", "map", "mapped.npz", "--out=twice.npz"]) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["audit", "embeddings_audit", "evaluation"])
 def test_the_same_command_repeats_an_audit_in_its_own_folder(commands, release, name):
     run(f"{commands[name]} --out={name}")
@@ -158,6 +162,7 @@ def test_the_same_command_repeats_an_audit_in_its_own_folder(commands, release, 
         assert_holds(found["metrics"], rates, {"abs": 0.005})
 
 
+@pytest.mark.slow
 def test_stored_audits_compare_as_they_did_even_with_a_new_one(commands, release):
     stored = read(release / "comparison/results.json")
     run(f"{commands['comparison']} --out=comparison --overwrite")
@@ -168,6 +173,7 @@ def test_stored_audits_compare_as_they_did_even_with_a_new_one(commands, release
     assert_holds(read("comparison/results.json"), {"metrics": stored["metrics"]}, COMPUTED)
 
 
+@pytest.mark.slow
 @each_stored("finished/*", "probe", "search", "evaluation")
 def test_stored_results_can_be_compared(commands, name):
     run(f"compare {name} --out=new")

@@ -56,6 +56,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_results_are_prefixed_and_never_nan(folder):
     results = json.loads((folder / "results.json").read_text(), parse_constant=pytest.fail)
     assert results["metrics"]["knn/undefined"] is None and "faces/eer/=1+1" in results["intervals"]

@@ -40,6 +40,7 @@ def nan_gradient(config, num_classes):
     return _failing(config, num_classes, lambda value, now: value + jnp.sqrt(value * 0 + ~now))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "finding"), [("nan_loss", "loss is nan at step 4"), ("nan_gradient", "not finite after step 4")]
 )

@@ -9,6 +9,8 @@ from fairjax.data.experiments import engraver
 from fairjax.data.experiments.engraving_sample import EngravingSample
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 
 def run_and_data(variant, folder, **fields):
     fields |= {"train__epochs": 1, "evaluation__map_points": 0}

@@ -23,6 +23,8 @@ from fairjax.training.trainer import Trainer
 from tests import tiny
 from tests.checkpoints import made_up_weights, save_run, save_vit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def fields(tmp_path_factory):

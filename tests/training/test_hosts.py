@@ -17,7 +17,7 @@ from fairjax.main import main
 from fairjax.training.hosts import joined
 from tests import tiny
 
-pytestmark = pytest.mark.cpu_only
+pytestmark = [pytest.mark.cpu_only, pytest.mark.slow]
 
 FACES = "labellessface_demo:smoke"
 RUN = {"train__devices": 0, "train__log_every": 1}

@@ -46,6 +46,7 @@ def test_a_bfloat16_run_evaluates_in_float32_at_the_highest_precision():
     check_exact(inference._embed.lower(jax.eval_shape(lambda: initial_variables(method)), IMAGES))
 
 
+@pytest.mark.slow
 @pytest.mark.four_devices
 @pytest.mark.parametrize(
     ("count", "batch_size", "expected"), [(256, 2048, [256]), (5, 2048, [8]), (256, 192, [128, 128]), (9, 8, [8, 8])]

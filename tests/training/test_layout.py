@@ -18,6 +18,8 @@ from fairjax.training.devices import build_mesh
 from fairjax.training.layout import Layout
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 ROWS = 24
 # These put each method's own terms to work.
 FIELDS = {"magface": {"method__min_norm": 1}, "mixfairface": {"method__margin": 0}}

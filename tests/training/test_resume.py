@@ -15,6 +15,8 @@ from fairjax.training.trainer import Trainer
 from tests import tiny
 from tests.tiny import outcome, saved_steps, wait_for_lines
 
+pytestmark = pytest.mark.slow
+
 SPEC = "labellessface_demo:smoke"
 # Asking for the highest loss makes an early epoch the best, so the patience and the best weights decide how this ends.
 RUN = {

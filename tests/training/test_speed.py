@@ -45,6 +45,7 @@ def test_each_step_is_timed_once_however_often_the_run_pauses(monkeypatch, tmp_p
     assert speed.seconds == speed.steps == 8 - WARM_UP_STEPS
 
 
+@pytest.mark.slow
 def test_a_run_reports_its_speed_writes_a_trace_and_keeps_what_it_compiled(tmp_path):
     env = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
     env |= {"XDG_CACHE_HOME": str(tmp_path / "cache"), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}

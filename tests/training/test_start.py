@@ -1,10 +1,13 @@
 import gc
 
 import flax.linen as nn
+import pytest
 
 import fairjax
 from fairjax.methods import CentreModel
 from fairjax.training.trainer import Trainer
+
+pytestmark = pytest.mark.slow
 
 
 def live_trainers():

@@ -11,6 +11,8 @@ from fairjax.methods.method import Peers, build_method
 from fairjax.training.state import initial_state
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 BATCH = {
     "image": RANDOM.integers(256, size=(8, 16, 16, 3), dtype=np.uint8),
@@ -75,7 +77,7 @@ def test_per_device_batch_norm_needs_at_most_five_all_reduces():
     assert all_reduces(method_of("labellessface", "small_cnn"), scope="device") <= 5
 
 
-@pytest.mark.parametrize("name", ["labellessface_bupt", "uowreg_celeba", "uowreg_cmnist", "uowreg_engraving"])
+@pytest.mark.parametrize("name", ["labellessface_bupt", "uowreg_celeba", "uowreg_engraving"])
 def test_a_gpu_recipe_convolves_in_bfloat16_and_keeps_all_else_in_float32(name):
     config = tiny.config_of(name)
     method = build_method(config, 5)

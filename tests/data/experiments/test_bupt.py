@@ -23,6 +23,8 @@ from tests.face_files import (
 )
 from tests.tiny import config_of, flags, train
 
+pytestmark = pytest.mark.slow
+
 TABLE_2 = [*(f"rfw/eer/{race}" for race in RACES), "rfw/eer_std", "rfw/eer_gini", "rfw/eer_ser"]
 TABLE_3 = ["lfw/eer", "lfw/auc", "lfw/eer_std", "lfw/eer_gini", "lfw/eer_ser"]
 METHODS = ["arcface", "magface", "cifp", "mixfairface", "labellessface"]

@@ -7,6 +7,8 @@ from fairjax.errors import InputError
 from tests import tiny
 from tests.prepared_tfds import flat_image, prepare
 
+pytestmark = pytest.mark.slow
+
 ATTRIBUTES = ["5_o_Clock_Shadow", "Attractive", "Big_Nose", "Male"]
 FILES = [f"{n + 1:06}.jpg" for n in range(48)]
 VALUES = np.arange(48)[:, None] >> np.arange(4) & 1
