@@ -4,7 +4,9 @@
 
 Each is fitted to one half and scores all pairs of the other, at one threshold for an overall FMR of 0.001. The file
 needs `embeddings`, `identity` and `group`; only "map, given groups" sees the groups. With no file, the embeddings are
-generated. The rates are counted here, without the audit. The last line is JSON, and its `ratio` is FairCal's FMR ratio
+generated. The rates are counted here, without the audit. `old_threshold` is the highest group FMR at the raw model's
+threshold over the raw model's highest, and `own_fmr` the overall FMR at the threshold that a map stores.
+The last line is JSON, and its `ratio` is FairCal's FMR ratio
 over the map's.
 """
 
@@ -23,7 +25,7 @@ import numpy as np
 import timing
 from matplotlib.figure import Figure
 
-from fairjax.debias import fit_faircal, fit_map
+from fairjax.debias import DebiasMap, fit_faircal, fit_map
 from fairjax.debias.asnorm import as_norm
 from fairjax.debias.rows import directions
 from fairjax.labels.tables import as_names
@@ -66,18 +68,23 @@ def measure(scores: np.ndarray, identity: np.ndarray, group: np.ndarray) -> dict
     return dict(zip(FIGURES, (ratio, fnmr, safe_fnmr, curve.equal_error()[0]), strict=True)) | rates | misses
 
 
+def highest_fmr(scores: np.ndarray, identity: np.ndarray, group: np.ndarray, threshold: float) -> float:
+    members = [group == name for name in np.unique(group[group != ""])]
+    return max(np.mean(scores[np.ix_(own, own)][identity[own, None] < identity[own]] > threshold) for own in members)
+
+
 def scorers(
     known: np.ndarray, identity: np.ndarray, group: np.ndarray, unseen: np.ndarray
-) -> Iterator[tuple[str, np.ndarray, str]]:
-    """Yields each method's name, its scores, and the design that it kept."""
-    yield "raw", unseen @ unseen.T, ""
+) -> Iterator[tuple[str, np.ndarray, DebiasMap | None]]:
+    """Yields each method's name, its scores, and its map if it has one."""
+    yield "raw", unseen @ unseen.T, None
     faircal = fit_faircal(known, identity)
-    yield "FairCal", np.concatenate([faircal.score(part, unseen) for part in np.array_split(unseen, 64)]), ""
-    yield "AS-norm", as_norm(known, identity, unseen, np.random.default_rng(0)), ""
+    yield "FairCal", np.concatenate([faircal.score(part, unseen) for part in np.array_split(unseen, 64)]), None
+    yield "AS-norm", as_norm(known, identity, unseen, np.random.default_rng(0)), None
     for name, groups in (("map", None), ("map, given groups", group)):
         fitted = fit_map(known, identity, groups)
         mapped = fitted.apply(unseen)
-        yield name, mapped @ mapped.T, fitted.design
+        yield name, mapped @ mapped.T, fitted
 
 
 def run_splits(
@@ -90,9 +97,17 @@ def run_splits(
     for seed in seeds:
         half = np.random.default_rng(seed).permutation(len(names))[: len(names) // 2]
         known, unseen = np.isin(people, half[:most]), ~np.isin(people, half)
-        for method, scores, design in scorers(unit[known], people[known], group[known], unit[unseen]):
-            designs[method][design] += 1
-            for figure, value in measure(scores, people[unseen], group[unseen]).items():
+        labels, impostor = (people[unseen], group[unseen]), people[unseen, None] < people[unseen]
+        for method, scores, fitted in scorers(unit[known], people[known], group[known], unit[unseen]):
+            designs[method][fitted.design if fitted else ""] += 1
+            figures = measure(scores, *labels)
+            if method == "raw":
+                old_threshold = np.quantile(scores[impostor], 1 - FMR)
+                old_highest = highest_fmr(scores, *labels, old_threshold)
+            elif fitted:
+                figures["old_threshold"] = highest_fmr(scores, *labels, old_threshold) / old_highest
+                figures["own_fmr"] = np.mean(scores[impostor] > fitted.threshold)
+            for figure, value in figures.items():
                 found.setdefault(method, {}).setdefault(figure, []).append(value)
     return found, designs
 
@@ -168,6 +183,10 @@ def main() -> None:
         cells = [f"{np.mean(each):{form}} ({min(each):{form}} to {max(each):{form}})" for each, form in forms]
         kept = ", ".join(f"{design} in {count}" for design, count in designs[method].items() if design)
         print(f"{method:19}" + "".join(f"{cell:28}" for cell in cells) + kept)
+    for method, figures in found.items():
+        if "own_fmr" in figures:
+            old, own = np.round(figures["old_threshold"], 2), np.round(figures["own_fmr"], 5)
+            print(f"{method}, in each split: old_threshold {old}, own_fmr {own}")
     if arguments.figure:
         draw(found, arguments.figure)
     means = {method: {name: np.mean(each) for name, each in figures.items()} for method, figures in found.items()}

@@ -6,6 +6,7 @@ from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.model_arguments import add_model_flags, model_flags, open_model
 from fairjax.errors import InputError
 from fairjax.jobs.debias import open_map
+from fairjax.report.debias import threshold_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,3 +25,4 @@ def run(arguments: argparse.Namespace) -> None:
     fitted = open_map(arguments.folder)
     takes = export_map(fitted, arguments.out, None if arguments.model is None else open_model(arguments))
     print(f"Wrote {arguments.out}: from {takes} to mapped embeddings [batch, {fitted.size}] of length 1.")
+    print(threshold_text(fitted))

@@ -11,12 +11,14 @@ import numpy as np
 from scipy import stats
 
 from fairjax.debias.lifting import WITHIN_GROUP
+from fairjax.debias.thresholds import threshold_at
 from fairjax.debias.vectors import means_by
 
 _TAIL = 0.05
 _MOST_EXCESS = 3.0  # In standard deviations, so that a mislabelled pair does not decide.
 _LEAST_PEOPLE = 5
 _NORMAL_QUANTILE = 1.645  # Both tests are one-sided, at 5%.
+_SAFE_FACTOR = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,12 +29,14 @@ class FoldScore:
         variance: over people, of the log FMR that their group's threshold implies.
         influence: [people, people] of each pair of people on that.
         misses, genuine: [people] genuine pairs that are rejected at the target FMR, and all of them.
+        highest_fmr: of a group or of all pairs, at the threshold that the model has without a map.
     """
 
     variance: float
     influence: np.ndarray
     misses: np.ndarray
     genuine: np.ndarray
+    highest_fmr: float
 
 
 def _votes(scores: np.ndarray, people: np.ndarray, level: float) -> tuple[np.ndarray, float]:
@@ -68,14 +72,23 @@ def _variance_of_groups(
     return float(weights @ deviations**2), influence
 
 
-def score_fold(unit: np.ndarray, people: np.ndarray, groups: np.ndarray, fmr: float) -> FoldScore:
+def _highest_fmr(accepted: np.ndarray, people: np.ndarray, groups: np.ndarray) -> float:
+    """Each group counts one false match more than it has, so that a single chance error cannot double a rate."""
+    members = [own[people] for group in range(groups.max() + 1) if (own := groups == group).sum() >= _LEAST_PEOPLE]
+    impostors = [accepted[np.ix_(own, own)][people[own, None] < people[own]] for own in members]
+    impostors.append(accepted[people[:, None] < people])
+    return float(max((each.sum() + 1) / each.size for each in impostors))
+
+
+def score_fold(unit: np.ndarray, people: np.ndarray, groups: np.ndarray, fmr: float, old_threshold: float) -> FoldScore:
     """Scores all pairs of unit rows. `groups` has each numbered person's group, or -1."""
     scores = unit @ unit.T
-    threshold = np.quantile(scores[people[:, None] < people], 1 - fmr, method="higher")
+    threshold = threshold_at(scores, people, fmr)
     first, second = np.nonzero(np.triu(people[:, None] == people, 1))
     misses = np.bincount(people[first], scores[first, second] <= threshold, len(groups))
     genuine = np.bincount(people[first], minlength=len(groups))
-    return FoldScore(*_variance_of_groups(scores, people, groups, fmr), misses, genuine)
+    highest_fmr = _highest_fmr(scores > old_threshold, people, groups)
+    return FoldScore(*_variance_of_groups(scores, people, groups, fmr), misses, genuine, highest_fmr)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,12 +98,14 @@ class HeadToHead:
     Attributes:
         unevenness: the factor by which the FMR of a person's group typically differs from the mean, on each side.
         is_more_even, rejects_more: whether that falls, and whether the FNMR rises, beyond noise.
+        fails_safe: whether, at the model's own threshold, the highest FMR stays within twice the model's.
     """
 
     unevenness: tuple[float, float]
     fnmr: tuple[float, float]
     is_more_even: bool
     rejects_more: bool
+    fails_safe: bool
 
 
 def compare(before: Sequence[FoldScore], after: Sequence[FoldScore]) -> HeadToHead:
@@ -109,4 +124,5 @@ def compare(before: Sequence[FoldScore], after: Sequence[FoldScore]) -> HeadToHe
         tuple(fnmr.tolist()),
         bool(variances[0] - variances[1] > _NORMAL_QUANTILE * np.sqrt(noise)),
         bool(extra.sum() > _NORMAL_QUANTILE * np.linalg.norm(extra - (fnmr[1] - fnmr[0]) * genuine)),
+        sum(fold.highest_fmr for fold in after) <= _SAFE_FACTOR * sum(fold.highest_fmr for fold in before),
     )

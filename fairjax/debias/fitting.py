@@ -14,6 +14,7 @@ from fairjax.debias.lifting import LearntGroups, fit_lift, learn_groups
 from fairjax.debias.map import DebiasMap, values_sha256
 from fairjax.debias.recentring import Recentring, fit_recentring, mean_separation
 from fairjax.debias.rows import check_not_collapsed, people_rows, person_groups, random_ranks, sample_rows
+from fairjax.debias.thresholds import sample_threshold, threshold_at, threshold_rows
 from fairjax.debias.vectors import means_by
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
@@ -54,6 +55,11 @@ class Choice:
     map: DebiasMap
     winner: Attempt | None
     attempts: list[Attempt]
+
+    @property
+    def is_trial_map(self) -> bool:
+        """Whether the winner could not be fitted to everyone."""
+        return self.winner is not None and self.map.digest == self.winner.map.digest
 
 
 def hold_out(people: np.ndarray, holdout: float, rng: np.random.Generator) -> list[np.ndarray]:
@@ -144,6 +150,7 @@ class Fold:
 
     Attributes:
         rows, strangers: the held-out rows that are scored, and their people numbered anew from 0.
+        old_threshold: the model's own, on those rows.
     """
 
     def __init__(self, everyone: Fitter, held: np.ndarray, rng: np.random.Generator) -> None:
@@ -153,6 +160,7 @@ class Fold:
         self._people, strangers = np.unique(people[self.rows], return_inverse=True)
         self.strangers, self.unseen = strangers.astype(np.int32), everyone.unit[self.rows]
         self.fitter = Fitter(everyone.unit, np.where(held, -1, people), everyone.given, everyone.fmr, rng)
+        self.old_threshold = threshold_at(self.unseen @ self.unseen.T, self.strangers, everyone.fmr)
 
     def groups(self, is_labelled: bool) -> np.ndarray:
         """Returns each stranger's given group, or their group among those found on the others. -1 is none."""
@@ -165,7 +173,24 @@ class Fold:
 
     def score(self, tried: DebiasMap | None, is_labelled: bool) -> contest.FoldScore:
         unit = tried.apply(self.unseen) if tried else self.unseen
-        return contest.score_fold(unit, self.strangers, self.groups(is_labelled), self.fitter.fmr)
+        return contest.score_fold(unit, self.strangers, self.groups(is_labelled), self.fitter.fmr, self.old_threshold)
+
+    def with_threshold(self, stored: DebiasMap, tried: DebiasMap | None = None) -> DebiasMap:
+        """Gives `stored` the threshold that `tried`, of this fold, needs on the strangers. The default is the model's.
+
+        No one is a stranger to `stored`. So that threshold is moved by as much as the two maps' thresholds differ on
+        people who were in both fits.
+        """
+        fmr, threshold = self.fitter.fmr, self.old_threshold
+        if tried:
+            rows = threshold_rows(self.fitter.people)
+            known, people = self.fitter.unit[rows], self.fitter.people[rows]
+            shift = sample_threshold(stored.apply(known), people, fmr) - sample_threshold(
+                tried.apply(known), people, fmr
+            )
+            mapped = tried.apply(self.unseen)
+            threshold = threshold_at(mapped @ mapped.T, self.strangers, fmr) + shift
+        return dataclasses.replace(stored, threshold=threshold, fmr=fmr)
 
 
 def _try_designs(folds: list[Fold], is_labelled: bool) -> list[Attempt]:
@@ -188,6 +213,8 @@ def _try_designs(folds: list[Fold], is_labelled: bool) -> list[Attempt]:
             objection = "no more even beyond noise"
         elif comparison.rejects_more:
             objection = "raises the FNMR beyond noise"
+        elif not comparison.fails_safe:
+            objection = "unsafe at the model's threshold"
         elif not is_labelled and folds[0].fitter.given is not None:
             sides = [(fold.score(None, True), fold.score(tried, True)) for fold, tried in zip(folds, maps, strict=True)]
             if sum(new.variance - old.variance for old, new in sides) > 0:
@@ -218,9 +245,9 @@ def choose(folds: list[Fold]) -> Choice:
         winners, key=lambda each: each.comparison.unevenness[1] * (each.comparison.fnmr[1] + everyone.fmr), default=None
     )
     if winner is None:
-        return Choice(everyone.nothing, None, attempts)
+        return Choice(folds[0].with_threshold(everyone.nothing), None, attempts)
     refitted = everyone.fit(winner.map.design, winner.is_labelled)
-    return Choice(refitted or winner.map, winner, attempts)
+    return Choice(folds[0].with_threshold(refitted or winner.map, winner.map), winner, attempts)
 
 
 def choice_doubts(folds: list[Fold], choice: Choice) -> list[Doubt]:
@@ -238,7 +265,7 @@ def choice_doubts(folds: list[Fold], choice: Choice) -> list[Doubt]:
                 f"The lift was not tried on the given groups. It needs two with at least {MIN_GROUP} identities "
                 "each, besides those held out. Label more people."
             )
-    if choice.winner and choice.map is choice.winner.map:
+    if choice.is_trial_map:
         texts.append("The trial's groups were not found again on everyone, so the trial map is stored.")
     return [Doubt(text, stops_pass=False) for text in texts]
 

@@ -24,19 +24,20 @@ from fairjax.migrations import current_map
 from fairjax.outputs.archives import read_archive, write_archive
 from fairjax.outputs.folder import OutputFolder
 
-FORMAT = 2
+FORMAT = 3
 _ROWS_AT_ONCE = 4096
 # The axes of each stored array: d is the size, p the pools, r the rank and g the groups. Format 1 has the first five.
 _AXES = {
     **{"centre": "d", "metric": "dd", "keys": "pd", "log_weights": "p", "shifts": "pd", "scaling": "dd"},
-    **{"lift/heights": "g", "lift/spread": "dd", "lift/axis": "d"},
+    **{"lift/heights": "g", "lift/spread": "dd", "lift/axis": "d", "lift/limits": "2"},
     **{"groups/centre": "d", "groups/whitening": "dr", "groups/forms": "grr", "groups/slopes": "rg"},
     "groups/biases": "g",
 }
+_OPERATING_POINT = ("threshold", "fmr")
 
 
 def _is_whole(arrays: Mapping[str, np.ndarray]) -> bool:
-    lengths: dict[str, int] = {}
+    lengths: dict[str, int] = {"2": 2}
     for name, array in arrays.items():
         if array.dtype != np.float32 or array.ndim != len(_AXES[name]) or not np.isfinite(array).all():
             return False
@@ -62,13 +63,15 @@ def _part(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class DebiasMap:
-    """Recentres embeddings, lifts them, does both, or does neither. Only `apply`, `save` and `load` are public.
+    """Recentres embeddings, lifts them, does both, or does neither. `apply`, `save`, `load` and `threshold` are public.
 
     Attributes:
         centre: [size] the mean embedding.
         verdict: that of its report, or empty if it had none.
         model: the one whose embeddings it was fitted to, if they record it.
         fitted_sha256: the hash of those embeddings, if it was fitted to all their people.
+        threshold: the cosine of mapped embeddings at which the overall FMR is about `fmr`. A map has none if it is
+            older than format 3, or was fitted to embeddings with their mirror images added.
     """
 
     centre: np.ndarray
@@ -77,6 +80,8 @@ class DebiasMap:
     verdict: str = ""
     model: ModelSignature = dataclasses.field(default_factory=ModelSignature)
     fitted_sha256: str = ""
+    threshold: float | None = None
+    fmr: float | None = None
 
     def __repr__(self) -> str:
         return f"DebiasMap(design={self.design!r}, size={self.size})"
@@ -149,7 +154,13 @@ class DebiasMap:
                 "Check that they are the same model's, and have not been mapped already."
             )
             doubts.append(Doubt(text, stops_pass=False))
-        return dataclasses.replace(provenance, is_mapped=True, map_sha256=self.digest, doubts=tuple(doubts))
+        threshold = None if provenance.has_mirrors else self.threshold
+        if threshold != self.threshold:
+            text = "The map's threshold is for embeddings without mirror images, so these do not record it."
+            doubts.append(Doubt(text, stops_pass=False))
+        return dataclasses.replace(
+            provenance, is_mapped=True, map_sha256=self.digest, threshold=threshold, doubts=tuple(doubts)
+        )
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes map.npz into the folder. It never replaces another map, since a gallery may depend on that one."""
@@ -159,7 +170,8 @@ class DebiasMap:
         path.parent.mkdir(parents=True, exist_ok=True)
         origin = {**vars(self.model), "fitted_sha256": self.fitted_sha256}
         notes = {"design": self.design, "verdict": self.verdict, "origin": json.dumps(origin)}
-        write_archive(path, {**self._arrays(), **notes}, version=FORMAT)
+        point = {name: value for name in _OPERATING_POINT if (value := getattr(self, name)) is not None}
+        write_archive(path, {**self._arrays(), **notes, **point}, version=FORMAT)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
@@ -172,7 +184,9 @@ class DebiasMap:
             raise InputError(f"{path} is no map. Name the --out of a finished `fairjax debias fit`.")
         arrays = {name: stored[name] for name in _AXES if name in stored}
         damaged = InputError(f"{path} is damaged: its arrays do not make a map. Fit it again.")
-        if not _is_whole(arrays):
+        point = {name: stored[name] for name in _OPERATING_POINT if name in stored}
+        are_numbers = all(each.shape == () and each.dtype.kind == "f" and np.isfinite(each) for each in point.values())
+        if not (_is_whole(arrays) and are_numbers):
             raise damaged
         steps = str(stored["design"]).split("+")
         try:
@@ -182,4 +196,5 @@ class DebiasMap:
             raise damaged from error
         origin = json.loads(str(stored["origin"]))
         model, fitted_sha256 = ModelSignature.from_stored(origin), origin.get("fitted_sha256", "")
-        return cls(arrays["centre"], recentring, lift, str(stored["verdict"]), model, fitted_sha256)
+        threshold, fmr = (float(point[name]) if name in point else None for name in _OPERATING_POINT)
+        return cls(arrays["centre"], recentring, lift, str(stored["verdict"]), model, fitted_sha256, threshold, fmr)

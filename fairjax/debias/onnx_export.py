@@ -5,7 +5,7 @@ import json
 import numpy as np
 import onnx
 
-from fairjax.debias.lifting import HEIGHTS, Lift
+from fairjax.debias.lifting import Lift
 from fairjax.debias.map import FORMAT, DebiasMap
 from fairjax.debias.recentring import CAP_RANK, Recentring
 from fairjax.errors import InputError
@@ -49,7 +49,8 @@ def _lifted(graph: Graph, unit: str, rows: str, lift: Lift) -> str:
     spread = graph.add("MatMul", rows, lift.spread)
     length = graph.add("Sqrt", dots(spread, spread, len(lift.axis)))
     height = graph.add("Sub", graph.add("MatMul", shares, lift.heights[:, None]), length)
-    height = graph.add("Min", graph.add("Max", height, HEIGHTS[0]), HEIGHTS[1])
+    lowest, highest = lift.bounds
+    height = graph.add("Min", graph.add("Max", height, lowest), highest)
     along = graph.add("Mul", graph.add("MatMul", rows, lift.axis[:, None]), lift.axis)
     flat = graph.add(
         "Mul", graph.add("Sqrt", graph.add("Sub", 1.0, height)), _unit(graph, graph.add("Sub", rows, along))
@@ -73,7 +74,12 @@ def _graph(fitted: DebiasMap, opset: int) -> onnx.GraphProto:
 
 
 def _marked(model: onnx.ModelProto, fitted: DebiasMap) -> onnx.ModelProto:
-    model.metadata_props.add(key=MODEL_MARK, value=json.dumps({"format": FORMAT, "map_sha256": fitted.digest}))
+    """A face model's own entry `threshold` is replaced, since it does not suit the mapped embeddings."""
+    mark = {"format": FORMAT, "map_sha256": fitted.digest, "threshold": fitted.threshold, "fmr": fitted.fmr}
+    metadata = {entry.key: entry.value for entry in model.metadata_props} | {MODEL_MARK: json.dumps(mark)}
+    if fitted.threshold is not None:
+        metadata["threshold"] = repr(fitted.threshold)
+    onnx.helper.set_model_props(model, metadata)
     return model
 
 

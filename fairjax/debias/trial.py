@@ -158,7 +158,7 @@ def run_trial(
         "asnorm": audit(as_norm(unit, fold.fitter.people, unseen, rng)),
     }
 
-    fitted_people = fold.fitter.people if winner and choice.map is winner.map else people
+    fitted_people = fold.fitter.people if choice.is_trial_map else people
     fitted_count = min(len(np.unique(fitted_people[fitted_people >= 0])), MAX_PEOPLE)
     held_count = int(strangers.max()) + 1
     if fitted_count < _ADVISED_PEOPLE:
@@ -183,5 +183,6 @@ def run_trial(
     if outcome == "helps" and any(doubt.stops_pass and not doubt.of_absent_images for doubt in of_images):
         outcome = "not_shown"
     doubts = [*of_images, *doubts, *near_chance]
-    fitted = dataclasses.replace(fold.everyone.nothing if outcome == "harms" else choice.map, verdict=outcome)
+    fitted = fold.with_threshold(fold.everyone.nothing) if outcome == "harms" else choice.map
+    fitted = dataclasses.replace(fitted, verdict=outcome)
     return Trial(fitted, choice.attempts, winner, results, changes, group_changes, fmr, list(judge_by), counts, doubts)

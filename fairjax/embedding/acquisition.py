@@ -31,7 +31,7 @@ from fairjax.files import file_digest
 from fairjax.labels.columns import Columns
 from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.pairs import Pairs
-from fairjax.labels.provenance import Provenance
+from fairjax.labels.provenance import MIRRORED, Provenance
 from fairjax.labels.reading import Reading
 from fairjax.outputs.journal import Journal, Part, complete_unsaved
 
@@ -117,7 +117,7 @@ class Acquisition:
         """What a report says of the images."""
         request, framing = self.request, self.model.frame.description
         facts = {
-            "Images": f"{framing}, with their mirror images" if request.flip else framing,
+            "Images": framing + MIRRORED if request.flip else framing,
             "Data": self.dataset.origin or Path(request.data).name,
             "SHA-256 of the images": self.images_sha256,
         }

@@ -23,6 +23,11 @@ from fairjax.report.page import count_facts, write_page
 from fairjax.report.tables import one_line
 
 _VERB = "debias fit"
+_MIRRORED = Doubt(
+    "These embeddings have their mirror images added, as by `eval`, and an export's do not. So the map stores no "
+    "threshold. To deploy it, fit to a file of `fairjax embed`, without --flip.",
+    stops_pass=False,
+)
 _logger = logging.getLogger(__name__)
 
 
@@ -75,7 +80,13 @@ def _stored(trial: Trial, doubts: Sequence[Doubt]) -> Results:
         {"design": each.map.design, "labelled": each.is_labelled, **vars(each.comparison), "objection": each.objection}
         for each in trial.attempts
     ]
-    notes = {"verdict": trial.verdict, "judged_by": trial.judged_by, "design": trial.map.design, "attempts": attempts}
+    notes: dict[str, object] = {
+        "verdict": trial.verdict,
+        "judged_by": trial.judged_by,
+        "design": trial.map.design,
+        "attempts": attempts,
+    }
+    notes["threshold"] = trial.map.threshold
     # The audits are of the same people, so `trial_cautions` has given their doubts once.
     audits = {name: dataclasses.replace(audit, doubts=[]) for name, audit in trial.results.items()}
     return combine({**audits, "change": changes, "": Results(sections={"debias": notes})}, doubts, trial.counts)
@@ -107,6 +118,9 @@ def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: b
         )
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
+    if found.provenance.has_mirrors:
+        unset = dataclasses.replace(trial.map, threshold=None, fmr=None)
+        trial = dataclasses.replace(trial, map=unset, doubts=[*trial.doubts, _MIRRORED])
     doubts = list(dict.fromkeys([*found.reading.doubts, *trial_cautions(trial)]))
     for doubt in doubts:
         _logger.warning(one_line(str(doubt)))

@@ -19,6 +19,7 @@ from fairjax.migrations import current_provenance
 FORMAT = 2
 _PLAIN_MARK = b"fairjax embed "
 _MAPPED_MARK = b"fairjax debias "
+MIRRORED = ", with their mirror images"  # Ends the fact `Images`, in every format.
 _SAME_COSINE = 0.999  # Float16 and an export stay above it.
 _TEXTS = ("map_sha256", "set_name", "kept_by", "key", "labels_key")
 
@@ -67,6 +68,7 @@ class Provenance:
         embedding_doubts: those of them that it took the model to notice.
         is_mapped: whether they have been through a map of `fairjax debias`, on its own or at the model's end.
         map_sha256: that map's, if it was applied on its own.
+        threshold: that map's, if it has one that suits them.
         set_name: lets `compare` pair models on a set with no names.
         kept_by: the verb that keeps the file in its output folder, to use it again.
         key: changes with anything that could change an embedding or a cause of failure.
@@ -80,15 +82,22 @@ class Provenance:
     embedding_doubts: tuple[Doubt, ...] = ()
     is_mapped: bool = False
     map_sha256: str = ""
+    threshold: float | None = None
     set_name: str = ""
     kept_by: str = ""
     key: str = ""
     labels_key: str = ""
 
+    @property
+    def has_mirrors(self) -> bool:
+        """Whether each mirror image's embedding was added, which a service does not do."""
+        return self.facts.get("Images", "").endswith(MIRRORED)
+
     def comment(self) -> bytes:
         stored = {
             **vars(self.model),
             **{name: getattr(self, name) for name in _TEXTS},
+            **({} if self.threshold is None else {"threshold": self.threshold}),
             "facts": self.facts,
             "reading": self.reading.notes(),
             "doubts": store_doubts(self.doubts),
@@ -113,5 +122,6 @@ class Provenance:
             doubts=restore_doubts(stored.get("doubts", [])),
             embedding_doubts=restore_doubts(stored.get("embedding_doubts", [])),
             is_mapped=is_mapped,
+            threshold=stored.get("threshold"),
             **{name: stored.get(name, "") for name in _TEXTS},
         )

@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from fairjax.debias.discovery import CAUTION
 from fairjax.debias.fitting import UNCHANGED
 from fairjax.debias.judging import FACTORS, Change, judged_groups
+from fairjax.debias.map import DebiasMap
 from fairjax.debias.trial import Trial
 from fairjax.doubts import Doubt
 from fairjax.outputs.results import MetricKey, Results
@@ -143,6 +144,12 @@ def _group_plot(trial: Trial) -> Plot:
     return Plot("group_fmr", caption, draw, (7.5, 1.2 + 0.55 * len(groups)))
 
 
+def threshold_text(fitted: DebiasMap) -> str:
+    if fitted.threshold is None:
+        return "The map records no threshold. For one, fit it again to a file of `fairjax embed`, without --flip."
+    return f"The map's threshold is {fitted.threshold:.4f}, for an overall false match rate of about {fitted.fmr:g}."
+
+
 def _effects(trial: Trial) -> list[str]:
     before, after = (trial.results[name].metrics for name in ("before", "after"))
     changes = trial.changes | trial.group_changes
@@ -164,8 +171,8 @@ def _effects(trial: Trial) -> list[str]:
     if trial.verdict == "harms":
         return [*sentences, "So that map was not stored. The stored one leaves the embeddings unchanged."]
     sentences.append(
-        f"The map moves every cosine, so set the threshold anew: {after['threshold']:.4f} gave a false match rate of "
-        f"{trial.fmr:g} here, in place of {before['threshold']:.4f}."
+        f"The map moves every cosine, so set the threshold anew, in place of {before['threshold']:.4f}. "
+        + threshold_text(trial.map)
     )
     if trial.winner and trial.map.digest != trial.winner.map.digest:
         sentences.append(

@@ -7,6 +7,8 @@ import pytest
 
 import fairjax
 from fairjax.debias import DebiasMap
+from fairjax.labels.arrays import write_arrays
+from fairjax.labels.provenance import MIRRORED, Provenance
 from fairjax.main import main
 from fairjax.outputs.archives import open_arrays
 from tests import tiny
@@ -37,6 +39,22 @@ def test_the_map_alone_runs_in_onnx_runtime(root, tmp_path, without):
     rows = 20 * ARRAYS["embeddings"][:50].astype(np.float32)
     (found,) = onnxruntime.InferenceSession(tmp_path / "map.onnx").run(None, {"embedding": rows})
     np.testing.assert_allclose(found, fitted.apply(rows), atol=1e-4)
+
+
+@pytest.mark.parametrize("images", ["112 pixels", f"112 pixels{MIRRORED}"])
+def test_the_threshold_travels_unless_mirror_images_were_added(tmp_path, capsys, images):
+    write_arrays(tmp_path / "e.npz", ARRAYS, comment=Provenance(facts={"Images": images}).comment())
+    assert debias("fit", tmp_path / "e.npz", "--fit-groups=group", "--fmr=0.01", f"--out={tmp_path / 'map'}") == 0
+    threshold = DebiasMap.load(tmp_path / "map").threshold
+    assert (threshold is None) == images.endswith(MIRRORED)
+    assert debias("apply", tmp_path / "map", tmp_path / "e.npz", f"--out={tmp_path / 'mapped.npz'}") == 0
+    with open_arrays(tmp_path / "mapped.npz") as arrays:
+        assert arrays.provenance.threshold == threshold
+    capsys.readouterr()
+    assert debias("export", tmp_path / "map", f"--out={tmp_path / 'map.onnx'}") == 0
+    metadata = {entry.key: entry.value for entry in onnx.load(tmp_path / "map.onnx").metadata_props}
+    assert metadata.get("threshold") == (threshold and repr(threshold))
+    assert (f"{threshold:.4f}" if threshold else "no threshold") in capsys.readouterr().out
 
 
 def write_foreign_model(path, *, opset=11, dtype=np.float32, batch="N", size=32, scales=False, seed=0):

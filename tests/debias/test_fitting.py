@@ -34,7 +34,22 @@ def test_it_lifts_groups_that_differ_only_in_covariance(labelled):
     fitted = fit_map(known["embeddings"], known["identity"], groups, fmr=0.01)
     mapped = fitted.apply(unseen["embeddings"])
     assert "lift" in fitted.design and mapped.shape == unseen["embeddings"].shape
-    assert rates(cosines(unseen["embeddings"]), unseen)[0] > 3 and 1 / 1.5 < rates(cosines(mapped), unseen)[0] < 1.5
+    before, after = cosines(unseen["embeddings"]), cosines(mapped)
+    assert 1 / 1.5 < rates(after, unseen)[0] < 0.6 * rates(before, unseen)[0]
+    impostor = unseen["identity"][:, None] < unseen["identity"]
+    old_threshold = np.quantile(before[impostor], 0.99)
+    within = [impostor & np.outer(unseen["group"] == name, unseen["group"] == name) for name in ("rare", "usual")]
+    old, new = (max(np.mean(scores[pairs] > old_threshold) for pairs in within) for scores in (before, after))
+    assert new < 1.5 * old
+    assert np.mean(after[impostor] > fitted.threshold) == pytest.approx(0.01, rel=0.25)
+
+
+def test_a_design_that_is_unsafe_at_the_old_threshold_does_not_win(monkeypatch):
+    monkeypatch.setattr("fairjax.debias.lifting._old_operating_point", lambda *_: (1.0, 0.5))
+    arrays = narrowed(600)
+    choice = choose(make_folds(directions(arrays["embeddings"]), arrays["identity"], None, 0.3, 0.01, 0))
+    assert choice.attempts[-1].objection == "unsafe at the model's threshold"
+    assert choice.map.design == "none"
 
 
 @pytest.mark.parametrize("labelled", [False, True])
@@ -95,7 +110,7 @@ def test_a_stored_map_means_what_its_format_says(fitted, tmp_path):
     height = np.average(stored["lift/heights"], weights=np.exp(logits)) - np.linalg.norm(moved @ stored["lift/spread"])
     flat = moved - (moved @ stored["lift/axis"]) * stored["lift/axis"]
     wanted = np.sqrt(1 - height) * flat / np.linalg.norm(flat) + np.sqrt(height) * stored["lift/axis"]
-    assert stored["format"] == 2 and stored["design"] == "recentre+lift"
+    assert stored["format"] == 3 and stored["design"] == "recentre+lift"
     np.testing.assert_allclose(DebiasMap.load(tmp_path).apply([row])[0], wanted, atol=1e-5)
 
 
@@ -109,7 +124,8 @@ def test_no_stored_row_is_one_persons_embedding(fitted, tmp_path):
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
-        ({"format": 3}, "Upgrade fairjax"),
+        ({"format": 4}, "Upgrade fairjax"),
+        ({"threshold": np.nan}, "damaged"),
         ({"format": "2"}, "no format version"),
         ({"keys": np.zeros((4, 32), np.float32)}, "damaged"),
         ({"centre": np.full(32, np.nan, np.float32)}, "damaged"),

@@ -49,7 +49,7 @@ def test_the_contest_seldom_takes_noise_for_a_gain_and_sees_a_cost():
         rng = np.random.default_rng(seed)
         rows = crowded(120, crowding=0.5, noise=0.7, seed=seed)["embeddings"]
         before, alike, worse = (
-            [contest.score_fold(directions(rows + noise * rng.standard_normal(rows.shape)), people, groups, 0.003)]
+            [contest.score_fold(directions(rows + noise * rng.standard_normal(rows.shape)), people, groups, 0.003, 0.5)]
             for noise in (0.3, 0.3, 1)
         )
         by_chance = contest.compare(before, alike)
