@@ -21,6 +21,8 @@ from fairjax.main import main
 from fairjax.models.onnx.runtime import Session
 from fairjax.sklearn import Debias, UOWReg
 
+pytestmark = pytest.mark.slow
+
 COLUMNS = ["weight", "town", "height"]
 
 
@@ -158,12 +160,10 @@ class DebiasWithPeople(Debias):
         return super().fit(X, None if y is None else np.arange(count_rows(X)))
 
 
-@pytest.mark.slow
 def test_uowreg_passes_scikit_learns_checks():
     check_estimator(UOWRegWithGroups(variants="smoke", overrides={"train.devices": 1}), on_skip=None)
 
 
-@pytest.mark.slow
 def test_debias_passes_scikit_learns_checks(monkeypatch):
     monkeypatch.setattr(fitting, "MIN_PEOPLE", 10)  # Most of the checks have under 30 rows.
     exceptions = {"check_estimators_dtypes": "Its integers have a row of zeros, which has no direction and is refused."}

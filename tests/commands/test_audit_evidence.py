@@ -200,6 +200,7 @@ def test_first_names_and_remarks_are_no_groups(column):
     assert "Zebedee" not in json.dumps(audit(*skewed(**{column: [f"Zebedee{n % 50}" for n in range(300)]})))
 
 
+@pytest.mark.slow
 def test_nothing_is_claimed_of_every_group_while_unasked_for_attributes_leave_out_their_noes():
     given = skewed(male=IS_SERVED, bearded=IS_SERVED * (np.arange(300) % 3 > 0))
     audit(*given, "--at-most=fnmr/*=0.25", status=4)

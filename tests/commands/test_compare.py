@@ -65,6 +65,7 @@ def test_seeds_are_pooled_and_paired_in_every_format(runs, tmp_path):
     assert {path.stem for path in (tmp_path / "figures").iterdir()} == {"trade_off", "heatmap_test"}
 
 
+@pytest.mark.slow
 def test_labels_name_what_differs_and_metrics_can_be_chosen(runs):
     text = side_by_side([runs[0] / "both", runs[0] / "gamma"], ["eer", "*_std"])
     lines = text.splitlines()

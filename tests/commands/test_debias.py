@@ -17,6 +17,8 @@ from fairjax.labels.provenance import ModelSignature, Provenance
 from fairjax.main import main
 from tests.crowds import crowded, every_step, narrowed
 
+pytestmark = pytest.mark.slow
+
 ARRAYS = crowded(600)
 
 

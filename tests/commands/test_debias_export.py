@@ -30,6 +30,7 @@ def root(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("without", [(), ("lift",), ("recentring",), ("lift", "recentring")], ids=str)
 def test_the_map_alone_runs_in_onnx_runtime(root, tmp_path, without):
     fitted = dataclasses.replace(DebiasMap.load(root / "map"), **dict.fromkeys(without))
@@ -92,6 +93,7 @@ def test_the_map_joins_a_foreign_onnx_model(root, tmp_path, kind):
     check_joined(root, tmp_path / "model.onnx", tmp_path / "joined.onnx")
 
 
+@pytest.mark.slow
 def test_the_map_joins_a_run_once(root, tmp_path, capsys):
     save_run(tmp_path / "run", made_up_weights({"name": "small_cnn", "embedding_size": 32}, mean=(0.0,), std=(1.0,)))
     check_joined(root, tmp_path / "run", tmp_path / "joined.onnx")

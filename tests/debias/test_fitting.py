@@ -11,6 +11,8 @@ from fairjax.debias.vectors import normalized
 from fairjax.errors import InputError
 from tests.crowds import cosines, crowded, every_step, narrowed, rates
 
+pytestmark = pytest.mark.slow
+
 KNOWN, UNSEEN = crowded(), crowded(400, seed=1)
 
 

@@ -13,6 +13,8 @@ from fairjax.doubts import Doubt
 from tests.crowds import cosines, crowded, rates
 from tests.face_files import said
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_figures_match_plain_counting_and_the_audit():
     arrays = crowded(400, crowding=0.5, noise=0.8)

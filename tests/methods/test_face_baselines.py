@@ -149,6 +149,7 @@ def test_adaface_carries_its_statistics_forward():
     assert (state["mean"], state["std"]) == pytest.approx(adaface_statistics(inputs(0)["embeddings"])[1:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BASELINES)
 def test_gradients_are_finite_at_cosines_of_one_and_at_zero_norm(name):
     arrays, ours = inputs(0), differentiated(name)

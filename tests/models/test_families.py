@@ -81,6 +81,7 @@ def as_children(state, fc="9"):
     return {re.sub(r"^\w+", lambda match: numbers[match[0]], name): array for name, array in state.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["", "backbone.", "module.0."])
 def test_a_resnet_inside_a_sequential_is_the_same_resnet(prefix):
     trunk = {name: array for name, array in checkpoints.resnet18().items() if name != "fc.weight"}

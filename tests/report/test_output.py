@@ -19,6 +19,8 @@ from fairjax.outputs.results import Estimate, combine
 from fairjax.report.page import count_facts
 from tests.plain_results import results_of
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["<script>document.title='x'</script>", "=1+1", r"$\frac{$", "_东亚"]
 HISTORY = [
     {"step": 1, "epoch": 0, "loss": 2.0, "accuracy": None},
@@ -56,7 +58,6 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.slow
 def test_results_are_prefixed_and_never_nan(folder):
     results = json.loads((folder / "results.json").read_text(), parse_constant=pytest.fail)
     assert results["metrics"]["knn/undefined"] is None and "faces/eer/=1+1" in results["intervals"]

@@ -8,6 +8,8 @@ from fairjax.errors import InputError
 from fairjax.main import main
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 HEADER = "path,person,site,glasses,smiling"
 ROWS = [f"person_{p}/{i}.png,P{p},{['Oslo', 'Lima'][p % 2]},{i % 2},{int(i < 2)}" for p in range(8) for i in range(5)]
 
@@ -117,7 +119,6 @@ def test_bad_tables_are_refused(build, rows, fields, message):
         build(rows, **fields)
 
 
-@pytest.mark.slow
 def test_a_run_without_a_target_reports_the_bias_and_warns_of_singletons(images, tmp_path):
     (table := tmp_path / "table.csv").write_text("\n".join([HEADER, *ROWS]))
     fields = {"data__path": images, "data__groups": table, "data__bias": "person,glasses,smiling"}
@@ -142,7 +143,6 @@ def test_kept_images_obey_a_split_column(build, probed):
     assert sorted(paths(data.feed.dataset)) == [f"person_{p}/{i}.png" for p in range(8) for i in range(1, 5)]
 
 
-@pytest.mark.slow
 def test_label_free_trains_on_a_bare_folder_and_uowreg_does_not(images, tmp_path, capsys):
     fields = {"data__path": images, "data__incomplete": "keep"}
     tiny.train("uowreg_folder:smoke,label_free", tmp_path / "run", **fields)

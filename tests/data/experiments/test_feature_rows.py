@@ -17,6 +17,8 @@ from fairjax.outputs.folder import OutputFolder
 from fairjax.training.run import prepare
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 ROWS = 600
 
 
@@ -131,7 +133,6 @@ def test_noise_and_masking_follow_each_features_scale():
     np.testing.assert_allclose(np.mean(masked, axis=0).ravel(), mean / 4, rtol=0.1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("variants", [*METHODS, "gaussian", "raw,erm"])
 def test_every_method_traces_on_rows(configure, tmp_path, variants):
     run = prepare(configure(f"smoke,{variants}"), OutputFolder(tmp_path / "run"))
@@ -159,7 +160,6 @@ def run(tmp_path_factory):
     return folder / "run"
 
 
-@pytest.mark.slow
 def test_embed_matches_columns_by_name_keeps_the_labels_and_removes_the_bias(run, tmp_path, caplog):
     columns = make_columns(seed=1)
     values = np.stack([columns[f"e{index}"] for index in range(12)], axis=1)
