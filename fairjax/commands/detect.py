@@ -7,7 +7,6 @@ from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.photo_arguments import add_detector_flags
 from fairjax.data.failures import describe_failures
 from fairjax.data.pipeline.threads import limited_threads
-from fairjax.embedding.faces import open_detector
 from fairjax.jobs.detect import detect
 
 _logger = logging.getLogger(__name__)
@@ -20,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fairjax.embedding.faces import open_detector  # It loads JAX.
+
     with limited_threads(arguments.threads):
         images, found = detect(arguments.path, open_detector(arguments.detector, arguments.face), arguments.out)
     for doubt in images.doubts:
