@@ -109,7 +109,7 @@ def audit_options(arguments: argparse.Namespace) -> AuditOptions:
 def print_outcome(outcome: Decision, out: OutputFolder) -> int:
     """Prints the warnings, the main tables and the gate, and returns the exit status."""
     for doubt in dict.fromkeys(outcome.results.doubts):
-        logger.warning("%s", one_line(f"{doubt.text} {doubt.private}".strip()))
+        logger.warning("%s", one_line(str(doubt)))
     gate = [gate_text(outcome.rulings)] if outcome.rulings else []
     print(as_terminal_text(outcome.results), *gate, f"Report: {out.report}", sep="\n\n")
     return outcome.status

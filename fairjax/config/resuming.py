@@ -23,13 +23,16 @@ _DIGIT_RECIPE = (
     | {"method.projector", "method.t", "method.weight"}
     | {"optimizer.learning_rate", "optimizer.weight_decay", "train.epochs"}
 )
+_UOWREG_RECIPE = {
+    *("model.pretrained", "model.input_mean", "model.input_std", "model.dtype"),
+    *("data.decouple", "evaluation.classifiers"),
+}
 # Defaults that a release moved: a field that came with the move, the variants concerned if not all, and the fields.
 _MOVED: list[tuple[str, set[str], set[str]]] = [
     (_SCOPE, set(), {"model.dtype"}),
     ("data.augment.min_zoom", {"cpu", "short", "demo"}, _DIGIT_RECIPE),
     ("evaluation.recoloured", {"cpu"}, _DIGIT_RECIPE | {"method.alpha"}),
-    ("model.torch_forward", set(), {"model.pretrained", "model.input_mean", "model.input_std", "model.dtype"}),
-    ("model.torch_forward", set(), {"data.decouple", "evaluation.classifiers"}),
+    ("model.torch_forward", set(), _UOWREG_RECIPE),
     ("method.plain_share", set(), {"method.weight", "train.patience"}),
 ]
 _logger = logging.getLogger(__name__)

@@ -13,6 +13,8 @@ from fairjax.metrics.verification import ErrorCurve
 
 # The lowest and the highest that a threshold could be.
 Reach = tuple[float, float]
+# Returns the most false non-matches and false matches that unlabelled images could bring to a group.
+CountUnlabelled = Callable[[Reach], tuple[float, float]]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,14 +15,12 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from fairjax.audit.evidence.coverage import Coverage
-from fairjax.audit.evidence.slack import Reach
+from fairjax.audit.evidence.slack import CountUnlabelled
 from fairjax.audit.intervals.pairs import Links, Population
 from fairjax.audit.intervals.people import PersonCounts
 from fairjax.audit.intervals.rates import MIN_IDENTITIES
 from fairjax.errors import InputError, format_names
 
-# Returns the most false non-matches and false matches that unlabelled images could bring to a group.
-CountUnlabelled = Callable[[Reach], tuple[float, float]]
 _MOST_PEOPLE = 10**12
 
 

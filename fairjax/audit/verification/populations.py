@@ -9,13 +9,13 @@ import numpy as np
 
 from fairjax.audit.evidence.coverage import Coverage
 from fairjax.audit.evidence.groups import Group, GroupFamily
-from fairjax.audit.evidence.slack import Reach, threshold_reach
+from fairjax.audit.evidence.slack import CountUnlabelled, Reach, threshold_reach
 from fairjax.audit.evidence.worst_case import record_families, record_worst_cases
 from fairjax.audit.intervals.pairs import Population, ScoredPairs
 from fairjax.audit.intervals.people import PersonCounts
 from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.intervals.resampling import draw_resamples
-from fairjax.audit.verification.choosing import CountUnlabelled, ThresholdChoice, choose_threshold
+from fairjax.audit.verification.choosing import ThresholdChoice, choose_threshold
 from fairjax.audit.verification.disparities import find_gaps, record_spreads
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, VerificationFindings
 from fairjax.audit.verification.fmr_matrix import MOST_GROUPS, Tally, fmr_matrix

@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from fairjax.audit.evidence.coverage import PAIR_KINDS, Coverage
 from fairjax.audit.evidence.groups import Group
 from fairjax.audit.evidence.slack import (
+    CountUnlabelled,
     Reach,
     Slack,
     false_match_slack,
@@ -52,7 +53,7 @@ def slack_of_rates(
     threshold: float,
     reach: Reach,
     own_fmrs: Mapping[str, float],
-    count_unlabelled: Callable[[Reach], tuple[float, float]] | None = None,
+    count_unlabelled: CountUnlabelled | None = None,
 ) -> dict[MetricKey, list[Slack]]:
     """Returns the slack of each rate that the group has.
 
