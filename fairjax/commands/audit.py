@@ -3,12 +3,13 @@
 import argparse
 import dataclasses
 import functools
+from typing import TYPE_CHECKING
 
 from fairjax.commands.arguments import folder_or_file, renaming
 from fairjax.commands.audit_flags import add_audit_flags, audit_options, print_outcome
-from fairjax.jobs.audit import audit
-from fairjax.labels.request import InputRequest
-from fairjax.outputs.folder import OutputFolder
+
+if TYPE_CHECKING:
+    from fairjax.labels.request import InputRequest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,15 +24,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     file("--pairs", help="the pairs of embeddings to compare, by their paths (default: all)")
     add("--columns", type=renaming, default={}, metavar="ROLE=NAME,…", help="each role's column, by name or position")
     add("--scores", choices=("similarities", "distances"), help="what the scores are (default: detected)")
-    parser.add_argument("--out", required=True, type=OutputFolder, metavar="DIR", help="for the results and the report")
-    parser.add_argument("--overwrite", action="store_true", help="replace another audit in DIR")
+    add = parser.add_argument
+    add("--out", required=True, type=folder_or_file, metavar="DIR", help="for the results and the report")
+    add("--overwrite", action="store_true", help="replace another audit in DIR")
     add_audit_flags(parser)
 
 
-def input_request(arguments: argparse.Namespace) -> InputRequest:
+def input_request(arguments: argparse.Namespace) -> "InputRequest":
+    from fairjax.labels.request import InputRequest
+
     return InputRequest(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(InputRequest)})
 
 
 def run(arguments: argparse.Namespace) -> int:
-    outcome = audit(input_request(arguments), arguments.out, audit_options(arguments), overwrite=arguments.overwrite)
-    return print_outcome(outcome, arguments.out)
+    from fairjax.jobs.audit import audit
+    from fairjax.outputs.folder import OutputFolder
+
+    out = OutputFolder(arguments.out)
+    outcome = audit(input_request(arguments), out, audit_options(arguments), overwrite=arguments.overwrite)
+    return print_outcome(outcome, out)

@@ -6,21 +6,15 @@ import functools
 import logging
 import math
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fairjax.audit.gate.limits import Limit
-from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS
-from fairjax.audit.verification.scores import RULES
 from fairjax.commands.arguments import folder_or_file, listed, share
-from fairjax.jobs.audit_options import AuditOptions
-from fairjax.jobs.gate import Decision
-from fairjax.labels import roles
-from fairjax.labels.request import RowChoice
-from fairjax.labels.tables.cells import column_key
-from fairjax.outputs.folder import OutputFolder
-from fairjax.report.gate import gate_text
-from fairjax.report.output import as_terminal_text
-from fairjax.report.tables import one_line
+from fairjax.defaults import DEFAULT_REPORT_FMRS, PAIR_RULES
+
+if TYPE_CHECKING:
+    from fairjax.jobs.audit_options import AuditOptions
+    from fairjax.jobs.gate import Decision
+    from fairjax.outputs.folder import OutputFolder
 
 logger = logging.getLogger(__name__)
 
@@ -32,11 +26,12 @@ def _condition(text: str) -> tuple[str, str]:
     return column.strip(), value.strip()
 
 
-def _limit(text: str, *, is_ceiling: bool) -> Limit:
+def _limit(text: str, *, is_ceiling: bool) -> tuple[str, float, bool]:
+    """Returns the fields of a `Limit`."""
     metric, _, bound = text.rpartition("=")
     if not metric or not math.isfinite(share(bound)):
         raise argparse.ArgumentTypeError(f"{text!r} is not METRIC=NUMBER, such as fmr_ratio=2")
-    return Limit(metric, share(bound), is_ceiling)
+    return metric, share(bound), is_ceiling
 
 
 def add_audit_flags(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +39,7 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("groups").add_argument
     add("--group-by", type=listed, default=[], metavar="A,B", help="columns of groups; several add intersections")
     add("--attributes", type=listed, default=[], metavar="A,B", help="yes/no columns, which may overlap, or `all`")
-    add("--rule", choices=RULES, default="both", help="which images of a pair must have a yes/no attribute")
+    add("--rule", choices=PAIR_RULES, default="both", help="which images of a pair must have a yes/no attribute")
     add("--reference", metavar="GROUP", help="also give each group's rates over this group's")
     declined_help = "the value of people who withheld an attribute: audited, but in no spread; repeatable"
     add("--declined", action="append", default=[], metavar="VALUE", help=declined_help)
@@ -86,6 +81,9 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
 
 def _without_people(arguments: argparse.Namespace) -> str:
     """Returns the command line without the values that --where gives for a column of people or images."""
+    from fairjax.labels import roles
+    from fairjax.labels.tables.cells import column_key
+
     stems = [*roles.PERSON, *roles.PERSON_OR_ROW, *roles.PERSON_OR_CLASS, *roles.PERSONAL_NAME, *roles.PATH]
     forms = ["{}", *(form for pair in roles.SIDES for form in pair)]
     named = [name for role, name in getattr(arguments, "columns", {}).items() if role.rstrip("12") in (*stems, "key")]
@@ -98,16 +96,24 @@ def _without_people(arguments: argparse.Namespace) -> str:
     return shlex.join(words)
 
 
-def audit_options(arguments: argparse.Namespace) -> AuditOptions:
+def audit_options(arguments: argparse.Namespace) -> "AuditOptions":
+    from fairjax.audit.gate.limits import Limit
+    from fairjax.jobs.audit_options import AuditOptions
+    from fairjax.labels.request import RowChoice
+
     choice = RowChoice(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(RowChoice)})
-    flags: dict[str, Any] = vars(arguments) | {"choice": choice}
+    flags: dict[str, Any] = vars(arguments) | {"choice": choice, "limits": [Limit(*each) for each in arguments.limits]}
     if choice.where and not (arguments.show_people or arguments.show_faces):
         flags["command_line"] = _without_people(arguments)
     return AuditOptions(**{field.name: flags[field.name] for field in dataclasses.fields(AuditOptions)})
 
 
-def print_outcome(outcome: Decision, out: OutputFolder) -> int:
+def print_outcome(outcome: "Decision", out: "OutputFolder") -> int:
     """Prints the warnings, the main tables and the gate, and returns the exit status."""
+    from fairjax.report.gate import gate_text
+    from fairjax.report.output import as_terminal_text
+    from fairjax.report.tables import one_line
+
     for doubt in dict.fromkeys(outcome.results.doubts):
         logger.warning("%s", one_line(str(doubt)))
     gate = [gate_text(outcome.rulings)] if outcome.rulings else []

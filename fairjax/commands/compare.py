@@ -2,15 +2,13 @@
 
 import argparse
 import logging
+from typing import TYPE_CHECKING
 
 from fairjax.commands.arguments import folder_or_file, listed
-from fairjax.comparison.findings import doubts_of, summarize
-from fairjax.comparison.selection import Comparison, Display
-from fairjax.comparison.side_by_side import comparison_text
-from fairjax.jobs.compare import compare
-from fairjax.jobs.report import write_report
-from fairjax.outputs.folder import OutputFolder
-from fairjax.report.tables import as_paragraph, one_line
+
+if TYPE_CHECKING:
+    from fairjax.comparison.selection import Comparison, Display
+    from fairjax.outputs.folder import OutputFolder
 
 _logger = logging.getLogger(__name__)
 
@@ -24,7 +22,9 @@ def add_display_arguments(parser: argparse.ArgumentParser) -> None:
     add("--decimals", type=int, metavar="N", help="in the tables for a paper (default: three digits of each column)")
 
 
-def display_of(arguments: argparse.Namespace) -> Display:
+def display_of(arguments: argparse.Namespace) -> "Display":
+    from fairjax.comparison.selection import Display
+
     return Display(arguments.metrics, arguments.baseline, arguments.plot, arguments.decimals)
 
 
@@ -36,7 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_display_arguments(parser)
 
 
-def print_comparison(comparison: Comparison, folder: OutputFolder) -> None:
+def print_comparison(comparison: "Comparison", folder: "OutputFolder") -> None:
+    from fairjax.comparison.findings import doubts_of, summarize
+    from fairjax.comparison.side_by_side import comparison_text
+    from fairjax.report.tables import as_paragraph, one_line
+
     for doubt in doubts_of(comparison):
         _logger.warning("%s", one_line(doubt.text))
     print(comparison_text(comparison), *map(as_paragraph, summarize(comparison)), sep="\n\n", end="\n\n")
@@ -45,6 +49,10 @@ def print_comparison(comparison: Comparison, folder: OutputFolder) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fairjax.jobs.compare import compare
+    from fairjax.jobs.report import write_report
+    from fairjax.outputs.folder import OutputFolder
+
     compared = compare(arguments.folders, **vars(display_of(arguments)))
     write_report(compared, arguments.out, overwrite=arguments.overwrite)
     print_comparison(compared.comparison, OutputFolder(arguments.out))

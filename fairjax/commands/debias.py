@@ -3,12 +3,9 @@
 import argparse
 import dataclasses
 
-from fairjax.audit.verification.populations import DEFAULT_FMR
 from fairjax.commands import debias_export
 from fairjax.commands.arguments import folder_or_file, listed, renaming, share
-from fairjax.jobs import debias
-from fairjax.outputs.folder import OutputFolder
-from fairjax.report.debias import trial_text
+from fairjax.defaults import DEFAULT_FMR
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _fit(arguments: argparse.Namespace) -> None:
+    from fairjax.jobs import debias
+    from fairjax.outputs.folder import OutputFolder
+    from fairjax.report.debias import trial_text
+
     folder = OutputFolder(arguments.out)
     names = [field.name for field in dataclasses.fields(debias.FitSettings)]
     settings = debias.FitSettings(**{name: getattr(arguments, name) for name in names})
@@ -47,6 +48,8 @@ def _fit(arguments: argparse.Namespace) -> None:
 
 
 def _apply(arguments: argparse.Namespace) -> None:
+    from fairjax.jobs import debias
+
     count = debias.apply(arguments.folder, arguments.file, arguments.out, arguments.columns)
     print(f"Wrote {count:,} embeddings to {arguments.out}. Compare them only with others of the same map.")
 

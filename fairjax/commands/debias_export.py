@@ -1,12 +1,10 @@
-"""`fairjax debias export`. Its parser is built for `fit` and `apply` too, so only `run` may load JAX."""
+"""`fairjax debias export`."""
 
 import argparse
 
 from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.model_arguments import add_model_flags, model_flags, open_model
 from fairjax.errors import InputError
-from fairjax.jobs.debias import open_map
-from fairjax.report.debias import threshold_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from fairjax.jobs.debias import open_map
     from fairjax.jobs.debias_export import export_map
+    from fairjax.report.debias import threshold_text
 
     given = model_flags(arguments)
     if given and arguments.model is None:

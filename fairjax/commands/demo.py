@@ -5,7 +5,6 @@ from pathlib import Path
 
 from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.compare import print_comparison
-from fairjax.jobs.demo import run_demo
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fairjax.jobs.demo import run_demo
+
     for outcome in run_demo(arguments.workdir, smoke=arguments.smoke):
         print(f"\n{outcome.study.title}.\n{outcome.study.introduction}\n")
         print_comparison(outcome.comparison, outcome.folder)

@@ -5,9 +5,6 @@ import logging
 
 from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.photo_arguments import add_detector_flags
-from fairjax.data.failures import describe_failures
-from fairjax.data.pipeline.threads import limited_threads
-from fairjax.jobs.detect import detect
 
 _logger = logging.getLogger(__name__)
 
@@ -19,7 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fairjax.embedding.faces import open_detector  # It loads JAX.
+    from fairjax.data.failures import describe_failures
+    from fairjax.data.pipeline.threads import limited_threads
+    from fairjax.embedding.faces import open_detector
+    from fairjax.jobs.detect import detect
 
     with limited_threads(arguments.threads):
         images, found = detect(arguments.path, open_detector(arguments.detector, arguments.face), arguments.out)

@@ -6,15 +6,14 @@ A run of uowreg_features takes an .npz file or a table as --data.
 import argparse
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fairjax.commands.arguments import folder_or_file, listed
 from fairjax.commands.model_arguments import add_model_and_data_arguments, open_model, open_request
-from fairjax.data.images import RowFrame
-from fairjax.data.pipeline.threads import limited_threads
 from fairjax.errors import InputError
-from fairjax.jobs.embed import embed_images, embed_rows
-from fairjax.labels.attributes import AttributeRules
-from fairjax.models.embedder import Embedder
+
+if TYPE_CHECKING:
+    from fairjax.models.embedder import Embedder
 
 _logger = logging.getLogger(__name__)
 _IMAGE_FLAGS = ("groups", "crop", "landmarks", "detect", "detector", "face", "flip")
@@ -28,7 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--features", type=listed, default=[], metavar="A,B*", help="a table's columns, if not named as the run's")
 
 
-def _rows(model: Embedder, arguments: argparse.Namespace) -> str:
+def _rows(model: "Embedder", arguments: argparse.Namespace) -> str:
+    from fairjax.jobs.embed import embed_rows
+
     if given := [f"--{flag}" for flag in _IMAGE_FLAGS if getattr(arguments, flag)]:
         raise InputError(f"{arguments.model} takes rows of features, not images. Leave out {', '.join(given)}.")
     features = embed_rows(model, Path(arguments.data).expanduser(), arguments.out, arguments.features)
@@ -37,7 +38,10 @@ def _rows(model: Embedder, arguments: argparse.Namespace) -> str:
     return f"{len(features.values):,} of {len(features.causes):,} rows"
 
 
-def _images(model: Embedder, arguments: argparse.Namespace) -> str:
+def _images(model: "Embedder", arguments: argparse.Namespace) -> str:
+    from fairjax.jobs.embed import embed_images
+    from fairjax.labels.attributes import AttributeRules
+
     if arguments.features:
         raise InputError(f"{arguments.model} takes images, not rows of features. Leave out --features.")
     request = open_request(arguments, flip=arguments.flip, rules=AttributeRules(scores=arguments.attribute_scores))
@@ -48,6 +52,9 @@ def _images(model: Embedder, arguments: argparse.Namespace) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fairjax.data.images import RowFrame
+    from fairjax.data.pipeline.threads import limited_threads
+
     with limited_threads(arguments.threads):
         model = open_model(arguments, allow_rows=True)
         embedded = _rows(model, arguments) if isinstance(model.frame, RowFrame) else _images(model, arguments)

@@ -4,9 +4,7 @@ import argparse
 
 from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.model_arguments import add_model_flags, open_model
-from fairjax.data.images import RowFrame
 from fairjax.errors import InputError
-from fairjax.jobs.export import export_model, export_rows
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fairjax.data.images import RowFrame
+    from fairjax.jobs.export import export_model, export_rows
+
     model = open_model(arguments, allow_rows=True)
     if not isinstance(model.frame, RowFrame):
         exported, cosine = export_model(model, arguments.out, size=arguments.size)

@@ -1,14 +1,12 @@
-"""The flags that name a model and its data. Only opening them loads JAX."""
+"""The flags that name a model and its data."""
 
 import argparse
 import logging
 from typing import TYPE_CHECKING, Any
 
-import fairjax
 from fairjax.commands.photo_arguments import add_alignment_flags
-from fairjax.data.images import RowFrame
+from fairjax.defaults import ATTRIBUTE_RULES
 from fairjax.errors import InputError
-from fairjax.labels.attributes import ATTRIBUTE_RULES
 
 if TYPE_CHECKING:
     from fairjax.embedding.request import ImageRequest
@@ -61,7 +59,10 @@ def open_request(arguments: argparse.Namespace, **settings: Any) -> "ImageReques
 
 def open_model(arguments: argparse.Namespace, *, allow_rows: bool = False) -> "Embedder":
     """Loads the model that the flags describe, and logs how it is fed. A model of features needs `allow_rows`."""
-    model = fairjax.load_model(arguments.model, **model_flags(arguments)).cropped(getattr(arguments, "crop", None))
+    from fairjax.data.images import RowFrame
+    from fairjax.models.embedder import load_model
+
+    model = load_model(arguments.model, **model_flags(arguments)).cropped(getattr(arguments, "crop", None))
     if isinstance(model.frame, RowFrame):
         if not allow_rows:
             raise InputError(

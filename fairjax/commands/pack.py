@@ -4,19 +4,15 @@ import argparse
 import logging
 from pathlib import Path
 
+from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.photo_arguments import add_alignment_flags
-from fairjax.data.images import Frame
-from fairjax.data.pipeline.threads import limited_threads
-from fairjax.embedding.faces import open_landmarks
-from fairjax.jobs.pack import pack
-from fairjax.outputs.folder import OutputFolder
 
 _logger = logging.getLogger("fairjax")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="PATH", type=Path, help="folders of people, RecordIO, or another pack")
-    parser.add_argument("--out", required=True, type=OutputFolder, metavar="DIR", help="the pack's folder")
+    parser.add_argument("--out", required=True, type=folder_or_file, metavar="DIR", help="the pack's folder")
     parser.add_argument("--size", type=int, default=112, help="the side of the packed images (default 112)")
     parser.add_argument("--crop", type=float, default=1.0, metavar="SHARE", help="the central share to keep")
     parser.add_argument("--lossless", action="store_true", help="store PNG instead of JPEG of quality 95")
@@ -24,7 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    out, frame = arguments.out, Frame(arguments.size, crop=arguments.crop)
+    from fairjax.data.images import Frame
+    from fairjax.data.pipeline.threads import limited_threads
+    from fairjax.embedding.faces import open_landmarks
+    from fairjax.jobs.pack import pack
+    from fairjax.outputs.folder import OutputFolder
+
+    out, frame = OutputFolder(arguments.out), Frame(arguments.size, crop=arguments.crop)
     options = {name: getattr(arguments, name) for name in ("lossless", "max_unreadable")}
     try:
         with limited_threads(arguments.threads):

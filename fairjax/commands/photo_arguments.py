@@ -3,7 +3,7 @@
 import argparse
 
 from fairjax.commands.arguments import folder_or_file
-from fairjax.data.pipeline.detection import FACE_RULES
+from fairjax.defaults import FACE_RULES
 
 
 def add_detector_flags(parser: argparse.ArgumentParser) -> None:

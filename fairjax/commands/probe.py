@@ -4,19 +4,18 @@ import argparse
 import dataclasses
 import logging
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from fairjax.commands.arguments import folder_or_file, listed
 from fairjax.commands.model_arguments import add_model_flags, model_flags, open_model, open_request
 from fairjax.commands.photo_arguments import add_alignment_flags
-from fairjax.data.images import RowFrame
-from fairjax.data.pipeline.threads import limited_threads
+from fairjax.defaults import ProbeNumbers
 from fairjax.errors import InputError
-from fairjax.jobs.probe import probe_file
-from fairjax.jobs.probe_plan import ProbeOptions
-from fairjax.outputs.folder import OutputFolder
-from fairjax.outputs.results import Results, parts_of
-from fairjax.report.probes import verdict_text
-from fairjax.report.tables import one_line
+
+if TYPE_CHECKING:
+    from fairjax.jobs.probe_plan import ProbeOptions
+    from fairjax.outputs.folder import OutputFolder
+    from fairjax.outputs.results import Results
 
 _logger = logging.getLogger(__name__)
 _IMAGE_FLAGS = ("crop", "flip", "landmarks", "detect", "detector", "face")
@@ -25,7 +24,7 @@ _IMAGE_FLAGS = ("crop", "flip", "landmarks", "detect", "detector", "face")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL|FILE", help="a model, as for `embed`; or features, as an .npz file or a table")
-    add("--out", required=True, type=OutputFolder, metavar="DIR", help="for the results and the report")
+    add("--out", required=True, type=folder_or_file, metavar="DIR", help="for the results and the report")
     add("--overwrite", action="store_true", help="replace another probe in DIR, reusing its embeddings if they fit")
     add("--bias", required=True, type=listed, action="extend", metavar="COLUMN,…", help="what should not be readable")
     add("--target", default="", metavar="COLUMN", help="what should be readable (default: only the bias is probed)")
@@ -44,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("inverse-penalty", "C", "of the linear probe"),
         ("map-points", "N", "in the report's t-SNE map"),
     ]:
-        default = getattr(ProbeOptions, flag.replace("-", "_"))
+        default = getattr(ProbeNumbers, flag.replace("-", "_"))
         add(f"--{flag}", type=type(default), default=default, metavar=metavar, help=f"{meaning} (default: {default})")
 
     add = parser.add_argument
@@ -59,10 +58,11 @@ def _given(arguments: argparse.Namespace, names: Sequence[str]) -> str:
     return " and ".join(f"--{name.replace('_', '-')}" for name in names if getattr(arguments, name))
 
 
-def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> Results:
-    from fairjax.jobs.probe_model import probe_model, probe_model_of_rows  # A file needs no code of models.
+def _probe_model(arguments: argparse.Namespace, out: "OutputFolder", options: "ProbeOptions") -> "Results":
+    from fairjax.data.images import RowFrame
+    from fairjax.jobs.probe_model import probe_model, probe_model_of_rows
 
-    model, out, overwrite = open_model(arguments, allow_rows=True), arguments.out, arguments.overwrite
+    model, overwrite = open_model(arguments, allow_rows=True), arguments.overwrite
     data = folder_or_file(arguments.data)
     title = f"Probe of {folder_or_file(arguments.model).resolve().name} on {data.resolve().name}"
     if isinstance(model.frame, RowFrame):
@@ -77,18 +77,28 @@ def _probe_model(arguments: argparse.Namespace, options: ProbeOptions) -> Result
     return probe_model(model, request, out, options, title=title, overwrite=overwrite)
 
 
-def _probe_file(arguments: argparse.Namespace, options: ProbeOptions) -> Results:
+def _probe_file(arguments: argparse.Namespace, out: "OutputFolder", options: "ProbeOptions") -> "Results":
+    from fairjax.jobs.probe import probe_file
+
     if flags := _given(arguments, [*model_flags(arguments), *_IMAGE_FLAGS]):
         raise InputError(f"Only a model takes {flags}. If {arguments.model} is one, add --data=PATH.")
     file = folder_or_file(arguments.model)
-    return probe_file(file, arguments.groups, arguments.features, arguments.out, options, overwrite=arguments.overwrite)
+    return probe_file(file, arguments.groups, arguments.features, out, options, overwrite=arguments.overwrite)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fairjax.data.pipeline.threads import limited_threads
+    from fairjax.jobs.probe_plan import ProbeOptions
+    from fairjax.outputs.folder import OutputFolder
+    from fairjax.outputs.results import parts_of
+    from fairjax.report.probes import verdict_text
+    from fairjax.report.tables import one_line
+
     options = ProbeOptions(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(ProbeOptions)})
+    out = OutputFolder(arguments.out)
     with limited_threads(arguments.threads):
-        results = _probe_model(arguments, options) if arguments.data else _probe_file(arguments, options)
+        results = _probe_model(arguments, out, options) if arguments.data else _probe_file(arguments, out, options)
     for warning in results.warnings:
         _logger.warning("%s", one_line(warning))
-    print(verdict_text(parts_of(results).results, results.doubts), f"Report: {arguments.out.report}", sep="\n\n")
+    print(verdict_text(parts_of(results).results, results.doubts), f"Report: {out.report}", sep="\n\n")
     return 0

@@ -2,14 +2,9 @@
 
 import argparse
 
-import jax
-
 from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.compare import add_display_arguments, display_of, print_comparison
-from fairjax.comparison.grid import expand_grid
 from fairjax.errors import RunError
-from fairjax.jobs.sweep import plan, sweep
-from fairjax.outputs.folder import OutputFolder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    import jax
+
+    from fairjax.comparison.grid import expand_grid
+    from fairjax.jobs.sweep import plan, sweep
+    from fairjax.outputs.folder import OutputFolder
+
     jax.config.update("jax_platforms", "cpu")  # Otherwise the checks could take the GPU memory that the runs need.
     folder, display = OutputFolder(arguments.workdir), display_of(arguments)
     cells = expand_grid(arguments.config, arguments.overrides, arguments.over, arguments.seeds)

@@ -3,9 +3,6 @@
 import argparse
 
 from fairjax.commands.arguments import folder_or_file
-from fairjax.comparison.side_by_side import side_by_side
-from fairjax.config.loading import load_config
-from fairjax.jobs.train import train
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from fairjax.comparison.side_by_side import side_by_side
+    from fairjax.config.loading import load_config
+    from fairjax.jobs.train import train
+
     config = load_config(arguments.config, arguments.overrides)
     cluster = {"host_count": arguments.hosts, "host_index": arguments.host_index, "coordinator": arguments.coordinator}
     folder = train(config, arguments.workdir, **cluster).folder

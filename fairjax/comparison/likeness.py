@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 
 from fairjax.audit.search.identification import DEFAULT_FPIR
-from fairjax.audit.verification.populations import DEFAULT_FMR
 from fairjax.comparison.entries import Entry
+from fairjax.defaults import DEFAULT_FMR
 from fairjax.labels.tables.cells import column_key
 from fairjax.outputs.metrics import Better
 from fairjax.outputs.results import MetricKey, Results

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from fairjax.audit.gate.limits import Limit
-from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS, OperatingPoints
+from fairjax.audit.verification.populations import OperatingPoints
+from fairjax.defaults import DEFAULT_REPORT_FMRS
 from fairjax.errors import InputError, check_range
 from fairjax.files import file_digest
 from fairjax.labels.request import RowChoice

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS
 from fairjax.data.failures import UNREADABLE
 from fairjax.debias.discovery import Discovery
+from fairjax.defaults import DEFAULT_REPORT_FMRS
 from fairjax.embedding.acquisition import Acquisition
 from fairjax.embedding.faces import AnyPath
 from fairjax.embedding.keeping import embed_once

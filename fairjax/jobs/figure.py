@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 from fairjax.data.experiments import engraver
 from fairjax.data.experiments.engraving import EngravingSettings
 from fairjax.data.pipeline.views import EngravingViews
+from fairjax.defaults import FIGURE_CONFIGS
 from fairjax.errors import InputError, check_choice
 from fairjax.losses import margin_coefficients
 from fairjax.methods.labellessface import LabellessFaceSettings
@@ -49,16 +50,15 @@ def _margins(config: ConfigDict) -> Plot:
 
 @dataclasses.dataclass(frozen=True)
 class Subject:
-    """A figure, the paper's config for it, and a field that only the configs that suit it have."""
+    """A figure, and a field that only the configs that suit it have."""
 
     plot: Callable[[ConfigDict], Plot]
-    config: str
     field: str
 
 
 FIGURES = {
-    "engravings": Subject(_engravings, "uowreg_engraving", "data.imprints_per_code"),
-    "margins": Subject(_margins, "labellessface_bupt", "method.harmony"),
+    "engravings": Subject(_engravings, "data.imprints_per_code"),
+    "margins": Subject(_margins, "method.harmony"),
 }
 
 
@@ -68,7 +68,7 @@ def write_figure(name: str, config: ConfigDict, out: Path) -> str:
     check_choice("The suffix of --out", suffix, (".pdf", ".svg", ".png"))
     check_new_file(out, suffix)
     if config.get(subject.field) is None:
-        raise InputError(f"The figure {name} needs a config that has {subject.field}, such as {subject.config}.")
+        raise InputError(f"The figure {name} needs a config that has {subject.field}, such as {FIGURE_CONFIGS[name]}.")
     plot = subject.plot(config)
     with new_file(out) as path:
         path.write_bytes(export_plot(plot, [suffix])[0])

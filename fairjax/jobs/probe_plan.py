@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairjax.data.experiments.probe_rows import ProbeRows
+from fairjax.defaults import ProbeNumbers
 from fairjax.doubts import noted
 from fairjax.errors import InputError, check_choice, check_range, format_names
 from fairjax.labels import roles
@@ -23,20 +24,14 @@ _NO_PEOPLE = (
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ProbeOptions:
+class ProbeOptions(ProbeNumbers):
     """The flags of `fairjax probe` that decide its results. `split` and `split_by` are None to follow the input."""
 
     bias: Sequence[str]
     target: str = ""
-    bins: int = 5
     unbinned: Sequence[str] = ()
     split: str | None = None
     split_by: str | None = None
-    seed: int = 0
-    max_rows: int = 25_000
-    neighbours: int = 5
-    inverse_penalty: float = 1.0
-    map_points: int = 1000
 
     def __post_init__(self) -> None:
         keys = [column_key(name) for name in (*self.bias, self.target) if name]

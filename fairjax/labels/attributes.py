@@ -15,7 +15,6 @@ from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows
 from fairjax.labels.tables import as_names, factorize
 
-ATTRIBUTE_RULES = ("positive", "paper")
 _BANDS = 5
 _PERSONAL = "differs for nearly every person"
 _CHOOSES = "chooses rows"

@@ -3,12 +3,13 @@ import pytest
 from matplotlib.figure import Figure
 
 from fairjax.config.loading import load_config
+from fairjax.defaults import FIGURE_CONFIGS
 from fairjax.jobs.figure import FIGURES
 from fairjax.main import main
 
 
 def drawn(name, **overrides):
-    FIGURES[name].plot(load_config(FIGURES[name].config, overrides)).draw(figure := Figure())
+    FIGURES[name].plot(load_config(FIGURE_CONFIGS[name], overrides)).draw(figure := Figure())
     return figure.axes
 
 

@@ -125,7 +125,7 @@ def test_a_baseline_without_the_swept_field_runs_once():
 @pytest.mark.parametrize("page", ["how-to/compare.md", "results/papers.md"])
 def test_the_documented_commands_parse_and_their_configs_load(tmp_path, monkeypatch, capsys, page):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("fairjax.commands.figure.write_figure", lambda name, config, out: name)
+    monkeypatch.setattr("fairjax.jobs.figure.write_figure", lambda name, config, out: name)
     text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8").replace("\\\n", "")
     lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
     lines = [line for line in lines if not line.startswith("fairjax compare")]  # It needs finished runs.

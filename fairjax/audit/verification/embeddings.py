@@ -14,11 +14,12 @@ from fairjax.audit.evidence.groups import Group, GroupFamily, make_families, num
 from fairjax.audit.verification.all_pairs import AllPairs
 from fairjax.audit.verification.findings import findings_of
 from fairjax.audit.verification.fmr_matrix import Tally, tally_all, tally_listed
-from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS, OperatingPoints, ScoredSet, audit_scored_set
+from fairjax.audit.verification.populations import OperatingPoints, ScoredSet, audit_scored_set
 from fairjax.audit.verification.relative import find_reference
-from fairjax.audit.verification.scores import RULES, audit_scores
+from fairjax.audit.verification.scores import audit_scores
 from fairjax.audit.verification.slack import unlabelled_errors_by_person
 from fairjax.audit.verification.suspects import LISTED, Sides, Suspects, find_suspects
+from fairjax.defaults import DEFAULT_REPORT_FMRS, PAIR_RULES
 from fairjax.errors import InputError, check_choice
 from fairjax.labels.memory import Labels, Values, as_embeddings, as_labels, as_numbers, name_of, read_evidence
 from fairjax.labels.tables.arrays import shared_index
@@ -142,7 +143,7 @@ def audit_embeddings(
         {'a': 40, 'b': 60}
     """
     points = OperatingPoints(fmr, threshold, report_fmrs, fmr_each)
-    check_choice("The rule", rule, RULES)
+    check_choice("The rule", rule, PAIR_RULES)
     shared_index(embeddings=embeddings, identity=identity, attributes=attributes, paths=paths, causes=causes)
     shared_index(pairs=pairs, same=same)
     embeddings = as_embeddings(embeddings)

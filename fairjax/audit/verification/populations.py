@@ -24,13 +24,12 @@ from fairjax.audit.verification.plausibility import check_findings
 from fairjax.audit.verification.relative import record_ratios
 from fairjax.audit.verification.slack import slack_of_rates
 from fairjax.audit.verification.suspects import Suspects
+from fairjax.defaults import DEFAULT_FMR, DEFAULT_REPORT_FMRS
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
 from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.results import Estimate, MetricKey, Results
 
-DEFAULT_FMR = 0.001
-DEFAULT_REPORT_FMRS = (0.01, 0.001, 0.0001)
 COUNTED = ("fmr", "fnmr", "frr")
 _LISTED_IDENTITIES = 10
 

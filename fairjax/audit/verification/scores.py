@@ -20,9 +20,10 @@ from fairjax.audit.evidence.slack import Reach
 from fairjax.audit.intervals.pairs import Population, ScoredPairs
 from fairjax.audit.verification.fmr_matrix import Tally, tally_listed
 from fairjax.audit.verification.histogram import histogram_population
-from fairjax.audit.verification.populations import DEFAULT_REPORT_FMRS, OperatingPoints, ScoredSet, audit_scored_set
+from fairjax.audit.verification.populations import OperatingPoints, ScoredSet, audit_scored_set
 from fairjax.audit.verification.relative import find_reference
 from fairjax.audit.verification.suspects import Sides, Suspects, find_suspects
+from fairjax.defaults import DEFAULT_REPORT_FMRS, PAIR_RULES
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice
 from fairjax.labels.memory import Labels, Values, as_flags, as_labels, as_numbers, read_evidence
@@ -30,7 +31,6 @@ from fairjax.labels.tables.arrays import shared_index
 from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.results import Results
 
-RULES = ("both", "either")
 REVERSED_AUC = 0.4
 MAX_COUNTED_PAIRS = 10**13
 # Pairs with no identities are independent, so distant rows may share a unit. This bounds the resamples' memory.
@@ -217,7 +217,7 @@ def audit_scores(
         {'errors': 1, 'pairs': 2}
     """
     points = OperatingPoints(fmr, threshold, report_fmrs, fmr_each)
-    check_choice("The rule", rule, RULES)
+    check_choice("The rule", rule, PAIR_RULES)
     shared_index(scores=scores, same=same, identities=identities, attributes=attributes, images=images, refused=refused)
     values, genuine = as_numbers(scores, "scores"), as_flags(same, "same")
     if values.ndim != 1 or not len(values) or values.dtype.kind not in "biuf":

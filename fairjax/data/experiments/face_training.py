@@ -19,8 +19,9 @@ from fairjax.data.pipeline.face_augment import augment_face
 from fairjax.data.pipeline.feed import ShuffledFeed
 from fairjax.data.pipeline.framing import framing_doubts
 from fairjax.data.verification import VerificationTask
+from fairjax.defaults import ATTRIBUTE_RULES
 from fairjax.errors import InputError, check_range
-from fairjax.labels.attributes import ATTRIBUTE_RULES, AttributeRules
+from fairjax.labels.attributes import AttributeRules
 from fairjax.settings import bounded, one_of
 
 _logger = logging.getLogger(__name__)

@@ -9,8 +9,6 @@ from fairjax.data.dataset import Source, digest
 from fairjax.data.images import UnreadableImage
 from fairjax.data.pipeline.alignment import aligned_size, warp
 
-FACE_RULES = ("central", "largest", "only")
-
 
 class Detection(NamedTuple):
     """The chosen face's `points` [5, 2] and `score`, among a number of `faces`. A failure has NaN and a `cause`."""

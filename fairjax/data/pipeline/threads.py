@@ -8,6 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from fairjax.errors import check_range
 
+# XLA reads the first when JAX first computes. OpenMP and OpenBLAS read theirs when they are loaded.
+_VARIABLES = ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _limit: int | None = None
 
 
@@ -22,16 +24,20 @@ def reading_threads() -> int:
 
 @contextlib.contextmanager
 def limited_threads(count: int | None) -> Iterator[None]:
-    """Limits the readers, BLAS, and the models that are loaded in the block. None sets no limit."""
+    """Limits the readers, BLAS, and the models and libraries that are loaded in the block. None sets no limit."""
     global _limit
+    variables = {} if count is None else {name: os.environ.get(name) for name in _VARIABLES}
     if count is not None:
         check_range("--threads", count, at_least=1, at_most=1024)
-        os.environ["PJRT_NPROC"] = str(count)  # XLA reads it once, when JAX first computes.
+        os.environ.update(dict.fromkeys(variables, str(count)))
     before, _limit = _limit, count
     try:
         with threadpool_limits(count):
             yield
     finally:
         _limit = before
-        if count is not None:
-            del os.environ["PJRT_NPROC"]
+        for name, value in variables.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

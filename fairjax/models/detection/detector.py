@@ -8,7 +8,8 @@ from PIL import Image, ImageOps
 from fairjax.data.dataset import digest
 from fairjax.data.failures import NO_FACE, SEVERAL_FACES
 from fairjax.data.pipeline.alignment import TEMPLATE, similarity
-from fairjax.data.pipeline.detection import FACE_RULES, Detection
+from fairjax.data.pipeline.detection import Detection
+from fairjax.defaults import FACE_RULES
 from fairjax.errors import InputError, check_choice
 from fairjax.files import file_digest
 from fairjax.models.detection import yunet
