@@ -109,13 +109,11 @@ def audit_options(arguments: argparse.Namespace) -> "AuditOptions":
 
 
 def print_outcome(outcome: "Decision", out: "OutputFolder") -> int:
-    """Prints the warnings, the main tables and the gate, and returns the exit status."""
-    from fairjax.report.gate import gate_text
-    from fairjax.report.output import as_terminal_text
+    """Prints the warnings and the report's first page, and returns the exit status."""
+    from fairjax.report.output import brief_page
     from fairjax.report.tables import one_line
 
     for doubt in dict.fromkeys(outcome.results.doubts):
         logger.warning("%s", one_line(str(doubt)))
-    gate = [gate_text(outcome.rulings)] if outcome.rulings else []
-    print(as_terminal_text(outcome.results), *gate, f"Report: {out.report}", sep="\n\n")
+    print(brief_page(outcome.results, outcome.rulings), f"Report: {out.report}", sep="\n")
     return outcome.status

@@ -90,8 +90,7 @@ def run(arguments: argparse.Namespace) -> int:
     from fairjax.data.pipeline.threads import limited_threads
     from fairjax.jobs.probe_plan import ProbeOptions
     from fairjax.outputs.folder import OutputFolder
-    from fairjax.outputs.results import parts_of
-    from fairjax.report.probes import verdict_text
+    from fairjax.report.output import brief_page
     from fairjax.report.tables import one_line
 
     options = ProbeOptions(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(ProbeOptions)})
@@ -100,5 +99,5 @@ def run(arguments: argparse.Namespace) -> int:
         results = _probe_model(arguments, out, options) if arguments.data else _probe_file(arguments, out, options)
     for warning in results.warnings:
         _logger.warning("%s", one_line(warning))
-    print(verdict_text(parts_of(results).results, results.doubts), f"Report: {out.report}", sep="\n\n")
+    print(brief_page(results), f"Report: {out.report}", sep="\n")
     return 0

@@ -15,6 +15,7 @@ from fairjax.comparison.swept_fields import swept_fields
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.spreadsheets import write_csv
 from fairjax.outputs.stored import FORMAT
+from fairjax.report.first_page import Finding, Topic
 from fairjax.report.latex import PACKAGES_NOTE, as_latex
 from fairjax.report.page import Chapter, Section, write_page
 from fairjax.report.tables import DisplayTable, as_markdown, markdown_text, one_line
@@ -69,7 +70,8 @@ def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str
     names, doubts = folder_names(comparison.entries), doubts_of(comparison)
     stored = [entry for entry in comparison.entries if entry.folders]
     facts = {entry.label: ", ".join(names[folder] for folder in entry.folders) for entry in stored}
-    write_page(folder, title, [("", Chapter(summary, sections_of(comparison)))], doubts, facts)
+    findings = [Finding(Topic.SHOWN, text) for text in summary]
+    write_page(folder, title, [("", Chapter(findings, sections_of(comparison)))], doubts, facts)
     warnings = [doubt.text for doubt in doubts]
 
     pivoted = [block for section in swept for block in section.blocks if isinstance(block, DisplayTable)]

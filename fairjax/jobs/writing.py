@@ -11,11 +11,9 @@ from fairjax.outputs.feature_map import write_feature_map
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results, combine, parts_of
 from fairjax.report.feature_maps import first_feature_map
-from fairjax.report.gate import gate_section
 from fairjax.report.history import History, training_sections
-from fairjax.report.output import describe
+from fairjax.report.output import chapters_of
 from fairjax.report.page import Chapter, write_page
-from fairjax.report.probes import verdict_section
 
 _SUSPECT_COLUMNS = "kind suspicion score identity1 identity2 image1 image2 is_error groups pairs test_set"
 
@@ -58,10 +56,9 @@ def write_output(
         record_ruling(ruling, stored)
     reading = {name: note for name, note in results.sections.get("reading", {}).items() if "/" not in name}
     facts = results.facts | audit_facts(results) | Reading.from_notes(reading).facts()
-    chapters = [(name, describe(found, show_people=show_people, faces=faces)) for name, found in parts.results.items()]
+    chapters = chapters_of(results, rulings, show_people=show_people, faces=faces)
     chapters.append(("", Chapter(sections=training_sections(history))))
-    opening = gate_section(rulings) if rulings else verdict_section(parts.results, parts.doubts)
-    write_page(folder, results.title, chapters, stored.doubts, facts, opening, show_people=show_people)
+    write_page(folder, results.title, chapters, stored.doubts, facts, show_people=show_people)
     if rows := list(_suspect_rows(parts.results)):
         folder.write_list(folder.suspects, _SUSPECT_COLUMNS.split(), rows)
     if feature_map := first_feature_map(results):

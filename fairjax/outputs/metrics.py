@@ -50,6 +50,7 @@ class Metric:
         measure: for a spread, a function of each of `rates`, with the groups along the last axis.
         at_threshold: whether it depends on the shared threshold.
         main: whether the terminal and `compare` show it unasked.
+        meaning: what it measures, for a reader who is no specialist.
     """
 
     words: str
@@ -61,6 +62,12 @@ class Metric:
     measure: Callable[..., np.ndarray] | None = None
     at_threshold: bool = False
     main: bool = True
+    meaning: str = ""
+
+    @property
+    def term(self) -> str:
+        """Its name on the first page, where the `meaning` takes the place of any brackets."""
+        return self.words.partition(" (")[0] if self.meaning else self.words
 
     @property
     def across_groups(self) -> bool:
@@ -79,12 +86,15 @@ def _spread(
     better: Better = Better.LOWER,
     unit: Unit = Unit.FRACTION,
     main: bool = True,
+    meaning: str = "a measure of how far the groups' error rates differ",
 ) -> Metric:
-    return Metric(words, better, Kind.SPREAD, unit, rates, measure=measure, at_threshold="eer" not in rates, main=main)
+    at_threshold = "eer" not in rates
+    return Metric(words, better, Kind.SPREAD, unit, rates, "", measure, at_threshold, main, meaning)
 
 
-def _ratio(words: str, rate: str) -> Metric:
-    return _spread(words, fairness.max_min_ratio, rate, unit=Unit.HIGHEST_OVER_LOWER)
+def _ratio(words: str, rate: str, error: str) -> Metric:
+    meaning = f"how many times as often the worst-served group {error} as the best-served"
+    return _spread(words, fairness.max_min_ratio, rate, unit=Unit.HIGHEST_OVER_LOWER, meaning=meaning)
 
 
 def _relative(words: str, rate: str, base: str) -> Metric:
@@ -97,19 +107,21 @@ def _highest(words: str, rate: str, base: str) -> Metric:
 
 METRICS = {
     # Verification.
-    "eer": Metric("equal error rate"),
-    "auc": Metric("area under the ROC curve", Better.HIGHER),
-    "fmr": Metric("false match rate", at_threshold=True),
-    "fnmr": Metric("false non-match rate", at_threshold=True),
+    "eer": Metric("equal error rate", meaning="the error rate when tuned to match and to reject wrongly equally often"),
+    "auc": Metric(
+        "area under the ROC curve", Better.HIGHER, meaning="how often one person's pair outscores a pair of two people"
+    ),
+    "fmr": Metric("false match rate", at_threshold=True, meaning="how often two people are taken for one"),
+    "fnmr": Metric("false non-match rate", at_threshold=True, meaning="how often a person is not recognised"),
     "fnmr_at_fmr_*": Metric("FNMR at a threshold of its own", main=False),
     "fta": Metric("images with no embedding (FTA)"),
     "frr": Metric("genuine pairs rejected or not scored (FRR)", at_threshold=True),
     "threshold": Metric("threshold", None, Kind.THRESHOLD, Unit.SCORE, main=False),
     "eer_std": _spread("STD of the EERs", fairness.rate_std, "eer"),
     "eer_gini": _spread("Gini of the EERs", fairness.gini, "eer"),
-    "eer_ser": _ratio("SER (highest EER over lowest)", "eer"),
-    "fmr_ratio": _ratio("FMR ratio (highest over lowest)", "fmr"),
-    "fnmr_ratio": _ratio("FNMR ratio (highest over lowest)", "fnmr"),
+    "eer_ser": _ratio("SER (highest EER over lowest)", "eer", "meets an error"),
+    "fmr_ratio": _ratio("FMR ratio (highest over lowest)", "fmr", "is wrongly matched"),
+    "fnmr_ratio": _ratio("FNMR ratio (highest over lowest)", "fnmr", "is wrongly rejected"),
     "fmr_max_to_overall": _highest("highest FMR over the FMR within groups", "fmr", "overall"),
     "fnmr_max_to_overall": _highest("highest FNMR over the overall", "fnmr", "overall"),
     "fmr_max_to_geomean": _highest("highest FMR over the geometric mean", "fmr", "geomean"),
@@ -130,15 +142,25 @@ METRICS = {
     "accuracy_std": Metric("sample STD of the groups' accuracies"),
     "tar_at_far_*": Metric("true accept rate at a fixed FAR", Better.HIGHER, main=False),
     # Search.
-    "fpir": Metric("false positive identification rate", at_threshold=True),
-    "fnir": Metric("false negative identification rate", at_threshold=True),
+    "fpir": Metric(
+        "false positive identification rate",
+        at_threshold=True,
+        meaning="how often a stranger is taken for someone on file",
+    ),
+    "fnir": Metric(
+        "false negative identification rate", at_threshold=True, meaning="how often someone on file is not found"
+    ),
     "rank1": Metric("searches with the right person first", Better.HIGHER),
     # Classification and probes.
     "accuracy": Metric("accuracy", Better.HIGHER),
     "target_accuracy": Metric("accuracy on the target", Better.HIGHER),
-    "balanced_accuracy": Metric("balanced accuracy", Better.HIGHER),
+    "balanced_accuracy": Metric(
+        "balanced accuracy", Better.HIGHER, meaning="how often it is right, with every value counted equally"
+    ),
     "worst_group_accuracy": Metric("accuracy in the worst cell of class and group", Better.HIGHER, Kind.SPREAD),
-    "equalized_odds": Metric("Equalized Odds gap", kind=Kind.SPREAD),
+    "equalized_odds": Metric(
+        "Equalized Odds gap", kind=Kind.SPREAD, meaning="how far the answers for the same class differ between groups"
+    ),
     "demographic_parity": Metric("demographic parity gap", kind=Kind.SPREAD),
     "bias_accuracy": Metric("accuracy on the bias", Better.NEAR_CHANCE, Kind.POOLED),
     "bias_balanced_accuracy": Metric("balanced accuracy on the bias", Better.NEAR_CHANCE, Kind.POOLED),

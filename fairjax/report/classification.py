@@ -6,40 +6,48 @@ from fairjax.audit.classification.predictions import CHANCE_LEVEL, Classificatio
 from fairjax.metrics.classification import cell_accuracies
 from fairjax.outputs.results import Estimate, Results
 from fairjax.report.feature_maps import feature_map_of, map_plot
-from fairjax.report.numbers import percent, span
+from fairjax.report.first_page import Finding, Topic
+from fairjax.report.numbers import percent, with_interval
 from fairjax.report.page import Chapter, Section
+from fairjax.report.summary import GAP, NO_GAP_SHOWN
 from fairjax.report.tables import DisplayTable
 
 _MOST_CELLS = 40
 
 
-def _odds_sentence(odds: Estimate) -> str:
+def odds_findings(odds: Estimate) -> list[Finding]:
+    """The lower end of its interval is above zero only if equal groups would rarely show as much."""
     if odds.value is None:
-        return "The Equalized Odds gap is undefined, because no class occurs in two groups."
-    sentence = f"The Equalized Odds gap is {percent(odds.value)}"
+        return [Finding(Topic.NOT_SHOWN, "The Equalized Odds gap is undefined, because no class occurs in two groups.")]
+    text = f"The Equalized Odds gap is {with_interval(odds)}"
     if odds.interval is None or odds.chance is None:
-        return f"{sentence}, where 0 is fair."
-    return (
-        f"{sentence} {span(odds.interval, percent)}. On a test set of this size, a fair classifier shows about "
-        f"{percent(odds.chance['median'])} by chance, and rarely over {percent(odds.chance['limit'])}."
+        return [Finding(Topic.NOT_SHOWN, f"{text}, where 0 is fair. The test cannot tell whether that is by chance.")]
+    text += (
+        ". A fair classifier shows about "
+        f"{percent(odds.chance['median'])} by chance on such a test, and rarely over {percent(odds.chance['limit'])}."
     )
+    if odds.interval[0]:
+        return [GAP, Finding(Topic.SHOWN, f"{text} This gap is beyond noise.", 1)]
+    return [NO_GAP_SHOWN, Finding(Topic.NOT_SHOWN, f"The test cannot tell whether the groups differ. {text}")]
 
 
-def _summary(results: Results, findings: ClassificationFindings) -> str:
-    metrics, sentences = results.metrics, []
+def _summary(results: Results, findings: ClassificationFindings) -> list[Finding]:
+    metrics, found = results.metrics, []
     if findings.target is not None:
-        sentences.append(
-            f"The target ({findings.target.name}) is right for {percent(metrics[findings.accuracy])} of the "
-            f"{findings.noun}, and for {percent(metrics['worst_group_accuracy'])} in the worst cell of class and "
-            f"group. {_odds_sentence(results.estimate('equalized_odds'))}"
+        text = (
+            f"The answer for {findings.target.name} is right for {percent(metrics[findings.accuracy])} of the "
+            f"{findings.noun}, and for {percent(metrics['worst_group_accuracy'])} in the worst-served combination of "
+            f"{findings.target.name} and {findings.bias.name}."
         )
+        found += [Finding(Topic.SHOWN, text), *odds_findings(results.estimate("equalized_odds"))]
     if "bias_accuracy" in metrics:
-        sentences.append(
-            f"The features reveal the bias ({findings.bias.name}) for {percent(metrics['bias_accuracy'])} of the "
+        text = (
+            f"The features reveal {findings.bias.name} for {percent(metrics['bias_accuracy'])} of the "
             f"{findings.noun}; always naming the commonest group would score "
             f"{percent(results.sections[CHANCE_LEVEL]['bias_accuracy'])}."
         )
-    return " ".join(sentences)
+        found.append(Finding(Topic.SHOWN, text))
+    return found
 
 
 def _cell_table(target: Predicted, bias: Predicted, counts: np.ndarray, noun: str) -> DisplayTable:
@@ -62,4 +70,4 @@ def describe(results: Results) -> Chapter:
     if findings.target is not None and findings.counts is not None:
         table = _cell_table(findings.target, findings.bias, findings.counts, findings.noun)
         sections.append(Section("Accuracy by class and group", [table]))
-    return Chapter([_summary(results, findings)], sections)
+    return Chapter(_summary(results, findings), sections)

@@ -15,6 +15,7 @@ from fairjax.debias.map import DebiasMap
 from fairjax.debias.trial import Trial
 from fairjax.doubts import Doubt
 from fairjax.outputs.results import MetricKey, Results
+from fairjax.report.first_page import Finding, Topic
 from fairjax.report.numbers import estimate_cell, percent, span, with_few_note
 from fairjax.report.page import Chapter, Section
 from fairjax.report.plots import Plot, line_style, plot_label
@@ -220,4 +221,4 @@ def trial_chapter(trial: Trial) -> Chapter:
         )
     if trial.attempts:
         sections.append(Section("Designs", [_design_table(trial)]))
-    return Chapter(_summary(trial), sections)
+    return Chapter([Finding(Topic.SHOWN, text) for text in _summary(trial)], sections)

@@ -8,12 +8,11 @@ from collections.abc import Iterable, Sequence
 from matplotlib.figure import Figure
 
 from fairjax.doubts import Doubt
-from fairjax.outputs.results import Results, parts_of
+from fairjax.outputs.results import Results
 from fairjax.report.numbers import figure, span
-from fairjax.report.output import describe, metrics_table, opening_of
+from fairjax.report.output import brief_page, chapters_of, metrics_table
 from fairjax.report.page import Block, Section, template
 from fairjax.report.plots import Plot, draw_plot
-from fairjax.report.probes import verdict_section
 from fairjax.report.tables import MOST_PRINTED, DisplayTable, as_paragraph, one_line
 
 _COLOURS = {None: "#0072b2", "pass": "#00875f", "fail": "#d0342c", "doubt": "#c98a00"}
@@ -61,13 +60,11 @@ def _main_estimates(results: Results) -> dict:
 
 
 def _overview(results: Results) -> Section:
-    """Returns the verdict of probes, or an audit's findings and main table, or else the main metrics."""
-    parts = parts_of(results)
-    section = verdict_section(parts.results, parts.doubts)
-    blocks = opening_of(results) if section is None else section.blocks
-    tables = [index for index, block in enumerate(blocks) if isinstance(block, DisplayTable)]
-    shown = blocks[: tables[0] + 1] if tables else [metrics_table(_main_estimates(results))]
-    return dataclasses.replace(section or Section(results.title or "Results", []), blocks=shown)
+    """Returns the first page, or else the main metrics."""
+    page = brief_page(results)
+    if page.verdict is None:
+        return Section(results.title or "Results", [*page.blocks, metrics_table(_main_estimates(results))])
+    return Section(str(page.verdict.content), page.blocks, tone=page.verdict.tone)
 
 
 def results_html(results: Results) -> str:
@@ -81,5 +78,4 @@ def results_brief(results: Results) -> str:
 
 
 def results_figures(results: Results) -> dict[str, Figure]:
-    chapters = {name: describe(part, show_people=False, faces=None) for name, part in parts_of(results).results.items()}
-    return as_figures((name, section) for name, chapter in chapters.items() for section in chapter.sections)
+    return as_figures((name, section) for name, chapter in chapters_of(results) for section in chapter.sections)

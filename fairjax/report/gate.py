@@ -1,24 +1,33 @@
-"""The report's opening on a gate: the verdict, and each limit beside its estimate."""
+"""The report's part on a gate: the verdict, and each limit beside its estimate."""
 
+import math
 from collections.abc import Sequence
-from typing import Literal
 
+from fairjax.audit.evidence.worst_case import ends_of
 from fairjax.audit.gate.limits import Ruling, Verdict, overall_verdict
 from fairjax.audit.gate.sample_size import MOST_GROWTH
-from fairjax.report.numbers import UNDEFINED, figure, span
-from fairjax.report.page import Section
-from fairjax.report.tables import DisplayTable, as_paragraph, as_text
+from fairjax.outputs.metrics import Kind, Unit
+from fairjax.report.first_page import Finding, Tone, Topic
+from fairjax.report.numbers import UNDEFINED, figure, number, percent, span, with_interval
+from fairjax.report.page import Chapter, Section
+from fairjax.report.tables import DisplayTable, shortened
 
 _HEADINGS = {
     Verdict.PASSES: "The gate passes",
     Verdict.FAILS: "The gate fails",
     Verdict.TOO_LITTLE_DATA: "The gate does not pass: too little evidence",
 }
-_TONES: dict[Verdict, Literal["pass", "fail", "doubt"]] = {
+_TONES: dict[Verdict, Tone] = {
     Verdict.PASSES: "pass",
     Verdict.FAILS: "fail",
     Verdict.TOO_LITTLE_DATA: "doubt",
 }
+_COUNTED = {
+    Verdict.PASSES: "All {} limits are shown to be met, and this one most narrowly.",
+    Verdict.FAILS: "The system is shown to break {} of {} limits.",
+    Verdict.TOO_LITTLE_DATA: "The test cannot settle {} of {} limits.",
+}
+_MOST_WORDED = 3
 _WORST_FIRST = (Verdict.FAILS, Verdict.TOO_LITTLE_DATA, Verdict.PASSES)
 
 
@@ -59,7 +68,7 @@ def _table_and_notes(rulings: Sequence[Ruling]) -> tuple[DisplayTable, list[str]
         notes.append("What is needed assumes more people like these, in the metric's groups, and the same estimate.")
     header = ["Metric", "Limit", "Estimate", "95% interval", "Verdict"]
     verdicts = frozenset((row, header.index("Verdict")) for row in range(len(rows)))
-    table = DisplayTable("Limits", header, rows, " ".join(notes), verdicts)
+    table = DisplayTable("", header, rows, " ".join(notes), verdicts)
     return table, [f"Note {position}. {reason}" for position, reason in enumerate(reasons, 1)]
 
 
@@ -69,6 +78,37 @@ def gate_section(rulings: Sequence[Ruling]) -> Section:
     return Section(_HEADINGS[verdict], [table, *notes], tone=_TONES[verdict])
 
 
-def gate_text(rulings: Sequence[Ruling]) -> str:
-    table, notes = _table_and_notes(rulings)
-    return "\n".join([as_text(table), *map(as_paragraph, notes), f"{_HEADINGS[overall_verdict(rulings)]}."])
+def _plain(ruling: Ruling) -> str:
+    """Words one ruling, with the first thing that stops it."""
+    key, about, limit = ruling.key, ruling.key.about, ruling.limit
+    is_rate = about.unit is Unit.FRACTION and not about.measure
+    name = f"{about.rates[0].upper()} {about.words}" if about.kind is Kind.RELATIVE else about.term
+    scopes = {"for": key.group, "by": key.attribute, "in": key.evaluator}
+    subject = " ".join([name, *(f"{word} {shortened(scope)}" for word, scope in scopes.items() if scope)])
+    bound = f"{100 * limit.bound:g}%" if is_rate else f"{limit.bound:g}"
+    found = with_interval(ruling.estimate, percent if is_rate else number)
+    text = f"The {subject} must be {limit.side} {bound}. It is {found}."
+    if ruling.verdict is not Verdict.TOO_LITTLE_DATA:
+        return text
+    return f"{text} {ruling.reasons[0]}" if ruling.reasons else f"{text} It is unsettled: {_needed(ruling)}."
+
+
+def _margin(ruling: Ruling) -> float:
+    """Returns how far the worse end of the interval is inside the limit, as a share of the limit."""
+    low, high = ends_of(ruling.estimate.interval)
+    bound = ruling.limit.bound
+    return (bound - high if ruling.limit.is_ceiling else low - bound) / (abs(bound) or 1)
+
+
+def gate_chapter(rulings: Sequence[Ruling]) -> Chapter:
+    """Returns the verdict, which outweighs any other, the rulings that do most to decide it, and the table of all."""
+    section, verdict = gate_section(rulings), overall_verdict(rulings)
+    deciding = sorted((ruling for ruling in rulings if ruling.verdict is verdict), key=_margin)
+    texts = [_plain(deciding[0])]
+    if verdict is Verdict.FAILS:
+        texts += map(_plain, deciding[1:_MOST_WORDED])
+    if len(rulings) > 1:
+        texts[0] = f"{_COUNTED[verdict].format(len(deciding), len(rulings))} {texts[0]}"
+    headline = Finding(Topic.VERDICT, section.title, math.inf, section.tone)
+    reasons = [Finding(Topic.REASON, text, math.inf) for text in texts]
+    return Chapter([headline, *reasons], [Section("Limits", section.blocks)])

@@ -8,15 +8,15 @@ from matplotlib.ticker import NullFormatter
 
 from fairjax.audit.search.findings import SearchFindings, SearchGroup
 from fairjax.audit.search.gallery import SPLIT_SEED
-from fairjax.outputs.metrics import METRICS
 from fairjax.outputs.results import Results
+from fairjax.report.first_page import Finding, Topic
 from fairjax.report.numbers import percent, span
-from fairjax.report.page import Block, Chapter, Section
+from fairjax.report.page import Chapter, Section
 from fairjax.report.plots import COLOURS, COLUMN_WIDTH, Plot, legend_shape, line_style, plot_label
-from fairjax.report.rate_tables import omission_tables, rate_table
+from fairjax.report.rate_tables import omission_tables, plain_rates, rate_table
 from fairjax.report.score_plots import rate_plots
 from fairjax.report.summary import summarize
-from fairjax.report.tables import MOST_PRINTED, DisplayTable
+from fairjax.report.tables import DisplayTable
 
 _MOST_CURVES = 6
 _HEADINGS = {"fpir": "FPIR", "fnir": "FNIR", "rank1": "Rank-1"}
@@ -33,24 +33,27 @@ def _families(findings: SearchFindings) -> dict[str, list[SearchGroup]]:
     return {family.name: [findings.groups[group.label] for group in family.groups] for family in families}
 
 
-def _summary(results: Results, findings: SearchFindings) -> list[str]:
-    everyone = findings.groups[""]
-    shown = {
-        key: f"{percent(found.value)} {span(found.interval, percent)}"
-        for key, found in results.overall.items()
-        if found.interval
-    }
-    text = (
-        f"A gallery of {everyone.enrolled:,} people was searched with {everyone.mated:,} probes of people in it and "
-        f"{everyone.non_mated:,} of people who are not."
+def _summary(results: Results, findings: SearchFindings) -> list[Finding]:
+    everyone, threshold, rank1 = findings.groups[""], results.metrics["threshold"], results.estimate("rank1")
+    tested = (
+        f"The system searched a gallery of {everyone.enrolled:,} with {everyone.mated:,} images of people in it and "
+        f"{everyone.non_mated:,} of strangers."
     )
-    if rates := [
-        f"the {METRICS[name].words} ({name.upper()}) is {shown[name]}" for name in _AT_THRESHOLD if name in shown
-    ]:
-        text += f" At the threshold {results.metrics['threshold']:.6g}, {' and '.join(rates)}."
-    if "rank1" in shown:
-        text += f" The right person comes first in {shown['rank1']} of the searches for someone in the gallery."
-    return summarize(results, findings.gaps, text)
+    if threshold is not None:
+        tested += (
+            f" Its threshold is {threshold:.6g}{', and was fitted to these searches' * bool(findings.target_fpir)}."
+        )
+    labels = [group.label for group in next(iter(_families(findings).values()), [])]
+    found = [
+        Finding(Topic.TESTED, tested),
+        *summarize(results, findings.gaps),
+        plain_rates(results, labels, _AT_THRESHOLD),
+    ]
+    if rank1.interval:
+        share = f"{percent(rank1.value)} {span(rank1.interval, percent)}"
+        text = f"The right person comes first in {share} of the searches for someone in the gallery."
+        found.append(Finding(Topic.DETAIL, text))
+    return found
 
 
 def _rate_table(results: Results, groups: list[SearchGroup], everyone: SearchGroup) -> DisplayTable:
@@ -131,11 +134,3 @@ def describe(results: Results) -> Chapter:
         blocks: list[DisplayTable | Plot] = [_rate_table(results, groups, findings.groups[""]), *plots]
         sections.append(Section(f"Search by {name}" if name else "Search", blocks))
     return Chapter(_summary(results, findings), [*sections, Section("Method", _method(findings))])
-
-
-def opening_of(results: Results) -> list[Block]:
-    """Returns the report's opening, the split and the main table."""
-    findings = _findings(results)
-    groups = next(iter(_families(findings).values()), [])
-    table = _rate_table(results, groups if len(groups) <= MOST_PRINTED else [], findings.groups[""])
-    return [*_summary(results, findings), _method(findings)[0], table]

@@ -38,6 +38,15 @@ def span(interval: Interval, show: Callable[[float], str] = number) -> str:
     return f"[{'-∞' if low is None else show(low)}, {'∞' if high is None else show(high)}]"
 
 
+def with_interval(estimate: Estimate, show: Callable[[float], str] = percent) -> str:
+    """Returns a value and any interval, for a sentence."""
+    value = figure(estimate) if estimate.value is None else show(estimate.value)
+    if estimate.interval is None:
+        return value
+    low, high = ("no bound" if end is None else show(end) for end in estimate.interval)
+    return f"{value}, with a 95% interval of {low} to {high}"
+
+
 def marked(text: str, too_few_errors: bool) -> str:
     return f"{text} {FEW}" if too_few_errors else text
 

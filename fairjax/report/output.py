@@ -1,20 +1,25 @@
 """Chooses what the page and the terminal show for each kind of results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fairjax.audit.classification.predictions import ClassificationFindings
+from fairjax.audit.classification.readability import Probes
+from fairjax.audit.gate.limits import Ruling
 from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.search.rates import SEARCH_METRICS
 from fairjax.audit.verification.findings import VerificationFindings
 from fairjax.outputs.metrics import METRICS, Kind
-from fairjax.outputs.results import Estimate, MetricKey, Results
+from fairjax.outputs.results import Estimate, MetricKey, Results, parts_of
 from fairjax.report import classification, identification, verification
+from fairjax.report.first_page import TERMINAL_LINES, Finding, FirstPage, Topic, first_page
+from fairjax.report.gate import gate_chapter
 from fairjax.report.numbers import figure, marked, span, with_few_note
-from fairjax.report.page import Block, Chapter, Section
-from fairjax.report.rate_tables import ACQUISITION_METRICS, acquisition_tables
+from fairjax.report.page import Chapter, Section, findings_in
+from fairjax.report.probes import probes_chapter
+from fairjax.report.rate_tables import ACQUISITION_METRICS, acquisition_findings, acquisition_tables
 from fairjax.report.suspects import people_sections
-from fairjax.report.tables import MOST_PRINTED, DisplayTable, as_paragraph, as_text
+from fairjax.report.tables import DisplayTable
 from fairjax.report.ten_fold import TEN_FOLD_METRICS, ten_fold_tables
 
 
@@ -49,23 +54,25 @@ def describe(results: Results, *, show_people: bool, faces: Path | None) -> Chap
         sections += [Section("Failures to acquire", [table]) for table in acquisition_tables(results, labels)]
     if others := {key: estimate for key, estimate in results.estimates.items() if key.metric not in shown}:
         sections.insert(0, Section("Metrics", [metrics_table(others)]))
-    return Chapter(part.summary, [*sections, *part.sections])
+    return Chapter([*part.findings, *acquisition_findings(results)], [*sections, *part.sections])
 
 
-def opening_of(results: Results) -> list[Block]:
-    """Returns the findings and the main tables of an audit of verification or of search, and otherwise nothing."""
-    details = results.details
-    if not isinstance(details, SearchFindings | VerificationFindings):
-        return []
-    blocks = (identification if isinstance(details, SearchFindings) else verification).opening_of(results)
-    blocks += ten_fold_tables(results)
-    main = [family.groups for family in details.coverage.families[:1] if len(family.groups) <= MOST_PRINTED]
-    if results.metrics.get("fta"):
-        blocks += acquisition_tables(results, [group.label for groups in main for group in groups])
-    return blocks
+def chapters_of(
+    results: Results, rulings: Sequence[Ruling] = (), *, show_people: bool = False, faces: Path | None = None
+) -> list[tuple[str, Chapter]]:
+    """Returns any gate's chapter, any on the probes together, and then each evaluator's with its name."""
+    parts = parts_of(results)
+    chapters = [(name, describe(part, show_people=show_people, faces=faces)) for name, part in parts.results.items()]
+    if probes := Probes.among(parts.results):
+        chapters = [("", probes_chapter(probes, parts.doubts)), *((name, _as_detail(each)) for name, each in chapters)]
+    return [("", gate_chapter(rulings)), *chapters] if rulings else chapters
 
 
-def as_terminal_text(results: Results) -> str:
-    blocks = opening_of(results)
-    paragraphs = "\n".join(as_paragraph(block) for block in blocks if isinstance(block, str))
-    return "\n\n".join([paragraphs, *(as_text(block) for block in blocks if isinstance(block, DisplayTable))])
+def _as_detail(chapter: Chapter) -> Chapter:
+    findings = [Finding(Topic.DETAIL, each.content) for each in chapter.findings if each.topic is not Topic.VERDICT]
+    return Chapter(findings, chapter.sections)
+
+
+def brief_page(results: Results, rulings: Sequence[Ruling] = ()) -> FirstPage:
+    """Returns the first page as a terminal or a notebook shows it. They show the doubts apart."""
+    return first_page(findings_in(chapters_of(results, rulings)), TERMINAL_LINES)

@@ -1,16 +1,16 @@
-"""A page is a summary and sections, and a section holds paragraphs, tables and plots."""
+"""A report is a first page and sections, and a section holds paragraphs, tables and plots."""
 
 import base64
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
 import jinja2
 
 from fairjax import files
 from fairjax.doubts import Doubt
 from fairjax.outputs.folder import OutputFolder
+from fairjax.report.first_page import PAGE_LINES, Finding, Tone, Topic, first_page
 from fairjax.report.plots import Plot, save_plot
 from fairjax.report.tables import DisplayTable
 
@@ -26,21 +26,33 @@ class Section:
 
     Attributes:
         folded: whether it is closed on screen until the reader opens it. It is always printed.
-        tone: colours the section that opens a page.
+        tone: colours it in a notebook.
     """
 
     title: str
     blocks: Sequence[Block]
     folded: bool = False
-    tone: Literal["pass", "fail", "doubt"] | None = None
+    tone: Tone | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Chapter:
-    """What one evaluation adds to a page: sentences for its opening, and sections."""
+    """What one evaluation adds to a report: findings for the first page, and sections."""
 
-    summary: Sequence[str] = ()
+    findings: Sequence[Finding] = ()
     sections: Sequence[Section] = ()
+
+
+def findings_in(parts: Sequence[tuple[str, Chapter]]) -> list[Finding]:
+    """Returns the findings of some chapters, each of which begins with its chapter's name if that has one."""
+
+    def named(name: str, finding: Finding) -> Finding:
+        content = finding.content
+        if isinstance(content, DisplayTable):
+            return dataclasses.replace(finding, content=dataclasses.replace(content, caption=name))
+        return dataclasses.replace(finding, content=f"{name}: {content}")
+
+    return [named(name, finding) if name else finding for name, part in parts for finding in part.findings]
 
 
 def count_facts(counts: Mapping[str, int]) -> dict[str, str]:
@@ -83,13 +95,12 @@ def write_page(
     parts: Sequence[tuple[str, Chapter]],
     doubts: Sequence[Doubt],
     facts: Mapping[str, str],
-    opening: Section | None = None,
     *,
     show_people: bool = False,
 ) -> None:
     """Writes the page, which needs no other file, and saves each of its plots as SVG and PDF.
 
-    A part's name, unless it is empty, begins its headings and the names of its figures. `opening` precedes them all.
+    A part's name, unless it is empty, begins its headings and the names of its figures.
     """
     taken: set[str] = set()
 
@@ -100,10 +111,13 @@ def write_page(
         taken.add(name)
         return "data:image/svg+xml;base64," + base64.b64encode(save_plot(plot, folder.figure(name))).decode()
 
+    stopping = [Finding(Topic.NOT_SHOWN, doubt.text) for doubt in doubts if doubt.stops_pass]
+    first = first_page([*stopping, *findings_in(parts)], PAGE_LINES)
+    further = [finding.content for finding in first.further if finding not in stopping]
     sections = [(name, section) for name, part in parts for section in part.sections]
     texts = (str(doubt) if show_people else doubt.text for doubt in doubts)
     warnings = list(dict.fromkeys(texts))
     page = template("page.html").render(
-        title=title, parts=parts, sections=sections, warnings=warnings, facts=facts, opening=opening, embed=embed
+        title=title, first=first, further=further, sections=sections, warnings=warnings, facts=facts, embed=embed
     )
     files.write_text(folder.report, page)

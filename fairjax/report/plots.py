@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairjax import files
-from fairjax.report.tables import one_line
+from fairjax.report.tables import shortened
 
 # Okabe and Ito's colours. Each comes with its own dashes and marker, so that colour is never the only cue.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#777777")
@@ -71,8 +71,7 @@ def line_style(index: int, *, marked: bool = True) -> dict[str, Any]:
 
 def plot_label(name: str, width: int = 36) -> str:
     """Makes a user's name printable and short. Matplotlib would hide a label that begins with an underscore."""
-    name = one_line(name)
-    name = name if len(name) <= width else f"{name[: width // 2]}…{name[-(width // 2 - 1) :]}"
+    name = shortened(name, width)
     return f" {name}" if name.startswith("_") else name
 
 

@@ -1,15 +1,16 @@
 """Sets the linear, k-NN and non-linear probes side by side, and words the verdict on each bias."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fairjax.audit.classification.readability import MARGIN, BiasVerdict, Probes, Readability, ends
+from fairjax.audit.classification.readability import MARGIN, BiasVerdict, Probes, Readability
 from fairjax.doubts import Doubt
-from fairjax.outputs.results import Results
-from fairjax.report.numbers import estimate_cell, percent, span
-from fairjax.report.page import Section
-from fairjax.report.tables import DisplayTable, as_paragraph, as_text
+from fairjax.report.classification import odds_findings
+from fairjax.report.first_page import Finding, Topic
+from fairjax.report.numbers import estimate_cell, percent, with_interval
+from fairjax.report.page import Chapter, Section
+from fairjax.report.tables import DisplayTable
 
 _KINDS = {"accuracy": "plain", "balanced_accuracy": "balanced"}
 # The title, and the opening of the paragraph on one bias.
@@ -41,8 +42,8 @@ _GAPS = {
 
 def _best_clause(probes: Probes, metric: str, attribute: str = "") -> str:
     name, best = probes.best(metric, attribute)
-    figure, chance = f"{percent(best.value)} {span(ends(best), percent)}", percent(probes.chance(metric, attribute))
-    return f"the {name} probe has a balanced accuracy of {figure}, where chance is {chance}"
+    chance = percent(probes.chance(metric, attribute))
+    return f"the {name} probe has a balanced accuracy of {with_interval(best)}, where guessing gives {chance}"
 
 
 def _paragraph(probes: Probes, verdict: BiasVerdict) -> str:
@@ -101,28 +102,24 @@ def _gap_tables(probes: Probes) -> Iterator[DisplayTable]:
     yield DisplayTable(f"Fairness of the plain probes for {target.name}", header, rows, note)
 
 
-def verdict_section(results: Mapping[str, Results], doubts: Sequence[Doubt] = ()) -> Section | None:
-    """Returns the section that opens a page, or None unless the non-linear probe ran. Its tone is never `pass`."""
-    probes = Probes.among(results)
-    if probes is None:
-        return None
-    verdicts = probes.verdicts(doubts)
-    paragraphs = [_paragraph(probes, verdict) for verdict in verdicts]
-    if probes.findings.target is not None:
-        paragraphs.append(
-            f"For the target, {probes.findings.target.name}, {_best_clause(probes, 'balanced_accuracy')}."
-        )
-    blocks: list[str | DisplayTable] = [*paragraphs, _accuracy_table(probes), *_gap_tables(probes)]
+def probes_chapter(probes: Probes, doubts: Sequence[Doubt]) -> Chapter:
+    """Its verdict is never a pass."""
+    verdicts, target = probes.verdicts(doubts), probes.findings.target
     worst = max(verdict.readability for verdict in verdicts)
-    return Section(_WORDS[worst][0], blocks, tone="fail" if worst is Readability.READABLE else "doubt")
-
-
-def verdict_text(results: Mapping[str, Results], doubts: Sequence[Doubt] = ()) -> str:
-    """Returns the same for a terminal, or an empty string."""
-    section = verdict_section(results, doubts)
-    if section is None:
-        return ""
-    blocks = [
-        as_text(block) if isinstance(block, DisplayTable) else as_paragraph(str(block)) for block in section.blocks
+    tested = (
+        f"The model's features were tested on {len(probes.findings.bias.truth):,} {probes.findings.noun}, with "
+        f"{len(probes.estimates('bias_accuracy', verdicts[0].attribute))} kinds of probe. The bias, which they should "
+        f"not reveal, is {probes.findings.bias.name}."
+    )
+    findings = [
+        Finding(Topic.VERDICT, _WORDS[worst][0], tone="fail" if worst is Readability.READABLE else "doubt"),
+        Finding(Topic.TESTED, tested + (f" The target, which they should, is {target.name}." if target else "")),
     ]
-    return "\n\n".join([f"{section.title}.", *blocks])
+    for verdict in verdicts:
+        topic = Topic.SHOWN if verdict.readability >= Readability.NEAR_FLOOR else Topic.NOT_SHOWN
+        findings.append(Finding(topic, _paragraph(probes, verdict), verdict.readability))
+    if target:
+        text = f"For the target, {target.name}, {_best_clause(probes, 'balanced_accuracy')}."
+        odds = odds_findings(probes.main.estimate("equalized_odds"))
+        findings += [Finding(Topic.SHOWN, text), *(each for each in odds if each.topic is not Topic.VERDICT)]
+    return Chapter(findings, [Section("Probes", [_accuracy_table(probes), *_gap_tables(probes)])])

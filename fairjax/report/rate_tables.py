@@ -1,14 +1,17 @@
 """Tables with a row for each group: of its rates, and of what was left out of them."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from fairjax.audit.evidence.coverage import Coverage
 from fairjax.outputs.metrics import METRICS, Better
 from fairjax.outputs.results import MetricKey, Results
-from fairjax.report.numbers import FEW, estimate_cell, number, percent, with_few_note
-from fairjax.report.tables import DisplayTable, capitalized
+from fairjax.report.first_page import Finding, Topic
+from fairjax.report.numbers import FEW, UNDEFINED, estimate_cell, marked, number, percent, span, with_few_note
+from fairjax.report.tables import DisplayTable, capitalized, shortened
 
 ACQUISITION_METRICS = ("fta", "frr")
+_MOST_PLAIN_ROWS = 5
 
 
 def _cell(results: Results, key: MetricKey) -> str:
@@ -30,6 +33,44 @@ def rate_table(
     rows = [[label or "Everyone", *(_cell(results, MetricKey(name, label)) for name in headings)] for label in labels]
     note = with_few_note(f"Brackets hold 95% intervals. {note}".strip(), rows)
     return DisplayTable(caption, ["Group", *headings.values()], rows, note)
+
+
+def plain_rates(results: Results, labels: Sequence[str], metrics: Sequence[str]) -> Finding:
+    """Returns the first page's table of error rates: of everyone, and of these groups or the worst served of them."""
+
+    def cell(key: MetricKey) -> str:
+        found = results.estimate(key)
+        if found.value is None or found.interval is None:
+            return UNDEFINED
+        value = percent(found.value) if found.value else "none seen"
+        return marked(f"{value} {span(found.interval, percent)}", found.too_few_errors)
+
+    def worst_first(metric: str) -> list[str]:
+        """By the lower end, as the highest of many rates is mostly that of a tiny group."""
+        intervals = {label: results.estimate(MetricKey(metric, label)).interval or (0, 0) for label in labels}
+        return sorted(labels, key=lambda label: -(intervals[label][0] or 0))
+
+    note = "Brackets hold the 95% interval."
+    if len(labels) > _MOST_PLAIN_ROWS:
+        note += f" These are the {_MOST_PLAIN_ROWS - 1} worst served of {len(labels):,} groups."
+        in_turn = itertools.chain(*zip(*map(worst_first, metrics), strict=True))
+        labels = list(dict.fromkeys(in_turn))[: _MOST_PLAIN_ROWS - 1]
+    rows = [
+        [shortened(label) or "Everyone", *(cell(MetricKey(metric, label)) for metric in metrics)]
+        for label in [*labels, ""]
+    ]
+    header = ["Group", *(capitalized(METRICS[metric].term) for metric in metrics)]
+    return Finding(Topic.RATES, DisplayTable("", header, rows, with_few_note(note, rows)))
+
+
+def acquisition_findings(results: Results) -> list[Finding]:
+    """Returns a finding if some images have no embedding, since the error rates leave those out."""
+    if not (share := results.metrics.get("fta")):
+        return []
+    text = f"The system could not process {percent(share)} of the images, which the error rates leave out."
+    if frr := results.metrics.get("frr"):
+        text += f" With them, a person is not recognised {percent(frr)} of the time."
+    return [Finding(Topic.SHOWN, text, 1)]
 
 
 def acquisition_tables(results: Results, labels: list[str]) -> list[DisplayTable]:

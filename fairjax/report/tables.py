@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Sequence
 
 MOST_PRINTED = 12  # More groups than this are left to the page.
-_TERMINAL_WIDTH = 100
+TERMINAL_WIDTH = 100
 _MARKDOWN_INLINE = re.compile(r"[\\`*_\[\]<>|&$~#]")
 _MARKDOWN_LIST = re.compile(r"^(\d*)([-+.)])(?=[ -]|$)")
 
@@ -37,23 +37,29 @@ def one_line(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
+def shortened(name: str, width: int = 36) -> str:
+    """Makes a user's name printable and short."""
+    name = one_line(name)
+    return name if len(name) <= width else f"{name[: width // 2]}…{name[-(width // 2 - 1) :]}"
+
+
 def capitalized(text: str) -> str:
     """Unlike `str.capitalize`, it keeps abbreviations."""
     return text[:1].upper() + text[1:]
 
 
 def as_paragraph(text: str) -> str:
-    return textwrap.fill(one_line(text), _TERMINAL_WIDTH)
+    return textwrap.fill(one_line(text), TERMINAL_WIDTH)
 
 
 def as_text(table: DisplayTable) -> str:
     """Returns aligned columns. A table that is too wide puts each cell's small print below it."""
     rows = _flat(table)
-    if sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) > _TERMINAL_WIDTH:
+    if sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) > TERMINAL_WIDTH:
         rows[1:] = [list(map(one_line, line)) for row in table.rows for line in stacked(row)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
-    return "\n".join([one_line(table.caption), *lines, *textwrap.wrap(one_line(table.note), _TERMINAL_WIDTH)])
+    return "\n".join([one_line(table.caption), *lines, *textwrap.wrap(one_line(table.note), TERMINAL_WIDTH)])
 
 
 def markdown_text(text: str) -> str:

@@ -7,15 +7,16 @@ from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, V
 from fairjax.outputs.metrics import Kind
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.differentials import matrix_plots, ratio_tables
+from fairjax.report.first_page import Finding, Topic
 from fairjax.report.heatmap import heatmap
 from fairjax.report.numbers import UNDEFINED, figure, marked, number, percent, span
 from fairjax.report.page import Block, Chapter, Section
 from fairjax.report.plots import Plot
-from fairjax.report.rate_tables import omission_tables, rate_table
+from fairjax.report.rate_tables import omission_tables, plain_rates, rate_table
 from fairjax.report.score_plots import det_plot, distribution_plot, rate_plots, threshold_plot
 from fairjax.report.summary import summarize
 from fairjax.report.suspects import suspects_summary
-from fairjax.report.tables import MOST_PRINTED, DisplayTable, capitalized
+from fairjax.report.tables import DisplayTable, capitalized, shortened
 
 _MOST_CURVES = 8
 _AT_FMR = "fnmr_at_fmr_"
@@ -51,13 +52,12 @@ def _cost_tables(results: Results, labels: list[str]) -> list[DisplayTable]:
     return [DisplayTable(f"The cost of keeping every group's FMR within {percent(choice.limit)}", headings, rows, note)]
 
 
-def _spread_table(results: Results, family: FamilyFindings, *, only_main: bool) -> DisplayTable:
+def _spread_table(results: Results, family: FamilyFindings) -> DisplayTable:
     """Returns the spreads across a family, beside what equal groups would give."""
     rows = []
     for key, spread in results.estimates.items():
         about = key.about
-        is_own = about.kind is Kind.SPREAD and key.attribute == family.attribute
-        if not is_own or (only_main and not about.main):
+        if about.kind is not Kind.SPREAD or key.attribute != family.attribute:
             continue
         by_chance = [UNDEFINED, UNDEFINED]
         if spread.chance:
@@ -102,27 +102,35 @@ def _family_section(results: Results, findings: VerificationFindings, family: Fa
         columns = [kind.upper() for kind in KINDS]
         blocks.append(heatmap(f"heatmap {family.attribute}", "Each rate", labels, columns, rates, few, one_scale=False))
         blocks += [*matrix_plots(family), *ratio_tables(results, family, findings.reference)]
-    blocks += [_spread_table(results, family, only_main=False), *_operating_tables(results, audited)]
+    blocks += [_spread_table(results, family), *_operating_tables(results, audited)]
     return Section("Groups" if family.name == "group" else f"By {family.name}", blocks)
 
 
-def _summary(results: Results, findings: VerificationFindings) -> list[str]:
-    eer, fmr, fnmr = (findings.overall.comparable[kind] for kind in ("eer", "fmr", "fnmr"))
+def _findings(results: Results, findings: VerificationFindings) -> list[Finding]:
+    everyone, eer = findings.overall, findings.overall.comparable["eer"]
+    tested = (
+        f"The system judged {everyone.genuine_count:,} pairs of the same person and {everyone.impostor_count:,} pairs "
+        f"of different people{f', from {everyone.people:,} people' if findings.identities else ''}. "
+        f"Its threshold is {results.estimate('threshold').value:.6g}"
+    )
+    if choice := findings.choice:
+        tested += (
+            f", the {'highest' if findings.distances else 'lowest'} that is shown to keep every group's false match "
+            f"rate within {percent(choice.limit)}. It is set by {shortened(choice.set_by) or 'all pairs together'}"
+        )
+    elif findings.target_fmr:
+        tested += ", and was fitted to these pairs"
     low, high = map(percent, eer.bounds())
     overall = f"Over all pairs the equal error rate is {percent(eer.value)} (95% interval {low} to {high})."
     if eer.value == 0:
         overall = f"One threshold separates all these pairs, but the true equal error rate may be up to {high}."
-    overall += (
-        f" The threshold {results.estimate('threshold').value:.6g} accepts {fmr.errors:,} of {fmr.trials:,} impostor "
-        f"pairs and rejects {fnmr.errors:,} of {fnmr.trials:,} genuine pairs."
-    )
-    if choice := findings.choice:
-        overall += (
-            f" It is the {'highest' if findings.distances else 'lowest'} at which every group's FMR interval is within "
-            f"{percent(choice.limit)}, and is set by {choice.set_by or 'all pairs together'}."
-        )
-    gaps = {family.name: family.gaps for family in findings.families}
-    return [*summarize(results, gaps, overall), *suspects_summary(findings)]
+    labels = [group.label for family in findings.families[:1] for group in family.audited]
+    return [
+        Finding(Topic.TESTED, f"{tested}."),
+        *summarize(results, {family.name: family.gaps for family in findings.families}),
+        plain_rates(results, labels, ["fmr", "fnmr"]),
+        *(Finding(Topic.DETAIL, text) for text in [overall, *suspects_summary(findings)]),
+    ]
 
 
 def _method(findings: VerificationFindings) -> list[str]:
@@ -152,18 +160,4 @@ def describe(results: Results, on_people: list[Section]) -> Chapter:
         sections.append(Section("Accuracy", [*plots, *tables]))
     if omitted := omission_tables(findings.coverage):
         sections.insert(0, Section("Left out", omitted))
-    return Chapter(_summary(results, findings), [*sections, *on_people, Section("Method", _method(findings))])
-
-
-def opening_of(results: Results) -> list[Block]:
-    """Returns the report's opening and its main tables."""
-    findings = findings_of(results)
-    main = findings.families[:1]
-    labels = [group.label for family in main for group in family.audited if len(family.groups) <= MOST_PRINTED]
-    tables = [
-        _main_table(results, labels),
-        *_cost_tables(results, labels),
-        *(_spread_table(results, family, only_main=True) for family in main),
-    ]
-    tables += [table for table in omission_tables(findings.coverage) if len(table.rows) <= MOST_PRINTED]
-    return [*_summary(results, findings), *tables]
+    return Chapter(_findings(results, findings), [*sections, *on_people, Section("Method", _method(findings))])

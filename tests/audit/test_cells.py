@@ -6,7 +6,7 @@ from benchmarks import probe_coverage
 from benchmarks.odds_coverage import Design, measure
 from fairjax.audit.classification.cells import Cells, accuracy_estimate
 from fairjax.audit.classification.predictions import Predicted, audit_predictions
-from fairjax.report.classification import describe
+from fairjax.report.output import brief_page
 
 
 @pytest.mark.slow
@@ -51,12 +51,12 @@ def test_results_and_report_give_the_chance_figure_and_count_what_is_left_out():
     assert odds.interval[0] == 0 < odds.chance["median"] < odds.chance["limit"] and len(odds.replicates) == 400
     assert "30 test images have no smile and are not scored for it (south: 30)" in results.warnings[0]
     assert "1 (class, group) cells have no test image, such as (yes, south)" in results.warnings[1]
-    assert "by chance" in describe(results).summary[0]
+    assert "by chance" in str(brief_page(results))
 
 
 def test_equalized_odds_is_undefined_when_no_class_is_in_two_groups():
     results = audited(np.repeat([0, 1], 30), np.repeat([0, 1], 30))
-    assert results.overall["equalized_odds"].value is None and "undefined" in describe(results).summary[0]
+    assert results.overall["equalized_odds"].value is None and "undefined" in str(brief_page(results))
 
 
 def test_balanced_accuracy_and_parity_are_covered_where_people_repeat_and_a_group_is_rare():

@@ -101,7 +101,7 @@ def test_models_are_compared_each_at_its_own_threshold(tmp_path, monkeypatch, ca
         embeddings, identity, attributes = people(80, size=size)
         np.savez(name, embeddings=embeddings, identity=identity, **attributes)
         assert main(["audit", f"{name}.npz", "--fmr-each=1%", f"--out={name}"]) == 0
-    assert "The cost of keeping every group's FMR within 1.00%" in capsys.readouterr().out
+    assert "It is set by" in " ".join(capsys.readouterr().out.split())
     assert json.loads((tmp_path / "half/results.json").read_text())["fmr_each"]["limit"] == 0.01
     assert (
         "half is worse than whole beyond noise in fnmr"

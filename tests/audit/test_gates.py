@@ -196,11 +196,10 @@ def test_the_report_opens_with_the_limits_and_counts_what_is_left_out(run):
     assert results["omitted"]["no_group/gender"]["by_group"] == {"group=C": 2400}
     verdicts = {name: notes[0]["verdict"] for name, notes in results["limits"].items()}
     assert verdicts == {"fnmr/group=A": "passes", "fnmr/group=B": "passes", "fnmr/group=C": "too little data"}
-    opening = page[: page.index('<section id="summary"')]
-    assert all(
-        text in opening
-        for text in ("fnmr/group=A", "at most 0.2", "Too little data", "640 genuine pairs are missing in group=C")
-    )
+    first = page[: page.index("</section>")]
+    assert "The test cannot settle 1 of 3 limits." in first
+    assert "for group=C must be at most 20%" in first
+    assert "640 genuine pairs are missing in group=C" in page
     assert ">2,400</td>" in page
 
 

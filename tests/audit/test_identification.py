@@ -10,7 +10,7 @@ from fairjax.audit.search import gallery
 from fairjax.audit.search.identification import audit_identification
 from fairjax.errors import InputError
 from fairjax.main import main
-from fairjax.report.output import as_terminal_text
+from fairjax.report.output import brief_page
 
 
 def crowd(seed=0, enrolled=60, strangers=90, gallery_images=1, noise=0.8):
@@ -180,7 +180,7 @@ def test_one_kind_of_probe_leaves_rates_undefined(missing, undefined):
     results = audit_identification(data["embeddings"][kept], data["identity"][kept], role=data["role"][kept])
     assert {name for name in ("fpir", "fnir", "rank1") if results.metrics[name] is None} == undefined
     assert obstacles(results, "fpir")
-    assert "n/a" in as_terminal_text(results)
+    assert "n/a" in str(brief_page(results))
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_failures_reach_the_audit_but_are_no_embeddings(capsys):
     assert [results["errors"][name] for name in ("fta/a", "fta/b")] == [{"errors": n, "pairs": 40} for n in (0, 3)]
     assert results["errors"]["frr/b"]["pairs"] == 20 and results["errors"]["fnmr/b"]["pairs"] == 18
     assert results["omitted"]["failed/no face"]["by_group"] == {"b": 3}
-    assert "Failures to acquire" in capsys.readouterr().out
+    assert "The system could not process" in capsys.readouterr().out
     assert audit("e.npz", "--identification")["errors"]["fta/b"] == {"errors": 3, "pairs": 80}
 
 

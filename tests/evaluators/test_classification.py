@@ -20,7 +20,7 @@ from fairjax.jobs.writing import write_output
 from fairjax.methods.leace import fit_eraser
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import combine
-from fairjax.report.classification import describe
+from fairjax.report.output import brief_page
 
 RANDOM = np.random.default_rng(0)
 LABEL, GROUPS = RANDOM.integers(0, 3, 300), RANDOM.integers(0, 2, (300, 2))
@@ -140,7 +140,7 @@ def test_another_classifiers_answers_are_scored_without_a_probe_of_the_bias():
     results = evaluate_answers(task("probe"), np.where(GROUPS[200:, 0] == 0, LABEL[200:], 0))
     assert results.metrics["accuracy"] == np.mean((GROUPS[200:, 0] == 0) | (LABEL[200:] == 0))
     assert results.metrics["worst_group_accuracy/site"] == 0 and "bias_accuracy" not in results.metrics
-    assert "reveal" not in describe(results).summary[0]
+    assert "reveal" not in str(brief_page(results))
 
 
 def probed(features, fields, fitted, classifier="probe", **changes):

@@ -32,7 +32,7 @@ PROBE = """<iframe src="report.html" width="{width}" height="800" onload="
 const page = this.contentDocument;
 document.body.textContent = JSON.stringify({{
   title: page.title,
-  summary: page.querySelector('#summary p').innerText,
+  summary: page.querySelector('#first').innerText,
   rows: [...page.querySelectorAll('tbody th')].map(cell => cell.innerText),
   images: [...page.images].map(image => [image.naturalWidth, image.alt.length]),
   requests: this.contentWindow.performance.getEntriesByType('resource').length,
@@ -67,7 +67,7 @@ def test_results_are_prefixed_and_never_nan(folder):
 def test_page_shows_every_part_and_no_group_as_perfect(folder):
     page = (folder / "report.html").read_text()
     assert all(text in page for text in ("0.8765", "0.4321", "Mind.", "Bad images", "figure", "margin over training"))
-    row = re.search(r'<th scope="row">_东亚</th>(.*?)</td>', page, re.DOTALL)[1]
+    row = re.search(r'<th scope="row">_东亚</th>(.*?)</td>', page.partition("</section>")[2], re.DOTALL)[1]
     assert "too few errors" in row and "0%" not in row.partition("<small>")[0]
 
 
@@ -101,7 +101,7 @@ def test_the_page_alone_works_in_a_narrow_browser(folder, tmp_path):
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=180, check=True).stdout
     seen = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))
     assert seen["title"] == "A <b> run" and set(NAMES) <= set(seen["rows"])
-    assert seen["summary"].startswith(f"faces. {NAMES[0]} has a higher")
+    assert f"for {NAMES[0]}, " in seen["summary"]
     assert "beyond noise" in seen["summary"]
     assert len(seen["images"]) >= 5 and np.all(seen["images"])
     assert seen["requests"] == seen["overflow"] == 0
