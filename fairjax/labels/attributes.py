@@ -13,7 +13,7 @@ from fairjax.labels.categories import is_measurement, read_bands, read_flags, re
 from fairjax.labels.columns import Column
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows
-from fairjax.labels.tables import as_names, factorize
+from fairjax.labels.tables import Coded, factorize
 
 _BANDS = 5
 _PERSONAL = "differs for nearly every person"
@@ -56,9 +56,13 @@ DEFAULT_RULES = AttributeRules()
 class Attributes:
     """By name, each row's group as text or its yes or no as a boolean, and which rows say neither yes nor no."""
 
-    values: dict[str, np.ndarray]
+    coded: dict[str, np.ndarray | Coded]
     unknown: dict[str, np.ndarray]
     reading: Reading
+
+    @property
+    def values(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(cells) for name, cells in self.coded.items()}
 
     def doubts(self, kept: np.ndarray | slice = slice(None)) -> tuple[Doubt, ...]:
         """Counts the rows, among those that are `kept`, that were read as no for want of an answer."""
@@ -87,22 +91,20 @@ def _why_no_attribute(column: Column, rows: LabelledRows) -> str:
     is_occupation = column.is_called("role") and not {"gallery", "probe"} & set(map(str.lower, column.sample))
     if column.is_called(*roles.PROTOCOL) and not is_occupation:
         return _CHOOSES
-    if (column.text == "").all():
+    if (column.coded_text == "").all():
         return "is empty"
-    if len(factorize(column.whole().text)[0]) == 1:
+    if len(factorize(column.whole().coded_text)[0]) == 1:
         return _CONSTANT
     return _PERSONAL if is_personal(column, rows) else ""
 
 
 def is_personal(column: Column, rows: LabelledRows) -> bool:
     """Whether a column differs for nearly every person."""
-    known, holders = column.text != "", rows.people or rows.paths
-    count = len(factorize(column.text[known])[0])
-    if count <= _FEW_VALUES or holders is None or holders.values.shape != known.shape:
+    known, holders = column.coded_text != "", rows.people or rows.paths
+    count = len(factorize(column.coded_text[known])[0])
+    if count <= _FEW_VALUES or holders is None or holders.coded.shape != known.shape:
         return False
-    people = holders.values[known]
-    # The first rows usually settle it, and millions of names are slow to read.
-    return all(count >= _PERSONAL_SHARE * len(factorize(as_names(some))[0]) for some in (people[:10_000], people))
+    return count >= _PERSONAL_SHARE * len(factorize(holders.coded_text[known])[0])
 
 
 def _by_default(rows: LabelledRows, recorded: Sequence[str], choosing: Sequence[str]) -> tuple[Named, dict[str, str]]:
@@ -129,7 +131,7 @@ def _flags_among(named: Named, recorded: Sequence[str]) -> list[str]:
 
     def is_flag(name: str, column: Column) -> bool:
         if name in recorded and column.rows is None:
-            return bool(column.cells.dtype == bool)
+            return bool(column.coded.dtype == bool)
         return column.is_score or column.holds_flags
 
     flags = [name for name, column in named.items() if name != "group" and is_flag(name, column)]
@@ -157,7 +159,7 @@ def _doubt_absent_groups(column: Column) -> tuple[Doubt, ...]:
     if column.rows is None:
         return ()
     names, codes = factorize(read_groups(column.whole())[0])
-    present = set(np.unique(codes[column.rows[column.rows >= 0]]).tolist())
+    present = set(np.flatnonzero(np.bincount(codes[column.rows[column.rows >= 0]])).tolist())
     absent = [name for code, name in enumerate(names) if name and code not in present]
     text = (
         f"The input has no row for {len(absent):,} of the groups in {column.label}, so nothing is shown of every "
@@ -169,7 +171,7 @@ def _doubt_absent_groups(column: Column) -> tuple[Doubt, ...]:
     return (doubt,) if absent else ()
 
 
-def _groups(column: Column, rules: AttributeRules) -> tuple[np.ndarray, tuple[Doubt, ...]]:
+def _groups(column: Column, rules: AttributeRules) -> tuple[np.ndarray | Coded, tuple[Doubt, ...]]:
     """Puts ages and fractions into bands. Many whole numbers may be codes, which they are if --group-by names them."""
     if column.is_score:
         flags, known = read_flags(column, rules.scores)
@@ -181,9 +183,10 @@ def _groups(column: Column, rules: AttributeRules) -> tuple[np.ndarray, tuple[Do
         if not rules.as_written:
             names, doubts = read_groups(column)
             return names, doubts + absent
+        if column.rows is None:
+            return column.coded_text, absent
         # A joined table's text gets a fixed width, on which the fingerprints of stored evaluations depend.
-        names = column.text if column.rows is None else column.spread(np.array(column.whole().text.tolist(), str))
-        return names, absent
+        return column.coded_text.map(lambda names: np.array(names.tolist(), str)), absent
     bands = read_bands(column, _BANDS, keep_words=True)
     if is_age or column.holds_fractions:
         return bands, ()
@@ -207,7 +210,7 @@ def read_attributes(
     else:
         named, reasons = _by_default(rows, recorded, rules.kept)
         flags = _flags_among(named, recorded)
-    values: dict[str, np.ndarray] = {}
+    values: dict[str, np.ndarray | Coded] = {}
     unknown, doubts = {}, noted([])
     for name, column in named.items():
         if name not in flags:

@@ -23,7 +23,7 @@ from fairjax.labels.rows import LabelledRows, PeopleRule, label_rows
 from fairjax.labels.score_lists import read_score_lists
 from fairjax.labels.selection import Excluded, count_excluded, select
 from fairjax.labels.sources import MIN_UNNAMED_SIZE, Source, check_kind, embedding_columns, open_source, read_vectors
-from fairjax.labels.tables import NoHeaderError, as_names, read_lines, read_table
+from fairjax.labels.tables import Coded, NoHeaderError, as_names, read_lines, read_table
 from fairjax.labels.tables.cells import TEXT, column_key
 
 _ATTACK_COLUMN = "probe_attack_type"
@@ -40,7 +40,7 @@ class Evidence:
         may_overlap: whether --attributes asked for the yes/no attributes.
     """
 
-    attributes: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    attributes: Mapping[str, np.ndarray | Coded] = dataclasses.field(default_factory=dict)
     excluded: Excluded = dataclasses.field(default_factory=Excluded)
     reading: Reading = dataclasses.field(default_factory=Reading)
     provenance: Provenance = dataclasses.field(default_factory=Provenance)
@@ -63,12 +63,12 @@ class ScoreInput(Evidence):
 
     scores: np.ndarray
     same: np.ndarray
-    identities: np.ndarray | None = None
-    images: np.ndarray | None = None
+    identities: Coded | None = None
+    images: Coded | None = None
     distances: bool | None = None
     direction_from: Literal["flag", "column name"] | None = None
     repeats: np.ndarray | None = None
-    folds: np.ndarray | None = None
+    folds: Coded | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -101,8 +101,8 @@ def choose_evidence(
     """Returns the mask of the rows that are kept, and the fields of `Evidence` for them."""
     kept, doubts = select(rows, request)
     found = read_attributes(rows, asked_for(request), recorded=recorded, used=used)
-    order = found.values if request.group_by or request.attributes else sorted(found.values)
-    attributes = {name: found.values[name] for name in order}
+    order = found.coded if request.group_by or request.attributes else sorted(found.coded)
+    attributes = {name: found.coded[name] for name in order}
     excluded = count_excluded(kept, attributes, request)
     if excluded.rows:
         attributes = {name: values[kept] for name, values in attributes.items()}
@@ -127,9 +127,9 @@ def _named_direction(column: Column) -> bool | None:
 def _check_attacks(columns: Columns, request: InputRequest) -> None:
     """In bob's files a presentation attack is neither a genuine pair nor an impostor, unless the user says so."""
     column = columns.find(_ATTACK_COLUMN)
-    if column and column not in [columns[name] for name, _ in request.where] and (column.values != "").any():
+    if column and column not in [columns[name] for name, _ in request.where] and (column.coded != "").any():
         raise InputError(
-            f"{column.source}: {np.sum(column.values != ''):,} rows are presentation attacks, by the column "
+            f"{column.source}: {np.sum(column.coded != ''):,} rows are presentation attacks, by the column "
             f"{column.name!r}. Leave them out with --where={column.name}= (nothing after the sign)."
         )
 
@@ -151,11 +151,11 @@ def _read_scores(columns: Columns, request: InputRequest) -> ScoreInput:
     return ScoreInput(
         score.numbers(),
         same,
-        identities=rows.people.take(kept).values if rows.people else None,
-        images=rows.paths.take(kept).values if rows.paths else None,
+        identities=rows.people.take(kept).coded if rows.people else None,
+        images=rows.paths.take(kept).coded if rows.paths else None,
         distances=distances,
         direction_from=None if distances is None else "column name",
-        folds=fold.text if fold else None,
+        folds=fold.coded_text if fold else None,
         **evidence,
     )
 

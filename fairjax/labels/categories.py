@@ -1,6 +1,7 @@
 """Reads a column as names of groups or of people, as yes and no, as bands of a measurement, or as a split."""
 
 import contextlib
+import dataclasses
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from fairjax.doubts import Doubt, noted
 from fairjax.errors import InputError
 from fairjax.labels import roles
 from fairjax.labels.columns import Column
-from fairjax.labels.tables import as_names, factorize, group_names, identity_names, merge_spellings
+from fairjax.labels.tables import Coded, factorize, group_names, identity_names, merge_spellings
 from fairjax.labels.tables.cells import is_number, parse_flags
 
 MOST_NUMBERED_CATEGORIES = 20
@@ -17,7 +18,7 @@ Decoded = tuple[np.ndarray, tuple[Doubt, ...]]
 
 
 def _known_cells(column: Column) -> Decoded:
-    names, blanked = group_names(column.cells, column.label)
+    names, blanked = group_names(column.whole().coded, column.label)
     spellings, codes, merged = merge_spellings(names, column.label)
     return np.array(spellings, str)[codes], noted([*blanked, *merged])
 
@@ -36,14 +37,14 @@ def read_people(column: Column) -> Decoded:
 def read_flags(column: Column, rule: str = "positive") -> tuple[np.ndarray, np.ndarray]:
     """Returns which rows say yes, and which say anything. `rule` says which scores mean yes: see `AttributeRules`."""
     whole = column.whole()
-    known = group_names(column.cells)[0] != ""
+    known = group_names(whole.coded)[0] != ""
     flags = np.zeros(known.shape, bool)
     if column.is_score:
         scores = whole.numbers()
         whole.require(np.isfinite(scores), f"{column.name!r} has no score. Fill it or remove the row.")
         flags = scores > (0 if rule == "positive" else scores.min() + 0.75 * np.ptp(scores))
     else:
-        flags[known] = parse_flags(whole.text[known], lambda cell: whole.place(int(np.nonzero(known)[0][cell])))
+        flags[known] = parse_flags(whole.coded_text[known], lambda cell: whole.place(int(np.nonzero(known)[0][cell])))
     return column.spread(flags), column.spread(known)
 
 
@@ -51,21 +52,22 @@ def is_measurement(column: Column, most: int = MOST_NUMBERED_CATEGORIES) -> bool
     """Whether it holds mostly numbers, and more than `most` different ones."""
     if not column.holds_numbers:
         return False
-    spellings = factorize(as_names(column.cells))[0]
+    spellings = factorize(column.whole().coded_text)[0]
     return sum(map(is_number, spellings)) > max(most, len(spellings) / 2)
 
 
-def read_bands(column: Column, count: int, *, keep_words: bool = False) -> np.ndarray:
+def read_bands(column: Column, count: int, *, keep_words: bool = False) -> Coded:
     """Returns each number's range, as "18 to 25", among `count` of equal size. Equal numbers share a range.
 
     With `keep_words`, an answer such as "declined" stays as it is. Otherwise it is refused.
     """
-    written = column.whole().text.ravel()
+    whole = column.whole()
+    written = whole.coded_text.ravel()
     stated = group_names(written)[0] != ""
     if keep_words:
         spellings, codes = factorize(written)
         stated &= np.array(list(map(is_number, spellings)))[codes]
-    cells = column.whole() if column.cells.ndim == 1 else Column(column.name, column.source, column.cells.ravel)
+    cells = whole if whole.coded.ndim == 1 else Column(column.name, column.source, whole.coded.ravel)
     numbers = np.full(len(stated), np.nan)
     numbers[stated] = cells.take(stated).numbers()
     known = np.isfinite(numbers)
@@ -75,16 +77,18 @@ def read_bands(column: Column, count: int, *, keep_words: bool = False) -> np.nd
     for band in np.unique(bands):
         lowest, highest = distinct[bands == band][[0, -1]]
         ranges[band] = f"{lowest:.10g}" if lowest == highest else f"{lowest:.10g} to {highest:.10g}"
-    names = written.astype(object) if keep_words else np.full(len(numbers), "", object)
-    names[known] = ranges[bands[codes]]
-    return column.spread(names.astype(str).reshape(column.cells.shape))
+    words = factorize(written[~known]) if keep_words else ([""], 0)
+    positions = np.empty(len(numbers), np.int32)
+    positions[known], positions[~known] = bands[codes], count + words[1]
+    named = Coded(np.array([*ranges, *words[0]], str), positions.reshape(whole.coded.shape))
+    return dataclasses.replace(column, read=lambda: named).coded
 
 
 def read_categories(column: Column, bins: int = 0) -> Decoded:
     """Reads a target or a bias: `yes` and `no` for 1/0, ±1 and the like, and a measurement in `bins`, if given."""
     if is_measurement(column):
         if bins:
-            return read_bands(column, bins), _doubt_codes(column)
+            return np.asarray(read_bands(column, bins)), _doubt_codes(column)
         if column.holds_fractions:
             raise InputError(f"{column.source}: {column.name!r} is a measurement, not a category. Sort it into bins.")
     cells, doubts = _known_cells(column)
@@ -101,7 +105,7 @@ def read_categories(column: Column, bins: int = 0) -> Decoded:
 
 
 def _doubt_codes(column: Column) -> tuple[Doubt, ...]:
-    numbers = sorted(int(name) for name in factorize(as_names(column.cells))[0] if name.isdecimal())
+    numbers = sorted(int(name) for name in factorize(column.whole().coded_text)[0] if name.isdecimal())
     if column.holds_fractions or numbers[:1] not in ([0], [1]) or numbers[-1] - numbers[0] != len(numbers) - 1:
         return ()
     text = (

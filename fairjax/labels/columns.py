@@ -14,17 +14,18 @@ from numpy.typing import ArrayLike
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, describe_choices
 from fairjax.labels import roles
-from fairjax.labels.tables import Table, as_names, factorize, parse_numbers
+from fairjax.labels.tables import Coded, Table, as_names, factorize, parse_numbers
 from fairjax.labels.tables.arrays import shared_index
-from fairjax.labels.tables.cells import MISSING, column_key, holds_flags, is_number, parse_flags
+from fairjax.labels.tables.cells import MISSING, as_coded, column_key, holds_flags, is_number, parse_flags
 
 _SAMPLED_ROWS = 300
 _MIN_COUNTED_ROWS = 20
 _FRACTION = re.compile(r"[.,]\d*[1-9]\d*(?![\deE])|[eE]-\d")
 
 
-def _spaced(cells: np.ndarray) -> np.ndarray:
-    return as_names(cells.ravel()[:: cells.size // _SAMPLED_ROWS + 1])
+def _spaced(cells: np.ndarray | Coded) -> np.ndarray:
+    flat = cells.ravel()
+    return as_names(flat[:: len(flat) // _SAMPLED_ROWS + 1])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Column:
 
     name: str
     source: str
-    read: Callable[[], np.ndarray]
+    read: Callable[[], np.ndarray | Coded]
     rows: np.ndarray | None = None
     lines: np.ndarray | None = None
     position: int = 0
@@ -50,9 +51,28 @@ class Column:
     is_score: bool = False
 
     @functools.cached_property
-    def cells(self) -> np.ndarray:
+    def _stored(self) -> np.ndarray | Coded:
         cells = self.read()
         return cells if cells.dtype.kind in "biufUT" else as_names(cells)
+
+    @functools.cached_property
+    def cells(self) -> np.ndarray:
+        return np.asarray(self._stored)
+
+    @functools.cached_property
+    def coded(self) -> Coded:
+        """`values`, in the form for millions of rows."""
+        cells = self._stored if isinstance(self._stored, Coded) else as_coded(self._stored)
+        if self.rows is None or (self.rows >= 0).all():
+            return cells if self.rows is None else cells[self.rows]
+        names = as_names(cells.values)
+        codes = np.append(cells.codes, np.int32(len(names)))[self.rows]
+        return Coded(np.append(names, ""), codes)
+
+    @functools.cached_property
+    def coded_text(self) -> Coded:
+        """`text`, in that form."""
+        return self.coded.map(as_names)
 
     @functools.cached_property
     def values(self) -> np.ndarray:
@@ -64,19 +84,20 @@ class Column:
     @functools.cached_property
     def text(self) -> np.ndarray:
         """Each row's cell as text, with "" for none."""
-        if self.table and self.rows is None:
-            return self.table.values[self.position].cells(as_names)
+        if isinstance(self._stored, Coded):
+            return np.asarray(self.coded_text)
         return self.spread(as_names(self.cells))
 
     @functools.cached_property
     def sample(self) -> list[str]:
         """Cells from all over the column, without the missing ones."""
-        cells = self.table.values[self.position].sample(_SAMPLED_ROWS) if self.table else _spaced(self.cells)
+        cells = self.table.values[self.position].sample(_SAMPLED_ROWS) if self.table else _spaced(self._stored)
         known = [cell for cell in cells.tolist() if cell.lower() not in MISSING]
         if 2 * len(known) > len(cells):
             return known
-        filled = ~np.isin(np.strings.lower(as_names(self.cells)), list(MISSING))
-        return _spaced(self.cells[filled]).tolist()
+        text = self.whole().coded_text
+        filled = ~np.isin(np.strings.lower(text.values), list(MISSING))
+        return _spaced(text[filled[text.codes]]).tolist()
 
     @property
     def label(self) -> str:
@@ -93,7 +114,7 @@ class Column:
 
     def whole(self) -> "Column":
         """Returns the column as its file has it."""
-        return self if self.rows is None else dataclasses.replace(self, read=self.cells.view, rows=None)
+        return self if self.rows is None else dataclasses.replace(self, read=lambda: self._stored, rows=None)
 
     def take(self, selection: np.ndarray) -> "Column":
         """Returns the rows that a mask selects. They keep their lines."""
@@ -129,15 +150,15 @@ class Column:
             numbers = np.full(len(used) + 1, np.nan)
             numbers[:-1][used] = stored.take(used).numbers(place, lambda: table.decimal_marks)
             return numbers[self.rows]
-        values = self.values
-        return values.astype(np.float64) if values.dtype.kind in "biuf" else parse_numbers(values, self.place)
+        if self._stored.dtype.kind in "biuf" and self.values.dtype.kind in "biuf":
+            return self.values.astype(np.float64)
+        cells = as_coded(self.coded)
+        return parse_numbers(cells.values, lambda code: self.place(int(np.argmax(cells.codes == code))))[cells.codes]
 
     def flags(self) -> np.ndarray:
-        if self.table and self.rows is None:
-            return self.table.values[self.position].flags(self.place)
-        return parse_flags(self.text, self.place)
+        return parse_flags(self.coded_text, self.place)
 
-    def renamed(self, name: str, read: Callable[[], np.ndarray] | None = None) -> "Column":
+    def renamed(self, name: str, read: Callable[[], np.ndarray | Coded] | None = None) -> "Column":
         """Returns a column that stands where this one does, with its cells or with those that `read` gives."""
         return dataclasses.replace(self, name=name, read=read or self.read, table=None, position=0)
 
@@ -146,7 +167,7 @@ class Column:
 
     @property
     def holds_flags(self) -> bool:
-        return holds_flags(np.array(self.sample or ["1"])) and holds_flags(self.whole().text)
+        return holds_flags(np.array(self.sample or ["1"])) and holds_flags(self.whole().coded_text)
 
     @functools.cached_property
     def holds_numbers(self) -> bool:
@@ -162,8 +183,8 @@ class Column:
         """Whether it holds whole numbers that all differ, and they are consecutive or it is named as a counter is."""
         if not self.holds_numbers or self.holds_fractions or len(set(self.sample)) < len(self.sample):
             return False
-        names = factorize(self.whole().text)[0]
-        if len(names) < self.cells.size or not all(map(str.isdecimal, names)):
+        names = factorize(text := self.whole().coded_text)[0]
+        if len(names) < text.codes.size or not all(map(str.isdecimal, names)):
             return False
         if roles.ROW_NUMBER.fullmatch(self.name) or roles.IDENTIFIER.fullmatch(self.name):
             return True
@@ -199,7 +220,8 @@ class Columns:
         for position, name in table.names.items():
             stored = table.values[position]
             if stored not in earlier[name]:
-                members.append(Column(name, str(table.path), stored.cells, None, table.lines, position, table))
+                read = functools.partial(getattr, stored, "text")
+                members.append(Column(name, str(table.path), read, None, table.lines, position, table))
             earlier[name].append(stored)
         return cls(str(table.path), len(table), tuple(members), table.doubts)
 

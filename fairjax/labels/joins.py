@@ -132,7 +132,7 @@ def _ways(table: Columns, people: Column | None, paths: np.ndarray | None, key: 
             return
     # The people may be class numbers, while the table names them as their folders do.
     folders = None if paths is None else folders_of(paths)
-    stated = people.values if people else None
+    stated = people.coded if people else None
     known = [factorize(identity_names(names)[0]) for names in (stated, folders) if names is not None]
     own = [people.name] if people and not people.is_called(*roles.PERSON_OR_ROW) else []
     for columns in [[table[key]]] if key else [table.find_all("identity", *own), table.find_all(*roles.PERSON)]:

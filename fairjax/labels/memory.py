@@ -17,7 +17,7 @@ from fairjax.labels.pair_columns import sided_columns
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows
 from fairjax.labels.sources import embedding_columns, read_vectors
-from fairjax.labels.tables import as_names
+from fairjax.labels.tables import Coded, as_names
 from fairjax.labels.tables.arrays import as_array
 
 Values: TypeAlias = Any
@@ -90,6 +90,13 @@ def as_labels(values: Values) -> np.ndarray:
     return _typed(column.cells).reshape(array.shape)
 
 
+def as_coded_labels(values: Values) -> Coded:
+    """Like `as_labels`, for names that may fill millions of rows."""
+    if is_frame(values):
+        return Coded.side_by_side([column.coded for column in Columns.of(values, SOURCE)])
+    return values if isinstance(values, Coded) else Column("labels", SOURCE, as_labels(values).view).coded
+
+
 def as_flags(values: Values, name: str) -> np.ndarray:
     """Returns booleans for 1/0, ±1, yes/no and the like, and refuses a row that says neither."""
     cells = as_labels(values)
@@ -122,7 +129,7 @@ def _holds_booleans(column: Column) -> bool:
 
 
 def read_evidence(
-    people: np.ndarray | None, attributes: Labels, *, name: str, intersect: bool, of_pairs: bool = False
+    people: np.ndarray | Coded | None, attributes: Labels, *, name: str, intersect: bool, of_pairs: bool = False
 ) -> Evidence:
     """Reads attributes as `--group-by` and `--attributes` do, unless they are `Evidence` already.
 
@@ -140,7 +147,7 @@ def read_evidence(
     members = tuple(
         column for column in columns if column.cells.dtype.kind in "UT" or len(np.unique(column.cells)) > _FEW_NUMBERS
     )
-    person = None if people is None else Column(name, SOURCE, people.view)
+    person = None if people is None else Column(name, SOURCE, lambda: people)
     rows = LabelledRows(Columns(SOURCE, 0, members), None, person, None, Reading())
     for column in () if intersect else members:
         if not (column.is_called("group", *roles.AGE) or column.holds_fractions) and is_personal(column, rows):
@@ -152,4 +159,4 @@ def read_evidence(
     groups = [column.name for column in members if column.holds_numbers]
     found = read_attributes(rows, AttributeRules(group_by=groups, flags=flags, as_written=True))
     record = Reading(people=person.label if person else "", attributes=tuple(sorted(given)), doubts=found.doubts())
-    return Evidence(attributes=given | found.values, reading=found.reading | record)
+    return Evidence(attributes=given | found.coded, reading=found.reading | record)

@@ -1,6 +1,7 @@
 """Reads a table with a row for each pair, be it of scores or a list: its two sides, and which pairs are genuine."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,8 +13,8 @@ from fairjax.labels import roles
 from fairjax.labels.columns import Column, Columns
 from fairjax.labels.paths import folders_of, whole_folders
 from fairjax.labels.reading import Reading
-from fairjax.labels.tables import identity_names
-from fairjax.labels.tables.cells import column_key
+from fairjax.labels.tables import Coded, factorize, identity_names
+from fairjax.labels.tables.cells import as_coded, column_key, factorize_known
 
 ROLES = ("score", "same", "id1", "id2", "path1", "path2", "group", "group1", "group2", "key")
 _SIDED_NAMES = {"id": "identity", "path": "path", "group": "group"}
@@ -51,8 +52,13 @@ def missing_role(table: Columns, role: str) -> InputError:
     return InputError(f"{table.source} has no column {role!r}, only {listing}. Name it with --columns={role}=NAME.")
 
 
+def sides_equal(sides: Coded) -> np.ndarray:
+    codes = factorize(sides)[1]
+    return codes[:, 0] == codes[:, 1]
+
+
 def _sometimes_equal(first: Column, second: Column) -> bool:
-    return bool((first.text == second.text).any())
+    return bool(sides_equal(Coded.side_by_side([first.coded_text, second.coded_text])).any())
 
 
 def _score_by_layout(table: Columns) -> Column | None:
@@ -69,10 +75,10 @@ def _by_layout(table: Columns, score: Column | None) -> dict[str, Column]:
     score = score or _score_by_layout(table)
     if score is None:
         return {}
-    rest = [column for column in table if column is not score and (column.cells != "").any()]
+    rest = [column for column in table if column is not score and (column.coded != "").any()]
     labels = [column for column in rest if column.holds_flags]
     if len(rest) > 1:  # bob writes x in a column that it does not use, and x may also mean yes.
-        labels = [column for column in labels if (column.cells != column.cells[0]).any()]
+        labels = [column for column in labels if len(factorize(column.coded)[0]) > 1]
     found = {"score": score}
     if len(labels) == 1 and len(rest) in (1, 3):
         found["same"] = labels[0]
@@ -113,7 +119,7 @@ def _find_roles(table: Columns, named: Mapping[str, str]) -> dict[str, Column]:
 
 
 def _both(name: str, first: Column, second: Column) -> Column:
-    return first.renamed(name, lambda: np.stack([first.cells, second.cells], axis=1))
+    return first.renamed(name, functools.cache(lambda: as_coded(Coded.side_by_side([first.coded, second.coded]))))
 
 
 def sided_columns(table: Columns, found: Mapping[str, Column] = {}) -> dict[str, tuple[Column, Column]]:
@@ -140,19 +146,19 @@ def sided_columns(table: Columns, found: Mapping[str, Column] = {}) -> dict[str,
 def _folders_as_people(columns: Columns, labels: Sequence[Column]) -> Columns:
     """Adds the paths' first folders as the identities. If the labels show those to be races or the like, the last."""
     paths = columns["path"]
-    people = folders_of(paths.cells)
+    people = folders_of(paths.coded)
     if people is not None and labels and labels[0].holds_flags:
-        labelled = labels[0].text != ""
+        labelled = labels[0].coded_text != ""
         same = labels[0].take(labelled).flags()
 
-        def fit(folders: np.ndarray) -> bool:
-            one_folder = (folders[:, 0] == folders[:, 1])[labelled]
+        def fit(folders: Coded) -> bool:
+            one_folder = sides_equal(folders)[labelled]
             return bool(one_folder.any() and 2 * np.sum(one_folder & ~same) <= np.sum(~same))
 
         if not fit(people):
-            people = whole_folders(paths.cells)
+            people = whole_folders(paths.coded)
             people = people if fit(people) and not contradicted(same, people[labelled]).any() else None
-    return columns if people is None else columns.plus([paths.renamed("identity", people.view)])
+    return columns if people is None else columns.plus([paths.renamed("identity", lambda: people)])
 
 
 def read_pair_columns(table: Columns, named: Mapping[str, str] = {}, attributes: Sequence[str] = ()) -> PairColumns:
@@ -180,21 +186,21 @@ def _disagreement(column: Column, other: str, rows: np.ndarray) -> str:
 
 
 def _by_people(people: Column, lines: Column) -> np.ndarray:
-    names = identity_names(people.values)[0]
-    unknown = (names == "").any(axis=1)
-    cell = str(people.values[names == ""][0]) if unknown.any() else ""
+    codes = factorize_known(identity_names(people.coded)[0])[1]
+    unknown = np.minimum(*codes.T) < 0
+    cell = str(np.asarray(people.coded[codes < 0][:1])[0]) if unknown.any() else ""
     remedy = f"Add a column named same, or remove such rows ({unknown.sum():,})."
     lines.require(~unknown, f"{cell!r} is no identity, so nothing says whether the pair is genuine. {remedy}")
-    return names[:, 0] == names[:, 1]
+    return codes[:, 0] == codes[:, 1]
 
 
-def contradicted(same: np.ndarray, people: np.ndarray) -> np.ndarray:
+def contradicted(same: np.ndarray, people: Coded) -> np.ndarray:
     """Returns the pairs whose label does not fit their two identities, where both are known."""
     # Names are slow to read. If two spellings of one name hide a contradiction here, the audit itself doubts it.
-    if ((people[:, 0] == people[:, 1]) == same).all():
+    if (sides_equal(people) == same).all():
         return np.zeros(len(same), bool)
-    names = identity_names(people)[0]
-    known, equal = (names != "").all(axis=1), names[:, 0] == names[:, 1]
+    first, second = factorize_known(identity_names(people)[0])[1].T
+    known, equal = np.minimum(first, second) >= 0, first == second
     # Identities that are never equal name images, not people.
     return known & (equal != same) & (known & equal).any()
 
@@ -204,7 +210,7 @@ def _check_rivals(label: Column, rivals: Sequence[Column], same: np.ndarray) -> 
     for rival in rivals:
         if not rival.holds_flags:
             continue
-        known = (rival.text == "-1") | (identity_names(rival.text)[0] != "")
+        known = (rival.coded_text == "-1") | (identity_names(rival.coded_text)[0] != "")
         rows = known.copy()
         rows[known] = rival.take(known).flags() != same[known]
         if rows.any():
@@ -226,7 +232,7 @@ def find_genuine(table: PairColumns, people: Column | None, kept: np.ndarray) ->
             raise missing_role(table.columns.without(table.columns.find_all("path", "group")), "same")
         return _by_people(people, table.columns.members[0].take(kept)), by_people
     label, same, doubts = labels[0], labels[0].flags(), []
-    if people and (rows := contradicted(same, people.values)).any():
+    if people and (rows := contradicted(same, people.coded)).any():
         trusted = "same" in table.given or label.is_called(*roles.TRUTH)
         kind = "id" if "id1" in table.roles else "path"
         if not trusted and f"{kind}1" in table.given:

@@ -14,7 +14,7 @@ from fairjax.errors import InputError, format_names
 from fairjax.labels import roles
 from fairjax.labels.categories import read_groups
 from fairjax.labels.columns import Columns
-from fairjax.labels.pair_columns import find_genuine, read_pair_columns
+from fairjax.labels.pair_columns import find_genuine, read_pair_columns, sides_equal
 from fairjax.labels.pairs import Pairs
 from fairjax.labels.paths import PathIndex, whole_folders
 from fairjax.labels.reading import Reading
@@ -188,9 +188,9 @@ def read_pair_list(path: Path) -> ListedPairs:
         raise InputError(f"Nothing in {path} says which pairs show one person. Add a column named same, of 1 and 0.")
     same, reading = find_genuine(table, people, np.ones(opened.size, bool))
     if not (table.labels or "id1" in table.roles):
-        folders = whole_folders(paths.values)
+        folders = whole_folders(paths.coded)
         problem = "the pair's folders do not settle whether it shows one person. Add a column named same, of 1 and 0."
-        paths.require((folders[:, 0] == folders[:, 1]) == same, problem)
+        paths.require(sides_equal(folders) == same, problem)
     if same.all() or not same.any():
         raise InputError(f"{path} must list both pairs of one person and pairs of two.")
     doubts, attributes, folds = opened.doubts + reading.doubts, {}, None

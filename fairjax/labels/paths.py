@@ -8,6 +8,7 @@ import numpy as np
 from fairjax.errors import InputError
 from fairjax.labels import roles
 from fairjax.labels.tables.cells import TEXT, factorize, nfc
+from fairjax.labels.tables.coded import Coded
 
 
 def _parts(path: str) -> list[str]:
@@ -20,20 +21,20 @@ def name_splits(folders: Iterable[str]) -> bool:
     return {folder.casefold() for folder in folders} <= {*words, ""}
 
 
-def folders_of(paths: np.ndarray) -> np.ndarray | None:
+def folders_of(paths: np.ndarray | Coded) -> Coded | None:
     """Returns each path's first folder below those that all paths share and below any split, or None if none has."""
     distinct, codes = factorize(paths)
     folders = [_parts(str(path))[:-1] for path in distinct]
     levels = zip(*filter(None, folders), strict=False)
     shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1 or name_splits(names), levels)))
     names = [parts[shared] if len(parts) > shared else "" for parts in folders]
-    return np.array(names, TEXT)[codes] if any(names) else None
+    return Coded(np.array(names, TEXT), codes) if any(names) else None
 
 
-def whole_folders(paths: np.ndarray) -> np.ndarray:
+def whole_folders(paths: np.ndarray | Coded) -> Coded:
     """Returns each path without its file's name."""
     distinct, codes = factorize(paths)
-    return np.array(["/".join(_parts(path)[:-1]) for path in distinct], TEXT)[codes]
+    return Coded(np.array(["/".join(_parts(path)[:-1]) for path in distinct], TEXT), codes)
 
 
 class PathIndex:

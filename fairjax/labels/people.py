@@ -26,8 +26,8 @@ def same_partition(first: np.ndarray, second: np.ndarray) -> bool:
 
 def folder_column(columns: Columns) -> Column | None:
     paths = columns.find(*roles.PATH)
-    folders = folders_of(paths.text) if paths else None
-    return None if folders is None else Column(FOLDER, columns.source, folders.view)
+    folders = folders_of(paths.coded_text) if paths else None
+    return None if folders is None else Column(FOLDER, columns.source, lambda: folders)
 
 
 def _hold_classes(folders: np.ndarray, columns: Columns, labels: Sequence[Column]) -> bool:

@@ -14,8 +14,8 @@ from fairjax.labels import roles
 from fairjax.labels.columns import Columns
 from fairjax.labels.request import RowChoice
 from fairjax.labels.rows import LabelledRows, rank_within_person
-from fairjax.labels.tables import as_names, factorize, group_names, identity_names, merge_spellings
-from fairjax.labels.tables.cells import TEXT, column_key
+from fairjax.labels.tables import Coded, as_names, factorize, group_names, identity_names, merge_spellings
+from fairjax.labels.tables.cells import TEXT, as_coded, column_key
 from fairjax.labels.tables.delimiters import read_fields
 
 
@@ -39,7 +39,7 @@ def _meeting(columns: Columns, choice: RowChoice) -> np.ndarray:
         wanted[name].add(value)
     kept = np.ones(columns.size, bool)
     for name, values in wanted.items():
-        names, codes = factorize(columns[name].text)
+        names, codes = factorize(columns[name].coded_text)
         fits = np.zeros(len(names), bool)
         for value in as_names(sorted(values)).tolist():
             matches = np.array([name.casefold() == value.casefold() for name in names])
@@ -118,23 +118,29 @@ def select(rows: LabelledRows, choice: RowChoice) -> tuple[np.ndarray, tuple[Dou
     return kept, doubts
 
 
-def _rows_by_group(groups: np.ndarray) -> dict[str, int]:
+def _rows_by_group(groups: Coded) -> dict[str, int]:
     """Counts each row once for every group that has an image in it."""
     names, codes, _ = merge_spellings(groups, "")
-    first, last = codes[:, 0], codes[:, -1]
+    first, last = codes.reshape(len(codes), -1)[:, [0, -1]].T
     return dict(zip(names, np.bincount(np.concatenate([first, last[last != first]])).tolist(), strict=True))
 
 
-def count_excluded(kept: np.ndarray, attributes: Mapping[str, np.ndarray], choice: RowChoice) -> Excluded:
+def _crossed(left: Coded, right: Coded) -> Coded:
+    """Returns the intersections of two attributes' groups, with "" where either has none."""
+    first, second = (side.codes.reshape(len(side), -1).astype(np.int64) for side in (left, right))
+    cells, codes = factorize(first << 32 | second)
+    sides = [(left.values[cell >> 32], right.values[cell & 0xFFFFFFFF]) for cell in cells]
+    return Coded(np.array([" & ".join(both) if all(both) else "" for both in sides], TEXT), codes)
+
+
+def count_excluded(kept: np.ndarray, attributes: Mapping[str, np.ndarray | Coded], choice: RowChoice) -> Excluded:
     """Counts the rows that are not kept by each attribute's groups, and by their intersections."""
     count = int(np.sum(~kept))
     if not count:
         return Excluded()
     names = [name for name in sorted(attributes, key=lambda name: name != "group") if attributes[name].dtype != bool]
-    groups = {name: group_names(attributes[name][~kept])[0].astype(TEXT).reshape(count, -1) for name in names}
+    groups = {name: group_names(as_coded(attributes[name][~kept]))[0] for name in names}
     if len(groups) > 1:
-        sides = np.broadcast_arrays(*groups.values())
-        crossed = functools.reduce(lambda left, right: left + " & " + right, sides)
-        groups[" & ".join(names)] = np.where(np.all([side != "" for side in sides], axis=0), crossed, "")
+        groups[" & ".join(names)] = functools.reduce(_crossed, groups.values())
     flags = tuple(flag for flag in ("where", "people", "max_images") if getattr(choice, flag))
     return Excluded(count, {name: _rows_by_group(values) for name, values in groups.items()}, flags)

@@ -11,6 +11,11 @@ from numpy.typing import ArrayLike
 _SCORES_AT_ONCE = 2**20
 
 
+def _ascending(scores: np.ndarray) -> np.ndarray:
+    """A sorted array may be too large to copy."""
+    return scores if np.all(scores[:-1] <= scores[1:]) else np.sort(scores)
+
+
 class ErrorCurve:
     """The counts of both kinds of error at every threshold.
 
@@ -21,12 +26,9 @@ class ErrorCurve:
 
     def __init__(self, genuine: ArrayLike, impostor: ArrayLike, repeats: ArrayLike | None = None) -> None:
         """Takes the scores of each class and, optionally, how many pairs have each impostor score."""
-        self.genuine = np.asarray(genuine, np.float64)
-        if np.any(self.genuine[1:] < self.genuine[:-1]):  # A sorted array may be too large to copy.
-            self.genuine = np.sort(self.genuine)
-        scores = np.asarray(impostor, np.float64)
+        self.genuine, scores = _ascending(np.asarray(genuine, np.float64)), np.asarray(impostor, np.float64)
         if repeats is None:
-            self.impostor, self._below = np.sort(scores), np.arange(len(scores) + 1)
+            self.impostor, self._below = _ascending(scores), np.arange(len(scores) + 1)
         else:
             order = np.argsort(scores, kind="stable")
             self.impostor, self._below = scores[order], np.append(0, np.cumsum(np.asarray(repeats, np.int64)[order]))

@@ -8,8 +8,10 @@ import numpy as np
 
 from fairjax.audit.evidence.groups import GroupFamily
 
+_ROWS_AT_ONCE = 2**14
 
-def _scramble(words: np.ndarray) -> np.ndarray:
+
+def scramble(words: np.ndarray) -> np.ndarray:
     """Hashes each word with SplitMix64's finaliser, so that different sets of rows have different sums."""
     words = (words ^ (words >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     words = (words ^ (words >> 27)) * np.uint64(0x94D049BB133111EB)
@@ -27,11 +29,15 @@ def fingerprint(
         families: groups, whose codes have the shape of `units`.
         same: [pairs] which are genuine, or None where the set is all pairs of the images.
     """
-    images, labels = _scramble(units.astype(np.uint64) + 1), []
+    labels, columns, total = [], [], 0
     for family in families:
         groups = sorted(family.groups, key=lambda group: group.label)
         labels += [(group.label, group.either) for group in groups]
-        for group in groups if family.overlapping else groups[:1]:
-            images = _scramble(images + group.codes.astype(np.uint64))
-    rows = images if same is None else _scramble(images[:, 0] + images[:, 1] + same)
-    return hashlib.sha256(json.dumps([list(names), labels, len(rows), int(rows.sum())]).encode()).hexdigest()[:32]
+        columns += [group.codes for group in (groups if family.overlapping else groups[:1])]
+    for start in range(0, len(units), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        images = scramble(units[rows].astype(np.uint64) + 1)
+        for codes in columns:
+            images = scramble(images + codes[rows].astype(np.uint64))
+        total += int(np.sum(images if same is None else scramble(images[:, 0] + images[:, 1] + same[rows])))
+    return hashlib.sha256(json.dumps([list(names), labels, len(units), total % 2**64]).encode()).hexdigest()[:32]

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from fairjax.doubts import Doubt, noted
 from fairjax.errors import InputError, format_names
-from fairjax.labels.tables import as_names, factorize, group_names, identity_names, merge_spellings
-from fairjax.labels.tables.cells import factorize_known
+from fairjax.labels.tables import Coded, as_names, factorize, group_names, identity_names, merge_spellings
+from fairjax.labels.tables.cells import as_coded, factorize_known
 
 MAX_GROUPS = 500
 _MOST_NUMBERED_GROUPS = 20
@@ -74,23 +74,27 @@ class GroupFamily:
     columns: tuple[str, ...] = ()
 
 
+def _coded(values: ArrayLike) -> Coded:
+    if isinstance(values, Coded):
+        return values
+    cells = np.asarray(values)
+    return as_coded(as_names(cells) if cells.dtype.kind == "O" else cells)
+
+
 def number_people(identities: ArrayLike) -> tuple[list[str], np.ndarray, list[Doubt]]:
     """Returns the known people's names, and each entry's position among them or -1."""
-    cells = np.asarray(identities)
-    spellings, codes = factorize(as_names(cells) if cells.dtype.kind == "O" else cells)
-    # The rules are applied to each spelling once, since a table may have millions of cells.
-    names, of_spelling = factorize_known(identity_names(np.array(spellings, cells.dtype))[0])
-    codes = of_spelling[codes]
-    return names, codes, [*noted(identity_names(cells[codes < 0])[1])]
+    cells, blanked = identity_names(_coded(identities))
+    names, codes = factorize_known(cells)
+    return names, codes, [*noted(blanked)]
 
 
-def _partition(column: str, values: np.ndarray, declined: Sequence[str]) -> tuple[_Partition, list[Doubt]]:
+def _partition(column: str, values: Coded, declined: Sequence[str]) -> tuple[_Partition, list[Doubt]]:
     withheld = np.zeros(values.shape, bool)
     if declined:
-        spellings, codes = factorize(as_names(values))
+        spellings, codes = factorize(values.map(as_names))
         answers = {answer.casefold() for answer in as_names(declined).tolist()}
         withheld = np.array([spelling.casefold() in answers for spelling in spellings])[codes]
-        values = np.where(withheld, "", as_names(values))
+        values = Coded(np.array([*spellings, ""]), np.where(withheld, len(spellings), codes))
     cells, blanked = group_names(values, repr(column))
     names, codes, merged = merge_spellings(cells, repr(column))
     if names[:1] == [""]:
@@ -156,11 +160,11 @@ def make_families(
     declined = [declined] if isinstance(declined, str) else declined
     partitions, flags, doubts = {}, {}, []
     for column in sorted(attributes, key=lambda name: (name != "group", "" if intersect else name)):
-        values = np.asarray(attributes[column])
+        values = _coded(attributes[column])
         if values.shape not in (shape, shape[:1]):
             raise InputError(f"The attribute {column!r} has shape {values.shape}, where {shape} is needed.")
         if values.dtype == bool:
-            flags[column] = _spread_to(values, shape)
+            flags[column] = _spread_to(np.asarray(values), shape)
             continue
         (names, codes), noticed = _partition(column, values, declined)
         doubts += noticed

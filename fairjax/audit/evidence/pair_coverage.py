@@ -5,6 +5,7 @@ import numpy as np
 from fairjax.audit.evidence import redundancy
 from fairjax.audit.evidence.coverage import PAIR_KINDS, Coverage, PairCounts, among
 from fairjax.doubts import Doubt
+from fairjax.labels.tables import Coded
 
 
 def count_pairs(
@@ -45,7 +46,7 @@ def note_ungrouped_pairs(coverage: Coverage, usable: np.ndarray, genuine: np.nda
         if family.overlapping or not family.groups:
             continue
         codes = family.groups[0].codes
-        labelled = (codes >= 0).all(axis=1)
+        labelled = np.minimum(*codes.T) >= 0
         split = genuine & labelled & (codes[:, 0] != codes[:, 1])
         counts = np.bincount(codes[split].reshape(-1), minlength=len(family.groups))
         doubts += coverage.note_split_pairs(family, int(split.sum()), counts.tolist())
@@ -62,20 +63,20 @@ def find_repeated_pairs(
     units: np.ndarray,
     *,
     named_people: int,
-    images: np.ndarray | None,
+    images: Coded | None,
     distances: bool,
 ) -> tuple[np.ndarray, list[Doubt]]:
     """Marks repeats. `scores` are similarities by now, and a unit from `named_people` on is an unknown person."""
     redundant = np.zeros(len(scores), bool) if images is None else redundancy.repeated_images(images)
-    usable = np.isfinite(scores)
+    usable, nameless = np.isfinite(scores), np.maximum(*units.T) >= named_people
     redundant[genuine & usable] |= redundancy.self_comparisons(scores[genuine & usable], distances=distances)
     for rows in (genuine & usable, ~genuine & usable):
         rest = rows & ~redundant  # Known repeats would make the ties of chance look like repeats too.
         if named_people and rest.any():
-            redundant[rest] = redundancy.repeated_between_people(scores[rest], units[rest])
-        if images is None and units[rows].max() >= named_people:
+            redundant[rest] = redundancy.repeated_between_people(scores[rest], units.compress(rest, axis=0))
+        if images is None and (rows & nameless).any():
             main = [family.groups[0].codes[rows] for family in coverage.families[:1] if family.groups]
-            redundant[rows] |= redundancy.repeated_scores(scores[rows], [codes.max(axis=1) for codes in main])
+            redundant[rows] |= redundancy.repeated_scores(scores[rows], [np.maximum(*codes.T) for codes in main])
     redundant &= usable
     text = (
         f"{redundant.sum():,} pairs seem to repeat another pair or to compare an image with itself"

@@ -7,7 +7,9 @@ then taken for repeats only if there are far more of them than chance would give
 import numpy as np
 from scipy import ndimage
 
-from fairjax.labels.tables import factorize
+from fairjax.audit.evidence.fingerprint import scramble
+from fairjax.audit.intervals.pairs import link_keys
+from fairjax.labels.tables import Coded, factorize
 
 # One person's scores lie closer together than everyone's, so they tie more often even without repeats.
 _TIES_OVER_CHANCE = 4
@@ -24,7 +26,15 @@ def _number_rows(*columns: np.ndarray) -> np.ndarray:
     return numbers
 
 
+def _repeats(numbers: np.ndarray) -> np.ndarray:
+    """Returns the entries that are left once one of each value is removed."""
+    ordered = np.sort(numbers)
+    return ordered[1:][ordered[1:] == ordered[:-1]]
+
+
 def _later_copies(numbers: np.ndarray) -> np.ndarray:
+    if not len(_repeats(numbers)):  # Sorting values is several times faster than sorting their positions.
+        return np.zeros(len(numbers), bool)
     copies = np.ones(len(numbers), bool)
     copies[np.unique(numbers, return_index=True)[1]] = False
     return copies
@@ -32,16 +42,16 @@ def _later_copies(numbers: np.ndarray) -> np.ndarray:
 
 def _ties(numbers: np.ndarray) -> int:
     """Returns in how many ways two equal entries can be chosen."""
-    counts = np.unique(numbers, return_counts=True)[1]
-    return int(np.sum(counts * (counts - 1) // 2))
+    further = np.unique(_repeats(numbers), return_counts=True)[1]
+    return int(np.sum(further * (further + 1) // 2))
 
 
-def repeated_images(images: np.ndarray) -> np.ndarray:
+def repeated_images(images: Coded) -> np.ndarray:
     """Marks the pairs [N, 2] of one image with itself, and those listed earlier in either order."""
     names, codes = factorize(images)
-    low, high = codes.min(axis=1), codes.max(axis=1)
+    low, high = np.minimum(*codes.T), np.maximum(*codes.T)
     named = low > 0 if names[0] == "" else True
-    return named & ((low == high) | _later_copies(low.astype(np.int64) << 32 | high))
+    return named & ((low == high) | _later_copies(link_keys(low, high)))
 
 
 def repeated_between_people(scores: np.ndarray, people: np.ndarray) -> np.ndarray:
@@ -49,12 +59,15 @@ def repeated_between_people(scores: np.ndarray, people: np.ndarray) -> np.ndarra
 
     Chance is measured by how often pairs of different people tie.
     """
-    links = people.min(axis=1).astype(np.int64) << 32 | people.max(axis=1)
-    rows = _number_rows(links, scores)
-    tied, linked = _ties(rows), _ties(links)
+    links = link_keys(*people.T)
+    rows = scramble(links.view(np.uint64)) ^ (scores + 0.0).view(np.uint64)  # The sum turns -0 into 0.
+    tied = _ties(rows)
+    if tied <= _FEW_TIES:
+        return np.zeros(len(scores), bool)
+    linked = _ties(links)
     unlinked = len(scores) * (len(scores) - 1) // 2 - linked
     by_chance = linked * (_ties(scores) - tied) / unlinked if unlinked else linked
-    return _later_copies(rows) & (tied > _TIES_OVER_CHANCE * by_chance + _FEW_TIES)
+    return _later_copies(rows) if tied > _TIES_OVER_CHANCE * by_chance + _FEW_TIES else np.zeros(len(scores), bool)
 
 
 def _is_clumped(values: np.ndarray, counts: np.ndarray) -> bool:
@@ -94,7 +107,7 @@ def self_comparisons(genuine: np.ndarray, *, distances: bool) -> np.ndarray:
     perfect = shortfall < 1e-5
     nearly = np.sum(~perfect & (shortfall < 0.05))
     is_top = not np.any(genuine[~perfect] > (0 if distances else 1))
-    is_graded = len(np.unique(genuine)) > _FEW_TIES
+    is_graded = len(genuine) - len(_repeats(genuine)) > _FEW_TIES
     return perfect & (is_top and is_graded and 2 * nearly + _FEW_TIES < perfect.sum() < 0.9 * len(genuine))
 
 

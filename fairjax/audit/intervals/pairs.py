@@ -65,34 +65,55 @@ class ScoredPairs:
         return np.bincount(self.first[:cut], self.weights[:cut], people).astype(float)
 
 
+def link_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Returns a number for each two people, whichever is first."""
+    keys = np.minimum(first, second).astype(np.int64)
+    keys <<= 32
+    keys |= np.maximum(first, second)
+    return keys
+
+
+def _by_link(pairs: ScoredPairs, start: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the ascending keys of the links that the pairs from `start` on make, and the weight of each."""
+    keys, weights = link_keys(pairs.first[start:], pairs.second[start:]), pairs.weights[start:]
+    if (weights == 1).all():  # Counting needs no sort of positions, which is several times slower.
+        links, counts = np.unique(keys, return_counts=True)
+        return links, counts.astype(float)
+    links, link = np.unique(keys, return_inverse=True)
+    return links, np.bincount(link, weights)
+
+
 class Links:
     """Impostor pairs, by the two people whom they link. If the people are unknown, the pairs are independent."""
 
     def __init__(self, pairs: ScoredPairs) -> None:
         self._pairs = pairs
-        low, high = np.minimum(pairs.first, pairs.second), np.maximum(pairs.first, pairs.second)
-        keys, self._link = np.unique(low.astype(np.int64) << 32 | high, return_inverse=True)
-        self._low, self._high = keys >> 32, keys & 0xFFFFFFFF
-        self._has_people = bool((self._low != self._high).any())
-        if self._has_people:  # Among named people, a pair that has only one number gets a second of its own.
-            self._high = np.where(self._low == self._high, self._high + self._high.max() + 1, self._high)
-        self._sizes = np.bincount(self._link, pairs.weights)
-        self._trials = self._by_person(self._sizes)
+        self._links, self._sizes = _by_link(pairs, 0)
+        self._has_people = bool((pairs.first != pairs.second).any())
+        self._people = int(max(pairs.first.max(), pairs.second.max())) + 1
+        self._trials = self._by_person(self._links, self._sizes)
+        self._total, self._squares = self._sizes.sum(), self._sizes @ self._sizes
         # The mean size of a pair's link. A sampled pair stands for pairs of other links, so its own weight is left out.
-        weights = pairs.weights.astype(float)
-        self._link_size = 1 + max(self._sizes @ self._sizes - weights @ weights, 0) / weights.sum()
+        own = np.einsum("i,i", pairs.weights, pairs.weights, dtype=float)
+        self._link_size = 1 + max(self._squares - own, 0) / self._total
 
-    def _by_person(self, amounts: np.ndarray) -> np.ndarray:
-        length = int(self._high.max()) + 1
-        return np.bincount(self._low, amounts, length) + self._has_people * np.bincount(self._high, amounts, length)
+    def _by_person(self, links: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        low, high = links >> 32, links & 0xFFFFFFFF
+        if not self._has_people:
+            return np.bincount(low, amounts, self._people)
+        # Among named people, a pair that has only one number gets a second of its own.
+        high[low == high] += self._people
+        return np.bincount(low, amounts, 2 * self._people) + np.bincount(high, amounts, 2 * self._people)
 
     def false_matches(self, threshold: float) -> PersonCounts:
-        cut = np.searchsorted(self._pairs.scores, threshold)
-        errors = np.bincount(self._link[cut:], self._pairs.weights[cut:], len(self._sizes))
+        links, errors = _by_link(self._pairs, int(np.searchsorted(self._pairs.scores, threshold)))
+        by_person = self._by_person(links, errors).astype(float)
         if not self._has_people:
-            return PersonCounts.of(self._by_person(errors), self._trials, cluster_size=1)
-        residuals = errors - errors.sum() / self._sizes.sum() * self._sizes
-        return PersonCounts.of_pairs(self._by_person(errors), self._trials, self._link_size, residuals @ residuals)
+            return PersonCounts.of(by_person, self._trials, cluster_size=1)
+        rate, sizes = errors.sum() / self._total, self._sizes[np.searchsorted(self._links, links)]
+        # A link with no error has the residual -rate·size.
+        squares = np.square(errors - rate * sizes).sum() + rate**2 * (self._squares - sizes @ sizes)
+        return PersonCounts.of_pairs(by_person, self._trials, self._link_size, squares)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

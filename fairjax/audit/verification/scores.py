@@ -26,8 +26,9 @@ from fairjax.audit.verification.suspects import Sides, Suspects, find_suspects
 from fairjax.defaults import DEFAULT_REPORT_FMRS, PAIR_RULES
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice
-from fairjax.labels.memory import Labels, Values, as_flags, as_labels, as_numbers, read_evidence
+from fairjax.labels.memory import Labels, Values, as_coded_labels, as_flags, as_numbers, read_evidence
 from fairjax.labels.tables.arrays import shared_index
+from fairjax.labels.tables.coded import Cells, Coded
 from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.results import Results
 
@@ -39,11 +40,11 @@ _NAME_THE_PEOPLE = "Name the people, or give --independent-pairs if no two pairs
 
 
 def _units_of_people(
-    identities: np.ndarray, same: np.ndarray, *, independent: bool
+    identities: Coded, same: np.ndarray, *, independent: bool
 ) -> tuple[list[str], np.ndarray, list[Doubt]]:
     """Returns the people's names and [N, 2] numbers. A person with no name gets a number past the names."""
     names, units, doubts = number_people(identities)
-    known = (units >= 0).all(axis=1)
+    known = np.minimum(*units.T) >= 0
     linked = same & known & (units[:, 0] != units[:, 1])
     if linked.any():
         text = f"{linked.sum():,} genuine pairs have two different identities, so those are taken for one person. "
@@ -61,9 +62,10 @@ def _units_of_people(
         text = f"{contradicted:,} impostor pairs have one identity on both sides. Check their labels."
         doubts.append(Doubt(text, stops_pass=True))
     if not known.all():
-        fill = np.where(same & (units.max(axis=1) >= 0), units.max(axis=1), len(names) + _anonymous(len(same)))
+        other = np.maximum(*units.T)
+        fill = np.where(same & (other >= 0), other, len(names) + _anonymous(len(same)))
         units = np.where(units >= 0, units, fill[:, None])
-    return names, units.astype(np.int32), doubts
+    return names, units.astype(np.int32, copy=False), doubts
 
 
 def _of_nameless(nameless: np.ndarray, *, independent: bool) -> list[Doubt]:
@@ -88,7 +90,7 @@ def _anonymous(count: int) -> np.ndarray:
     return np.arange(count, dtype=np.int32) % _MAX_ANONYMOUS_UNITS
 
 
-def _per_pair(what: str, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _per_pair(what: str, values: Cells, shape: tuple[int, ...]) -> Cells:
     if values.shape != shape:
         raise InputError(f"The {what} have shape {values.shape}, where {shape} is needed.")
     return values
@@ -224,13 +226,13 @@ def audit_scores(
         raise InputError(f"The scores must be a vector of numbers, not {values.dtype} of shape {values.shape}.")
     if genuine.shape != values.shape:
         raise InputError(f"There are {len(values):,} pairs, but `same` has shape {genuine.shape}.")
-    values, usable = values.astype(np.float64), np.isfinite(values)
+    values, usable = values.astype(np.float64, copy=False), np.isfinite(values)
     for kind, rows in (("genuine", genuine), ("impostor", ~genuine)):
         if not (rows & usable).any():
             which = f"{kind} pair with a score" if rows.any() else f"{kind} pair"
             raise InputError(f"There is no {which}. An audit needs both kinds.")
     shape = (len(values), 2)
-    people = None if identities is None else _per_pair("identities", as_labels(identities), shape)
+    people = None if identities is None else _per_pair("identities", as_coded_labels(identities), shape)
     evidence = read_evidence(people, attributes, name="identities", intersect=intersect, of_pairs=True)
     families, doubts = make_families(
         evidence.attributes,
@@ -246,7 +248,7 @@ def audit_scores(
     if people is not None:
         names, units, noticed = _units_of_people(people, genuine, independent=independent_pairs)
         doubts += noticed
-    nameless = units.max(axis=1) >= len(names)
+    nameless = np.maximum(*units.T) >= len(names)
     rejected = False if refused is None else _per_pair("refusals", as_flags(refused, "refused"), genuine.shape)
     doubts += _of_nameless(nameless, independent=independent_pairs)
     doubts += note_missing_scores(coverage, usable, genuine, rejected)
@@ -262,7 +264,7 @@ def audit_scores(
         values = -values
 
     if counts is None:
-        named_images = None if images is None else _per_pair("images", as_labels(images), shape)
+        named_images = None if images is None else _per_pair("images", as_coded_labels(images), shape)
         surplus, noticed = find_repeated_pairs(
             coverage, values, genuine, units, named_people=len(names), images=named_images, distances=distances
         )

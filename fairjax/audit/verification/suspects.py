@@ -8,6 +8,7 @@ import numpy as np
 
 from fairjax.audit.evidence.groups import GroupFamily
 from fairjax.audit.intervals.rates import Rate
+from fairjax.labels.tables import Coded
 from fairjax.metrics.verification import ErrorCurve
 
 LISTED = 100
@@ -76,7 +77,7 @@ class Sides:
     families: list[GroupFamily]
     units: np.ndarray
     names: list[str]
-    images: np.ndarray | None
+    images: np.ndarray | Coded | None
 
 
 def top(scores: np.ndarray) -> np.ndarray:
@@ -115,7 +116,7 @@ def find_suspects(
         found = []
         for score, at in ((float(scores[row]), index[row]) for row in rows):
             people = tuple(sides.names[unit] if unit < len(sides.names) else "" for unit in sides.units[at])
-            images = ("", "") if sides.images is None else tuple(map(str, sides.images[at]))
+            images = ("", "") if sides.images is None else tuple(map(str, np.asarray(sides.images[at])))
             labels = [group.label for group in groups if group.holds(*(group.codes[at] == group.code))]
             is_past = score < bound if suspicion == TWO_PEOPLE else score >= bound
             shown, is_error = -score if distances else score, (score >= threshold) != same

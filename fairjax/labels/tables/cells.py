@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fairjax.errors import InputError, format_names
+from fairjax.labels.tables.coded import Coded
 
 # Where the cell of a given row is, for a message: "scores.csv, line 7, column 'same'".
 Place = Callable[[int], str]
@@ -40,8 +41,17 @@ def column_key(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold())) or name.strip()
 
 
-def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+def factorize(values: np.ndarray | Coded) -> tuple[list[Any], np.ndarray]:
     """Returns the distinct values, sorted, and each value's position among them."""
+    if isinstance(values, Coded):
+        used = np.zeros(len(values.values), bool)
+        used[values.codes] = True
+        positions = np.zeros(len(used), np.int32)
+        names, positions[used] = factorize(values.values[used])
+        is_unchanged = np.array_equal(positions, np.arange(len(positions)))
+        return names, values.codes if is_unchanged else positions[values.codes]
+    if values.ndim == 1 and (values[:-1] < values[1:]).all():
+        return values.tolist(), np.arange(len(values), dtype=np.int32)
     if values.dtype.kind in "biuf":
         distinct, inverse = np.unique(values, return_inverse=True)
         return distinct.tolist(), inverse.reshape(values.shape).astype(np.int32)
@@ -57,7 +67,13 @@ def factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
     return names, rank[codes].reshape(values.shape)
 
 
-def factorize_known(names: np.ndarray) -> tuple[list[Any], np.ndarray]:
+def as_coded(values: np.ndarray | Coded) -> Coded:
+    """Returns the result of `factorize` as one column, in which equal rows have equal codes."""
+    distinct, codes = factorize(values)
+    return Coded(np.array(distinct, values.dtype), codes)
+
+
+def factorize_known(names: np.ndarray | Coded) -> tuple[list[Any], np.ndarray]:
     """Like `factorize`, but "" is no name, and gets the position -1."""
     distinct, codes = factorize(names)
     return (distinct[1:], codes - 1) if distinct[:1] == [""] else (distinct, codes)
@@ -81,7 +97,7 @@ def unmangled(name: str) -> str:
         return name
 
 
-def merge_spellings(values: np.ndarray, what: str) -> tuple[list[str], np.ndarray, list[str]]:
+def merge_spellings(values: np.ndarray | Coded, what: str) -> tuple[list[str], np.ndarray, list[str]]:
     """Like `factorize`, but names that differ only in how they are typed become their commonest spelling.
 
     That covers case, spaces, a final full stop and encoding.
@@ -177,7 +193,7 @@ def _flag_word(cell: str) -> str:
     return re.sub(r"(?<=\w)[ _-]|(?<=\d)([.,]0+)?(e\+00)?$", "", _tidy_number(cell).casefold())
 
 
-def holds_flags(cells: np.ndarray) -> bool:
+def holds_flags(cells: np.ndarray | Coded) -> bool:
     """Whether a column holds yes or no, and nothing else but missing values."""
     first_rows = cells[:1000]  # Enough to turn down a column of scores or names without hashing all of it.
     for rows in (first_rows, cells):
@@ -187,7 +203,7 @@ def holds_flags(cells: np.ndarray) -> bool:
     return bool(words)
 
 
-def parse_flags(cells: np.ndarray, place: Place) -> np.ndarray:
+def parse_flags(cells: np.ndarray | Coded, place: Place) -> np.ndarray:
     """Returns booleans for 1/0, ±1, true/false, yes/no, genuine/impostor and the like."""
     written, codes = factorize(cells)
     words = [_flag_word(word) for word in written]
@@ -195,7 +211,7 @@ def parse_flags(cells: np.ndarray, place: Place) -> np.ndarray:
     if None in meanings:
         row = int(np.argmax(np.array([meaning is None for meaning in meanings])[codes]))
         raise InputError(
-            f"{place(row)}: {cells[row][:60]!r} is neither yes nor no. "
+            f"{place(row)}: {written[codes[row]][:60]!r} is neither yes nor no. "
             "Write 1/0, 1/-1, true/false, yes/no or genuine/impostor."
         )
     if {"0", "-1"} <= set(words):

@@ -1,7 +1,7 @@
 """A column, held by Arrow with the type that it came with, and read as text, numbers or vectors on demand."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from fairjax.errors import InputError
 from fairjax.labels.tables.arrays import as_array
-from fairjax.labels.tables.cells import MISSING, TEXT, FileMarks, Place, decimal_marks, parse_flags, parse_written
+from fairjax.labels.tables.cells import MISSING, TEXT, FileMarks, Place, decimal_marks, parse_written
+from fairjax.labels.tables.coded import Coded
 from fairjax.labels.tables.names import as_names
 
 _PRINTED_VALUES = 6  # What NumPy prints of a long array. A box has fewer.
@@ -79,38 +80,30 @@ class ArrowColumn:
     def take(self, rows: np.ndarray) -> "ArrowColumn":
         return ArrowColumn(self.values.filter(rows) if rows.dtype == bool else self.values.take(rows))
 
-    def encode(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the text of the values, with few repeats and in no order, and each row's position in it."""
+    @functools.cached_property
+    def text(self) -> Coded:
         if pa.types.is_nested(self.values.type) or not len(self.values):
-            distinct, codes = self.values, np.arange(len(self.values))
+            distinct, codes = self.values, np.arange(len(self.values), dtype=np.int32)
         else:
             encoded = self.values.dictionary_encode(null_encoding="encode")
             distinct = encoded.chunks[-1].dictionary
             codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
         if pa.types.is_floating(distinct.type):  # By way of text, so that a float32 keeps its shortest spelling.
-            return as_names(_as_floats(pa.chunked_array([distinct.cast(pa.string())]))).astype(TEXT), codes
-        return np.array(list(map(_as_text, distinct.to_pylist())), TEXT), codes
-
-    def cells(self, tidy: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
-        text, codes = self.encode()
-        return tidy(text).astype(object)[codes].astype(TEXT)  # Twice as fast as indexing NumPy's strings.
+            return Coded(as_names(_as_floats(pa.chunked_array([distinct.cast(pa.string())]))).astype(TEXT), codes)
+        return Coded(np.array(list(map(_as_text, distinct.to_pylist())), TEXT), codes)
 
     def sample(self, count: int) -> np.ndarray:
         """Returns the text of about `count` rows from all over the column."""
         rows = np.arange(0, len(self.values), len(self.values) // count + 1)
-        return self.take(rows).cells()
+        return np.asarray(self.take(rows).text)
 
     def numbers(self, place: Place, file_marks: FileMarks) -> np.ndarray:
         if self.is_typed:
             return _as_floats(self.values)
         if _is_text(self.values.type) and (numbers := self._plain_numbers()) is not None:
             return numbers
-        text, codes = self.encode()
-        return parse_written(text, lambda code: place(int(np.argmax(codes == code))), file_marks)[codes]
-
-    def flags(self, place: Place) -> np.ndarray:
-        text, codes = self.encode()
-        return parse_flags(text, lambda code: place(int(np.argmax(codes == code))))[codes]
+        codes = self.text.codes
+        return parse_written(self.text.values, lambda code: place(int(np.argmax(codes == code))), file_marks)[codes]
 
     def _plain_numbers(self) -> np.ndarray | None:
         """Returns the numbers if Arrow can read them, which is if they have no unit and no mark of thousands."""
@@ -140,7 +133,9 @@ class ArrowColumn:
     def _lists(self, place: Place) -> pa.ChunkedArray:
         if self._is_list:
             return self.values
-        text = _blank_missing(self.values if _is_text(self.values.type) else ArrowColumn.of(self.cells()).values)
+        text = _blank_missing(
+            self.values if _is_text(self.values.type) else ArrowColumn.of(np.asarray(self.text)).values
+        )
         cut = pc.index(pc.match_substring(text, "..."), True).as_py()
         if cut >= 0:
             raise InputError(f"{place(cut)}: NumPy cut the list short at '...'. Save it again, from .tolist().")

@@ -77,7 +77,7 @@ class Table:
         """Refuses the total or the mean that a spreadsheet has under its rows."""
         first = next(iter(self.values.values()))
         last = str(first.values[-1]).strip()
-        if last.casefold() in ("total", "sum", "mean", "average") and np.sum(first.cells() == last) == 1:
+        if last.casefold() in ("total", "sum", "mean", "average") and np.sum(first.text == last) == 1:
             where = f"{self.path}, {self.line_noun} {self.lines[-1]}"
             raise InputError(f"{where}: {last!r} is a summary of the rows. Remove it.")
 

@@ -1,0 +1,69 @@
+"""A long column of few values, held as those values and a number for each row."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Coded:
+    """Stands for the array `values[codes]`, which `np.asarray` builds. Work on `values` is done once for all rows.
+
+    `values` are in no order, and one may be repeated or belong to no row. `factorize` gives the distinct ones.
+    """
+
+    values: np.ndarray
+    codes: np.ndarray
+
+    @classmethod
+    def side_by_side(cls, columns: Sequence["Coded"]) -> "Coded":
+        """Returns [rows, columns]."""
+        starts = np.cumsum([0, *(len(column.values) for column in columns[:-1])], dtype=np.int32)
+        codes = np.stack([column.codes + start for column, start in zip(columns, starts, strict=True)], axis=1)
+        return cls(np.concatenate([column.values for column in columns]), codes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
+
+    @property
+    def ndim(self) -> int:
+        return self.codes.ndim
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Coded":
+        return Coded(self.values, self.codes[rows])
+
+    def __eq__(self, value: object) -> np.ndarray:  # type: ignore[override]
+        """Compares each row with one value."""
+        assert np.isscalar(value)
+        return (self.values == value)[self.codes]
+
+    def __ne__(self, value: object) -> np.ndarray:  # type: ignore[override]
+        return ~(self == value)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if self.dtype.kind == "T" and self.codes.size > len(self.values):  # Twice as fast as indexing NumPy's strings.
+            return np.asarray(self.values.astype(object)[self.codes], self.dtype if dtype is None else dtype)
+        return np.asarray(self.values[self.codes], dtype)
+
+    def ravel(self) -> "Coded":
+        return Coded(self.values, self.codes.ravel())
+
+    def tolist(self) -> list[Any]:
+        return np.asarray(self).tolist()
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Coded":
+        """Applies a function that treats each value by itself."""
+        return Coded(function(self.values), self.codes)
+
+
+Cells = TypeVar("Cells", np.ndarray, Coded)
