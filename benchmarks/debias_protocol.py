@@ -1,39 +1,46 @@
-"""Compares the raw model, two baselines and the map on random halves of the identities in an embedding file.
+"""Compares raw models, three rivals and the map, by the protocol of `debias_splits.py`, which defines the figures.
 
-    python benchmarks/debias_protocol.py [FILE.npz] [--splits=6] [--seed=0] [--people=N] [--figure=FILE] [--speed=ROWS]
+    python benchmarks/debias_protocol.py [FILE.npz ...] [--methods=map,falcon] [--splits=12] [--seed=0] [--json=FILE]
 
-Each is fitted to one half and scores all pairs of the other, at one threshold for an overall FMR of 0.001. The file
-needs `embeddings`, `identity` and `group`; only "map, given groups" sees the groups. With no file, the embeddings are
-generated. The rates are counted here, without the audit. `old_threshold` is the highest group FMR at the raw model's
-threshold over the raw model's highest, and `own_fmr` the overall FMR at the threshold that a map stores.
-The last line is JSON, and its `ratio` is FairCal's FMR ratio
-over the map's.
+A file needs `embeddings`, `identity` and `group`; only the method `labelled` sees the groups. With no file, the
+embeddings are generated. The last line is JSON with the means, and its `ratio` is the best rival's safe FNMR over the
+map's, for the file where that is lowest.
 """
 
 import argparse
 import collections
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 import timing
+from debias_splits import FMR, Split, read, splits
 from matplotlib.figure import Figure
 
-from fairjax.debias import DebiasMap, fit_faircal, fit_map
+from fairjax.debias import fit_faircal, fit_map
 from fairjax.debias.asnorm import as_norm
-from fairjax.debias.rows import directions
-from fairjax.labels.tables import as_names
-from fairjax.metrics.verification import ErrorCurve
-from fairjax.outputs.archives import open_arrays
+from fairjax.debias.falcon import fit_falcon
 
-FMR = 0.001
-FIGURES = ("fmr_ratio", "fnmr", "safe_fnmr", "eer")
+Found = dict[str, dict[str, list]]
+"""By method and by figure, the value in each split."""
+
+FORMS = {
+    "safe_fnmr": ".2%",
+    "oracle_fnmr": ".2%",
+    "fmr_ratio": ".2f",
+    "equal_groups": ".2f",
+    "fnmr": ".2%",
+    "eer": ".2%",
+    "old_threshold": ".2f",
+    "own_fmr": ".3%",
+}
 
 
 def generate(people: int, images: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -50,69 +57,72 @@ def generate(people: int, images: int, size: int) -> tuple[np.ndarray, np.ndarra
     return embeddings, identity, np.array(["north", "east", "south", "west"])[group[identity]]
 
 
-def measure(scores: np.ndarray, identity: np.ndarray, group: np.ndarray) -> dict[str, float]:
-    genuine, impostor = np.triu(identity[:, None] == identity, 1), identity[:, None] < identity
-    curve = ErrorCurve(scores[genuine], scores[impostor])
-    threshold, rates, misses, safe = curve.threshold_at(FMR), {}, {}, -np.inf
-    for name in np.unique(group[group != ""]):
-        inside = np.ix_(group == name, group == name)
-        own = ErrorCurve(scores[inside][genuine[inside]], scores[inside][impostor[inside]])
-        if not own.impostor_count:
-            sys.exit(f"A half has fewer than two people of the group {name!r}. Merge it, or leave it empty.")
-        rates[f"fmr/{name}"] = max(own.false_matches(threshold), 0.5) / own.impostor_count
-        if own.genuine_count:
-            misses[f"fnmr/{name}"] = own.false_non_matches(threshold) / own.genuine_count
-        safe = max(safe, own.threshold_at(FMR))
-    fnmr, safe_fnmr = curve.false_non_matches([threshold, safe]) / curve.genuine_count
-    ratio = max(rates.values()) / min(rates.values())
-    return dict(zip(FIGURES, (ratio, fnmr, safe_fnmr, curve.equal_error()[0]), strict=True)) | rates | misses
+def _faircal(split: Split) -> dict:
+    fitted = fit_faircal(split.known, split.known_people)
+    return split.measure(
+        np.concatenate([fitted.score(part, split.unseen) for part in np.array_split(split.unseen, 64)])
+    )
 
 
-def highest_fmr(scores: np.ndarray, identity: np.ndarray, group: np.ndarray, threshold: float) -> float:
-    members = [group == name for name in np.unique(group[group != ""])]
-    return max(np.mean(scores[np.ix_(own, own)][identity[own, None] < identity[own]] > threshold) for own in members)
+def _as_norm(split: Split) -> dict:
+    return split.measure(as_norm(split.known, split.known_people, split.unseen, np.random.default_rng(0)))
 
 
-def scorers(
-    known: np.ndarray, identity: np.ndarray, group: np.ndarray, unseen: np.ndarray
-) -> Iterator[tuple[str, np.ndarray, DebiasMap | None]]:
-    """Yields each method's name, its scores, and its map if it has one."""
-    yield "raw", unseen @ unseen.T, None
-    faircal = fit_faircal(known, identity)
-    yield "FairCal", np.concatenate([faircal.score(part, unseen) for part in np.array_split(unseen, 64)]), None
-    yield "AS-norm", as_norm(known, identity, unseen, np.random.default_rng(0)), None
-    for name, groups in (("map", None), ("map, given groups", group)):
-        fitted = fit_map(known, identity, groups)
-        mapped = fitted.apply(unseen)
-        yield name, mapped @ mapped.T, fitted
+def _falcon(split: Split) -> dict:
+    fitted = fit_falcon(split.known, split.known_people, FMR, np.random.default_rng(0))
+    return split.measure(fitted.scores(split.unseen)) | {"design": "cubic" if fitted.kernel.is_cubic else "linear"}
 
 
-def run_splits(
-    unit: np.ndarray, identity: np.ndarray, group: np.ndarray, seeds: range, most: int | None
-) -> tuple[dict[str, dict[str, list]], dict[str, collections.Counter[str]]]:
-    """Returns each method's figures in every split, and its designs. The fit uses at most `most` people of its half."""
-    names, people = np.unique(identity, return_inverse=True)
-    found: dict[str, dict[str, list]] = {}
-    designs: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-    for seed in seeds:
-        half = np.random.default_rng(seed).permutation(len(names))[: len(names) // 2]
-        known, unseen = np.isin(people, half[:most]), ~np.isin(people, half)
-        labels, impostor = (people[unseen], group[unseen]), people[unseen, None] < people[unseen]
-        for method, scores, fitted in scorers(unit[known], people[known], group[known], unit[unseen]):
-            designs[method][fitted.design if fitted else ""] += 1
-            figures = measure(scores, *labels)
-            if method == "raw":
-                old_threshold = np.quantile(scores[impostor], 1 - FMR)
-                old_highest = highest_fmr(scores, *labels, old_threshold)
-            elif fitted:
-                figures["old_threshold"] = highest_fmr(scores, *labels, old_threshold) / old_highest
-                figures["own_fmr"] = np.mean(scores[impostor] > fitted.threshold)
-            for figure, value in figures.items():
-                found.setdefault(method, {}).setdefault(figure, []).append(value)
-    return found, designs
+def _map(split: Split, groups: np.ndarray | None = None) -> dict:
+    fitted = fit_map(split.known, split.known_people, groups)
+    mapped = fitted.apply(split.unseen)
+    return split.measure(mapped @ mapped.T, fitted.threshold) | {"design": fitted.design}
 
 
-def draw(found: dict[str, dict[str, list]], path: Path) -> None:
+RIVALS: dict[str, Callable[[Split], dict]] = {"faircal": _faircal, "asnorm": _as_norm, "falcon": _falcon}
+METHODS = RIVALS | {"map": _map, "labelled": lambda split: _map(split, split.known_groups)}
+
+
+def run(halves: Iterable[Split], methods: list[str]) -> Found:
+    found: Found = {method: collections.defaultdict(list) for method in ("raw", *methods)}
+    for split in halves:
+        for method, figures in found.items():
+            for figure, value in (split.raw if method == "raw" else METHODS[method](split)).items():
+                figures[figure].append(value)
+    return found
+
+
+def means(found: Found) -> dict[str, dict[str, float]]:
+    """Also gives the share that each method closes of the way from the raw model to its oracle and its equal groups."""
+    result = {
+        method: {name: np.mean(each) for name, each in figures.items() if name != "design"}
+        for method, figures in found.items()
+    }
+    raw = result["raw"]
+    for figures in list(result.values())[1:]:
+        for name, goal in (("safe_fnmr", "oracle_fnmr"), ("fmr_ratio", "equal_groups")):
+            if raw[name] > raw[goal]:
+                figures[f"{name}_closed"] = (raw[name] - figures[name]) / (raw[name] - raw[goal])
+    return result
+
+
+def show(title: str, found: Found) -> None:
+    print(f"\n{title}: mean (lowest to highest) of {len(found['raw']['fnmr'])} splits")
+    rows = {"": list(found)}
+    for name, form in FORMS.items():
+        columns = [figures.get(name) for figures in found.values()]
+        rows[name] = [f"{np.mean(x):{form}} ({min(x):{form}}–{max(x):{form}})" if x else "" for x in columns]
+    for name in ("safe_fnmr_closed", "fmr_ratio_closed"):
+        rows[name] = [f"{figures[name]:.0%}" if name in figures else "" for figures in means(found).values()]
+    for name, cells in rows.items():
+        if any(cells):
+            print(f"{name:18}{''.join(f'{cell:25}' for cell in cells)}".rstrip())
+    for method, figures in found.items():
+        for design, count in collections.Counter(figures.get("design")).items():
+            print(f"{method}: {design} in {count}", flush=True)
+
+
+def draw(found: Found, path: Path) -> None:
     """Draws each group's mean FMR before and after. The background is white, so that it reads on a dark page."""
     rates = sorted(
         (name for name in found["raw"] if name.startswith("fmr/")), key=lambda name: -np.mean(found["raw"][name])
@@ -161,37 +171,42 @@ def speed(rows: int) -> dict[str, dict[str, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, help="up to about 15,000 embeddings")
-    parser.add_argument("--splits", type=int, help="default: 6 for a file, and otherwise 2")
-    parser.add_argument("--seed", type=int, default=0, help="of the first split")
+    parser.add_argument("files", nargs="*", type=Path, help="each of up to about 15,000 embeddings")
+    parser.add_argument("--methods", default=",".join(METHODS), help="beside the raw model (default: %(default)s)")
+    parser.add_argument("--splits", type=int, help="default: 12 for files, and otherwise 2")
+    parser.add_argument("--seed", type=int, default=0, help="of the first split; the others count up from it")
     parser.add_argument("--people", type=int, help="fit to at most this many identities of the half")
-    parser.add_argument("--figure", type=Path, help="draw the groups' FMRs before and after")
+    parser.add_argument("--json", type=Path, help="write the figures of every split")
+    parser.add_argument("--figure", type=Path, help="draw the last file's group FMRs before and after the map")
     parser.add_argument("--speed", type=int, default=0, metavar="ROWS", help="also time `fit` and `apply`")
     arguments = parser.parse_args()
-    if arguments.file:
-        with open_arrays(arguments.file) as arrays:
-            embeddings, identity, group = map(arrays.read, ("embeddings", "identity", "group"))
-    else:
-        embeddings, identity, group = generate(1600, 2, 128)
-    splits = arguments.splits or (6 if arguments.file else 2)
-    seeds = range(arguments.seed, arguments.seed + splits)
-    found, designs = run_splits(directions(embeddings), identity, as_names(group), seeds, arguments.people)
+    methods = [method for method in arguments.methods.split(",") if method != "raw"]
+    if not set(methods) <= set(METHODS):
+        parser.error(f"--methods takes raw, {', '.join(METHODS)}.")
+    if arguments.figure and "map" not in methods:
+        parser.error("--figure needs the method `map`.")
+    if len({file.stem for file in arguments.files}) < len(arguments.files):
+        parser.error("Two files have one name.")
+    seeds = range(arguments.seed, arguments.seed + (arguments.splits or (12 if arguments.files else 2)))
+    inputs = {file.stem: read(file) for file in arguments.files} or {"generated": generate(1600, 2, 128)}
 
-    print(f"Mean (lowest to highest) over {splits} splits\n{'':19}" + "".join(f"{name:28}" for name in FIGURES))
-    for method, figures in found.items():
-        forms = zip(map(figures.get, FIGURES), (".2f", ".2%", ".2%", ".2%"), strict=True)
-        cells = [f"{np.mean(each):{form}} ({min(each):{form}} to {max(each):{form}})" for each, form in forms]
-        kept = ", ".join(f"{design} in {count}" for design, count in designs[method].items() if design)
-        print(f"{method:19}" + "".join(f"{cell:28}" for cell in cells) + kept)
-    for method, figures in found.items():
-        if "own_fmr" in figures:
-            old, own = np.round(figures["old_threshold"], 2), np.round(figures["own_fmr"], 5)
-            print(f"{method}, in each split: old_threshold {old}, own_fmr {own}")
+    results = {}
+    for name, arrays in inputs.items():
+        results[name] = found = run(splits(*arrays, seeds, arguments.people), methods)
+        show(name, found)
+        if arguments.json:
+            arguments.json.write_text(json.dumps({"seeds": list(seeds), "files": results}))
     if arguments.figure:
         draw(found, arguments.figure)
-    means = {method: {name: np.mean(each) for name, each in figures.items()} for method, figures in found.items()}
+    summary = {name: means(found) for name, found in results.items()}
+    ratios = [
+        each[rival]["safe_fnmr"] / each["map"]["safe_fnmr"]
+        for each in summary.values()
+        for rival in RIVALS
+        if rival in each and "map" in each and each["map"]["safe_fnmr"]
+    ]
     costs = {"speed": speed(arguments.speed)} if arguments.speed else {}
-    timing.report(means["FairCal"]["fmr_ratio"] / means["map"]["fmr_ratio"], splits=splits, **means, **costs)
+    timing.report(min(ratios, default=None), splits=len(seeds), files=summary, **costs)
 
 
 if __name__ == "__main__":
