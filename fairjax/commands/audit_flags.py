@@ -6,6 +6,7 @@ import functools
 import logging
 import math
 import shlex
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from fairjax.commands.arguments import folder_or_file, listed, share
@@ -32,6 +33,17 @@ def _limit(text: str, *, is_ceiling: bool) -> tuple[str, float, bool]:
     if not metric or not math.isfinite(share(bound)):
         raise argparse.ArgumentTypeError(f"{text!r} is not METRIC=NUMBER, such as fmr_ratio=2")
     return metric, share(bound), is_ceiling
+
+
+def add_limit_flags(
+    parser: argparse.ArgumentParser, add: Callable[..., object], scope: str, examples: Mapping[str, str]
+) -> None:
+    """Adds --at-most and --at-least, which `compare` has too."""
+    for flag, example in examples.items():
+        kind = functools.partial(_limit, is_ceiling=flag == "--at-most")
+        meaning = f"a limit {scope}, such as {example}; repeatable"
+        add(flag, type=kind, action="append", dest="limits", default=[], metavar="METRIC=X", help=meaning)
+    parser.epilog = "Exit status: 0 all limits are met, 2 bad input, 3 a limit fails, 4 too little evidence."
 
 
 def add_audit_flags(parser: argparse.ArgumentParser) -> None:
@@ -71,12 +83,9 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="also report the FNMR at these FMRs (default: 0.01,0.001,0.0001)",
     )
-    for flag, examples in (("--at-most", "fmr_ratio=2 or 'fnmr/*=0.05'"), ("--at-least", "'auc/*=0.99'")):
-        kind = functools.partial(_limit, is_ceiling=flag == "--at-most")
-        meaning = f"a limit for every attribute, such as {examples}; repeatable"
-        add(flag, type=kind, action="append", dest="limits", default=[], metavar="METRIC=X", help=meaning)
+    examples = {"--at-most": "fmr_ratio=2 or 'fnmr/*=0.05'", "--at-least": "'auc/*=0.99'"}
+    add_limit_flags(parser, add, "for every attribute", examples)
     parser.set_defaults(command_line="")
-    parser.epilog = "Exit status: 0 all limits are met, 2 bad input, 3 a limit fails, 4 too little evidence."
 
 
 def _without_people(arguments: argparse.Namespace) -> str:

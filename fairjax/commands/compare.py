@@ -5,6 +5,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from fairjax.commands.arguments import folder_or_file, listed
+from fairjax.commands.audit_flags import add_limit_flags
 
 if TYPE_CHECKING:
     from fairjax.comparison.selection import Comparison, Display
@@ -34,26 +35,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, type=folder_or_file, metavar="DIR", help="for the page, Markdown, LaTeX and CSV")
     add("--overwrite", action="store_true", help="replace another comparison in DIR")
     add_display_arguments(parser)
+    examples = {"--at-most": "'fnmr/*=0.01'", "--at-least": "auc=-0.01"}
+    add_limit_flags(parser, add, "on each difference from the baseline", examples)
 
 
 def print_comparison(comparison: "Comparison", folder: "OutputFolder") -> None:
     from fairjax.comparison.findings import doubts_of, summarize
     from fairjax.comparison.side_by_side import comparison_text
+    from fairjax.report.first_page import TERMINAL_LINES, first_page
+    from fairjax.report.gate import gate_chapter
     from fairjax.report.tables import as_paragraph, one_line
 
     for doubt in doubts_of(comparison):
         _logger.warning("%s", one_line(doubt.text))
     print(comparison_text(comparison), *map(as_paragraph, summarize(comparison)), sep="\n\n", end="\n\n")
+    if comparison.rulings:
+        print(first_page(gate_chapter(comparison.rulings).findings, TERMINAL_LINES), end="\n\n")
     print(f"For a paper: {folder.comparison_markdown} and {folder.comparison_latex}")
     print(f"Report: {folder.report}")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fairjax.jobs.compare import compare
+    from fairjax.audit.gate.limits import Limit
+    from fairjax.jobs.compare import compare_within
     from fairjax.jobs.report import write_report
     from fairjax.outputs.folder import OutputFolder
 
-    compared = compare(arguments.folders, **vars(display_of(arguments)))
+    compared = compare_within(arguments.folders, display_of(arguments), [Limit(*each) for each in arguments.limits])
     write_report(compared, arguments.out, overwrite=arguments.overwrite)
     print_comparison(compared.comparison, OutputFolder(arguments.out))
-    return 0
+    return compared.status

@@ -16,6 +16,7 @@ from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.spreadsheets import write_csv
 from fairjax.outputs.stored import FORMAT
 from fairjax.report.first_page import Finding, Topic
+from fairjax.report.gate import gate_chapter
 from fairjax.report.latex import PACKAGES_NOTE, as_latex
 from fairjax.report.page import Chapter, Section, write_page
 from fairjax.report.tables import DisplayTable, as_markdown, markdown_text, one_line
@@ -71,7 +72,8 @@ def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str
     stored = [entry for entry in comparison.entries if entry.folders]
     facts = {entry.label: ", ".join(names[folder] for folder in entry.folders) for entry in stored}
     findings = [Finding(Topic.SHOWN, text) for text in summary]
-    write_page(folder, title, [("", Chapter(findings, sections_of(comparison)))], doubts, facts)
+    gate = [("", gate_chapter(comparison.rulings))] if comparison.rulings else []
+    write_page(folder, title, [*gate, ("", Chapter(findings, sections_of(comparison)))], doubts, facts)
     warnings = [doubt.text for doubt in doubts]
 
     pivoted = [block for section in swept for block in section.blocks if isinstance(block, DisplayTable)]
@@ -90,6 +92,7 @@ def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str
         "intervals": {name: (row["low"], row["high"]) for name, row in named.items() if row["low"] is not None},
         "comparison": records,
         "pareto_front": [entry.label for entry in pareto_front(comparison.entries, comparison.axes)],
+        "limits": [ruling.as_record() for ruling in comparison.rulings],
         "warnings": warnings,
     }
     files.write_json(folder.results, content, version=FORMAT)

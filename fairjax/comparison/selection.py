@@ -5,6 +5,7 @@ import fnmatch
 from collections.abc import Sequence
 from pathlib import Path
 
+from fairjax.audit.gate.limits import Ruling
 from fairjax.audit.intervals.differences import Difference, difference
 from fairjax.comparison.entries import Entry, load_entries
 from fairjax.comparison.likeness import why_unlike
@@ -15,7 +16,7 @@ from fairjax.outputs.feature_map import FeatureMap, read_feature_map
 from fairjax.outputs.results import MetricKey
 from fairjax.report.feature_maps import first_feature_map
 
-_MAIN_BY_GROUP = ("eer", "fmr", "fnmr", "fpir", "fnir", "rank1", "accuracy")
+_MAIN_BY_GROUP = ("eer", "fmr", "fnmr", "fpir", "fnir", "rank1", "accuracy", "rejection_rate")
 _MOST_GROUPS = 8
 # Each accuracy metric, with the fairness metric that it is plotted against.
 _TRADE_OFFS = {
@@ -23,6 +24,7 @@ _TRADE_OFFS = {
     "balanced_accuracy_nonlinear": "bias_balanced_accuracy_nonlinear",
     "accuracy": "equalized_odds",
     "target_accuracy": "bias_accuracy",
+    "rejection_rate": "rejection_rate_ratio",
 }
 
 
@@ -57,6 +59,7 @@ class Comparison:
         axes: the two metrics of the trade-off plot, if there is one.
         doubts: about the folders. `findings.doubts_of` adds those about the differences.
         maps: by label, the t-SNE map of each entry's lowest seed, where it stored one.
+        rulings: the verdicts of any limits on the differences.
     """
 
     entries: list[Entry]
@@ -65,6 +68,7 @@ class Comparison:
     doubts: list[Doubt]
     decimals: int | None
     maps: dict[str, FeatureMap]
+    rulings: Sequence[Ruling] = ()
 
     @property
     def keys(self) -> dict[str, MetricKey]:

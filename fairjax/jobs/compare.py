@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from matplotlib.figure import Figure
 
+from fairjax.audit.gate.limits import Limit, Verdict, overall_verdict
 from fairjax.comparison.entries import Folder, Model, load_entries, named_entries
 from fairjax.comparison.findings import doubts_of, summarize
+from fairjax.comparison.limits import judge_differences
 from fairjax.comparison.output import records_of, sections_of
 from fairjax.comparison.selection import Comparison, Display, arrange
 from fairjax.comparison.side_by_side import difference_tables, value_tables
 from fairjax.errors import InputError
+from fairjax.jobs.gate import limits_of
 from fairjax.outputs.frames import as_frame
 from fairjax.report.display import as_brief, as_figures, as_html
+from fairjax.report.gate import gate_section
 from fairjax.report.page import Section
 
 if TYPE_CHECKING:
@@ -26,10 +30,23 @@ _NUMBERS = "mean seed_std low high difference difference_low difference_high tes
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Compared:
-    """What `compare` returns."""
+    """What `compare` returns. It is false if a limit is not shown to be met."""
 
     comparison: Comparison
     description: Mapping[str, Any]
+
+    @property
+    def status(self) -> int:
+        """The command's exit status: 0 if every limit is met, 3 if one fails, and 4 for too little evidence."""
+        return int(overall_verdict(self.comparison.rulings))
+
+    @property
+    def passed(self) -> bool:
+        """Whether there are limits, and every one is shown to be met."""
+        return bool(self.comparison.rulings and self)
+
+    def __bool__(self) -> bool:
+        return self.status == Verdict.PASSES
 
     @property
     def findings(self) -> list[str]:
@@ -52,6 +69,9 @@ class Compared:
     def _overview(self) -> Section:
         tables = value_tables(self.comparison) + difference_tables(self.comparison, with_errors=False)
         labels = ", ".join(entry.label for entry in self.comparison.entries)
+        if rulings := self.comparison.rulings:
+            verdict = gate_section(rulings)
+            return Section(f"{verdict.title} for {labels}", [*self.findings, *verdict.blocks], tone=verdict.tone)
         return Section(f"Comparison of {labels}", [*self.findings, *tables])
 
     def __repr__(self) -> str:
@@ -68,6 +88,8 @@ def compare(
     baseline: str | None = None,
     plot: Sequence[str] = (),
     decimals: int | None = None,
+    at_most: Mapping[str, float] = {},
+    at_least: Mapping[str, float] = {},
 ) -> Compared:
     """Gives 95% intervals on the differences between models, as `fairjax compare` does.
 
@@ -81,6 +103,8 @@ def compare(
         baseline: the model that the others are set against. By default, the first.
         plot: the two metrics of the plot of accuracy against fairness.
         decimals: in the tables for a paper.
+        at_most: limits on each model's metric minus the baseline's, named as for `gate`. `status` is the verdict.
+        at_least: the same, for metrics in which higher is better: `{"auc": -0.01}` allows a fall of 0.01.
 
     Examples:
         >>> import numpy as np
@@ -90,10 +114,19 @@ def compare(
         >>> whole, half = (audit_embeddings(embeddings[:, :size], identity) for size in (16, 8))
         >>> compare({"whole": whole, "half": half}, metrics=["eer"]).findings[0]  # doctest: +ELLIPSIS
         'half is worse than whole beyond noise in eer (+0...).'
+        >>> compare({"whole": whole, "half": half}, at_most={"eer": 0.01}).status
+        3
     """
     if not models:
         raise InputError("There is nothing to compare. Give results by name, as in {'old': before, 'new': after}.")
     display = Display([metrics] if isinstance(metrics, str) else metrics, baseline, plot, decimals)
+    limits = limits_of(at_most, is_ceiling=True) + limits_of(at_least, is_ceiling=False)
+    return compare_within(models, display, limits)
+
+
+def compare_within(
+    models: Mapping[str, Model] | Sequence[Folder] | Folder, display: Display, limits: Sequence[Limit]
+) -> Compared:
     if isinstance(models, Mapping):
         entries, doubts = named_entries(models)
         description: dict[str, Any] = {"models": {entry.label: [run.digest for run in entry.runs] for entry in entries}}
@@ -101,4 +134,5 @@ def compare(
         folders = [models] if isinstance(models, str | os.PathLike) else models
         entries, doubts = load_entries(folders)
         description = {"folders": [str(Path(folder).expanduser().resolve()) for folder in folders]}
-    return Compared(arrange(entries, doubts, display), description)
+    comparison = arrange(entries, doubts, display)
+    return Compared(dataclasses.replace(comparison, rulings=judge_differences(limits, comparison.entries)), description)

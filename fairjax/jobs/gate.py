@@ -40,13 +40,7 @@ class Decision:
 
     def to_frame(self) -> "pd.DataFrame":
         """Returns a row for each limit on each metric, with its `verdict` and any `reasons`. It needs pandas."""
-        records = [
-            ruling.estimate.as_record(ruling.key)
-            | {"side": ruling.limit.side, "limit": ruling.limit.bound}
-            | {"verdict": ruling.verdict.words, "reasons": " ".join(ruling.reasons)}
-            for ruling in self.rulings
-        ]
-        return as_frame(records, ["value", "low", "high"])
+        return as_frame([ruling.as_record() for ruling in self.rulings], ["value", "low", "high"])
 
     def __repr__(self) -> str:
         section = gate_section(self.rulings)
@@ -58,7 +52,7 @@ class Decision:
         return as_html(gate_section(self.rulings))
 
 
-def _limits(bounds: Mapping[str, float], *, is_ceiling: bool) -> list[Limit]:
+def limits_of(bounds: Mapping[str, float], *, is_ceiling: bool) -> list[Limit]:
     if not isinstance(bounds, Mapping) or not all(isinstance(metric, str) for metric in bounds):
         raise InputError(f"Give limits by the metric's name, as in {{'fnmr/*': 0.05}}, and not as {bounds!r}.")
     for metric, bound in bounds.items():
@@ -91,7 +85,7 @@ def gate(results: Results, *, at_most: Mapping[str, float] = {}, at_least: Mappi
     """
     if not isinstance(results, Results):
         raise InputError(f"`gate` takes Results, such as an audit's or `run.results`, not a {type(results).__name__}.")
-    limits = _limits(at_most, is_ceiling=True) + _limits(at_least, is_ceiling=False)
+    limits = limits_of(at_most, is_ceiling=True) + limits_of(at_least, is_ceiling=False)
     if not limits:
         raise InputError("A gate needs a limit, as in at_most={'fnmr/*': 0.05}.")
     for limit in limits:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fairjax.audit.evidence.worst_case import ends_of
 from fairjax.audit.gate.limits import Ruling, Verdict, overall_verdict
 from fairjax.audit.gate.sample_size import MOST_GROWTH
-from fairjax.outputs.metrics import Kind, Unit
+from fairjax.outputs.metrics import METRICS, Kind, Unit
 from fairjax.report.first_page import Finding, Tone, Topic
 from fairjax.report.numbers import UNDEFINED, figure, number, percent, span, with_interval
 from fairjax.report.page import Chapter, Section
@@ -55,7 +55,7 @@ def _table_and_notes(rulings: Sequence[Ruling]) -> tuple[DisplayTable, list[str]
     reasons = list(dict.fromkeys(reason for ruling in ordered for reason in ruling.reasons))
     rows = [
         [
-            str(ruling.key),
+            "{}: {} minus {}".format(ruling.key, *ruling.contrast) if ruling.contrast else str(ruling.key),
             f"{ruling.limit.side} {ruling.limit.bound:g}",
             figure(ruling.estimate),
             span(ruling.estimate.interval) if ruling.estimate.interval else UNDEFINED,
@@ -82,12 +82,19 @@ def _plain(ruling: Ruling) -> str:
     """Words one ruling, with the first thing that stops it."""
     key, about, limit = ruling.key, ruling.key.about, ruling.limit
     is_rate = about.unit is Unit.FRACTION and not about.measure
-    name = f"{about.rates[0].upper()} {about.words}" if about.kind is Kind.RELATIVE else about.term
+    name = f"{METRICS[about.rates[0]].term} {about.words}" if about.kind is Kind.RELATIVE else about.term
     scopes = {"for": key.group, "by": key.attribute, "in": key.evaluator}
     subject = " ".join([name, *(f"{word} {shortened(scope)}" for word, scope in scopes.items() if scope)])
     bound = f"{100 * limit.bound:g}%" if is_rate else f"{limit.bound:g}"
     found = with_interval(ruling.estimate, percent if is_rate else number)
     text = f"The {subject} must be {limit.side} {bound}. It is {found}."
+    if ruling.contrast:
+        scale, unit = (100, " in percentage points") if is_rate else (1, "")
+        model, baseline = map(shortened, ruling.contrast)
+        text = f"From {baseline} to {model}, the change{unit} in the {subject} must be {limit.side} "
+        text += f"{scale * limit.bound:+g}."
+        if ruling.estimate.value is not None:
+            text += f" It is {with_interval(ruling.estimate, lambda change: f'{scale * change:+.3g}')}."
     if ruling.verdict is not Verdict.TOO_LITTLE_DATA:
         return text
     return f"{text} {ruling.reasons[0]}" if ruling.reasons else f"{text} It is unsettled: {_needed(ruling)}."

@@ -9,6 +9,7 @@ import enum
 import math
 import re
 from collections.abc import Iterator, Sequence
+from typing import Self
 
 from fairjax.audit.evidence.worst_case import ends_of
 from fairjax.audit.gate.sample_size import growth_to_settle
@@ -63,6 +64,7 @@ class Ruling:
         reasons: what, besides its interval, keeps it from passing.
         growth: if the limit is inside the interval, about how many times as many people would settle it.
         more_people: how many more that is, in the groups concerned. None if the people are not counted.
+        contrast: in a comparison, the model and its baseline. The estimate is then the first minus the second.
     """
 
     limit: Limit
@@ -72,10 +74,17 @@ class Ruling:
     reasons: list[str]
     growth: float | None = None
     more_people: int | None = None
+    contrast: tuple[str, str] | None = None
+
+    def as_record(self) -> dict[str, object]:
+        """Returns a row of a table of verdicts."""
+        models = dict(zip(("model", "baseline"), self.contrast or (), strict=False))
+        judged = {"side": self.limit.side, "limit": self.limit.bound, "verdict": self.verdict.words}
+        return models | self.estimate.as_record(self.key) | judged | {"reasons": " ".join(self.reasons)}
 
 
 @dataclasses.dataclass(frozen=True)
-class _Subject:
+class Subject:
     """A metric, with the people behind it and the family of groups that it concerns, or "", and that one's columns."""
 
     key: MetricKey
@@ -94,37 +103,50 @@ class _Subject:
             spellings += [dataclasses.replace(key, attribute=name) for name in ("", self.family)]
         return set(map(str, spellings))
 
+    @classmethod
+    def of(cls, key: MetricKey, results: Results) -> Self:
+        prefix = f"{key.evaluator}/" if key.evaluator else ""
+        everyone = results.sections.get("counts", {}).get(f"{prefix}people", 0)
+        for name, family in results.sections.get("families", {}).items():
+            people = family["people"]
+            concerns = key.group in people or (key.about.across_groups and key.attribute == family["attribute"])
+            if concerns and name.startswith(prefix):
+                is_alone = key.group and key.about.base != "geomean"
+                count = people[key.group] if is_alone else min(sum(people.values()), everyone)
+                return cls(key, name.removeprefix(prefix), count, family["columns"])
+        return cls(key, "", everyone)
 
-def _subject(key: MetricKey, results: Results) -> _Subject:
-    prefix = f"{key.evaluator}/" if key.evaluator else ""
-    everyone = results.sections.get("counts", {}).get(f"{prefix}people", 0)
-    for name, family in results.sections.get("families", {}).items():
-        people = family["people"]
-        concerns = key.group in people or (key.about.across_groups and key.attribute == family["attribute"])
-        if concerns and name.startswith(prefix):
-            is_alone = key.group and key.about.base != "geomean"
-            count = people[key.group] if is_alone else min(sum(people.values()), everyone)
-            return _Subject(key, name.removeprefix(prefix), count, family["columns"])
-    return _Subject(key, "", everyone)
+
+def subjects_of(results: Results) -> list[Subject]:
+    return [Subject.of(key, results) for key in results.estimates]
 
 
-def _matching(limit: Limit, subjects: list[_Subject]) -> list[_Subject]:
+def matching(limit: Limit, subjects: list[Subject]) -> list[Subject]:
     # Not fnmatch: group names such as "[18, 25)" hold brackets.
     pattern = re.compile(".*".join(map(re.escape, re.split(r"\*+", limit.pattern))), re.DOTALL)
-    matching = [subject for subject in subjects if any(map(pattern.fullmatch, subject.names))]
-    if not matching:
+    found = [subject for subject in subjects if any(map(pattern.fullmatch, subject.names))]
+    if not found:
         names = [str(subject.key) for subject in subjects]
+        if "rejection_rate" in names and re.match("f[nm]|frr|eer|auc|garbe|fdr", limit.pattern):
+            raise InputError(
+                f"A log cannot show {limit.pattern}, since it does not say who was genuine. Limit what it shows, "
+                "such as 'rejection_rate/*' or rejection_rate_ratio, or audit labelled pairs."
+            )
         raise InputError(f"No metric matches {limit.pattern!r}. {describe_choices(limit.pattern, names)}")
-    return matching
+    return found
 
 
-def _check_sense(limit: Limit, key: MetricKey) -> None:
+def check_sense(limit: Limit, key: MetricKey, *, of_difference: bool = False) -> None:
+    """Refuses a limit that points the wrong way, or that cannot fail."""
     about, (least, most) = key.about, key.about.unit.value
+    if of_difference:
+        least, most = least - most, most - least
     if about.better is (Better.HIGHER if limit.is_ceiling else Better.LOWER):
         flag = "--at-least" if limit.is_ceiling else "--at-most"
         raise InputError(f"A worse model meets '{key} {limit.side} {limit.bound:g}' more easily. Use {flag}.")
     if not limit.is_ceiling and limit.bound <= least:
-        raise InputError(f"{key} is never negative, so it is always at least {limit.bound:g}. Raise the limit.")
+        cause = "cannot fall by more than 1" if of_difference else "is never negative"
+        raise InputError(f"{key} {cause}, so it is always at least {limit.bound:g}. Raise the limit.")
     if limit.is_ceiling and about.unit is Unit.FRACTION and limit.bound >= most:
         raise InputError(
             f"{key} is a fraction, so it is always at most {limit.bound:g}. For {limit.bound:g}%, "
@@ -132,8 +154,8 @@ def _check_sense(limit: Limit, key: MetricKey) -> None:
         )
 
 
-def _obstacles(limit: Limit, subject: _Subject, results: Results) -> Iterator[str]:
-    """Yields what, besides its interval, keeps a limit on a metric from passing."""
+def doubts_about(limit: Limit, subject: Subject, results: Results) -> Iterator[str]:
+    """Yields what keeps a limit on a metric from passing, whatever its bound."""
     key, estimate = subject.key, results.estimate(subject.key)
     takes_every_group = key.about.across_groups or key.about.base == "geomean" or "*" in limit.pattern
     # Every group has a say in such a threshold, so a doubt about any of them reaches every rate at it.
@@ -148,6 +170,12 @@ def _obstacles(limit: Limit, subject: _Subject, results: Results) -> Iterator[st
             yield doubt.text
     if estimate.left_out:
         yield f"{key} leaves out {format_names(estimate.left_out)}, for want of pairs or people."
+
+
+def _obstacles(limit: Limit, subject: Subject, results: Results) -> Iterator[str]:
+    """Yields what, besides its interval, keeps a limit on a metric from passing."""
+    yield from doubts_about(limit, subject, results)
+    key, estimate = subject.key, results.estimate(subject.key)
     worst = results.sections.get("worst_case", {}).get(str(key))
     if worst and limit.holds_over(estimate.interval) and not limit.holds_over(worst["interval"]):
         remedy = "Complete the input"
@@ -156,7 +184,7 @@ def _obstacles(limit: Limit, subject: _Subject, results: Results) -> Iterator[st
         yield f"In the worst case the limit does not hold: {worst['cause']}. {remedy}."
 
 
-def _rule(limit: Limit, subject: _Subject, results: Results) -> Ruling:
+def _rule(limit: Limit, subject: Subject, results: Results) -> Ruling:
     key, estimate = subject.key, results.estimate(subject.key)
     reasons, ends = list(_obstacles(limit, subject, results)), ends_of(estimate.interval)
     if not any(map(limit.is_met_by, ends)):
@@ -184,10 +212,10 @@ def record_ruling(ruling: Ruling, results: Results) -> None:
 
 def judge(limits: Sequence[Limit], results: Results) -> list[Ruling]:
     """Returns a ruling on each metric that each limit matches."""
-    subjects, rulings = [_subject(key, results) for key in results.estimates], []
+    subjects, rulings = subjects_of(results), []
     for limit in limits:
-        for subject in _matching(limit, subjects):
-            _check_sense(limit, subject.key)
+        for subject in matching(limit, subjects):
+            check_sense(limit, subject.key)
             rulings.append(_rule(limit, subject, results))
     return rulings
 

@@ -10,6 +10,7 @@ from scipy import special
 from fairjax.outputs.results import Results
 
 _Scale = Callable[[np.ndarray], np.ndarray]
+TAIL = 0.025
 _LEAST_DEFINED = 0.9
 # Between equal groups a spread is all noise. A resample has √2 times that noise, so it shows this fraction of the bias.
 _BIAS_SEEN = math.sqrt(2) - 1
@@ -86,10 +87,12 @@ def difference(
     *,
     same_seeds: bool = False,
     scale: _Scale = np.asarray,
+    tail: float = TAIL,
 ) -> Difference | None:
     """Returns None unless every run has the metric.
 
     `same_seeds` says that both sides list the same seeds in order. With `np.log` as `scale`, it compares logarithms.
+    The interval leaves out `tail` on each side.
     """
     sides = runs, baseline
     if any(metric not in run or run.estimate(metric).value is None for side in sides for run in side):
@@ -108,7 +111,7 @@ def difference(
         return Difference(value, None, None, seed_error, paired, too_few)
     total = noise[1] + seed_variance
     divisor = sum(variance**2 / freedom for variance, freedom in parts)  # Of Welch's degrees of freedom.
-    quantile = special.stdtrit(total**2 / divisor, 0.975) if divisor else special.ndtri(0.975)
+    quantile = special.stdtrit(total**2 / divisor, 1 - tail) if divisor else special.ndtri(1 - tail)
     reach = float(quantile) * math.sqrt(total)
     low, high = value - reach, value + reach
     if runs[0].estimate(metric).chance is not None:
