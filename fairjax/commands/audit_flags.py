@@ -5,12 +5,13 @@ import dataclasses
 import functools
 import logging
 import math
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from fairjax.commands.arguments import folder_or_file, listed, share
-from fairjax.defaults import DEFAULT_REPORT_FMRS, PAIR_RULES
+from fairjax.defaults import DEFAULT_REPORT_FMRS, PAIR_RULES, WHERE_SIGNS
 
 if TYPE_CHECKING:
     from fairjax.jobs.audit_options import AuditOptions
@@ -18,13 +19,15 @@ if TYPE_CHECKING:
     from fairjax.outputs.folder import OutputFolder
 
 logger = logging.getLogger(__name__)
+_CONDITION = re.compile(f"(.*?)({'|'.join(WHERE_SIGNS)})(.*)", re.DOTALL)
 
 
-def _condition(text: str) -> tuple[str, str]:
-    column, equals, value = text.partition("=")
-    if not (column.strip() and equals):
-        raise argparse.ArgumentTypeError(f"{text!r} is not COLUMN=VALUE, such as split=test")
-    return column.strip(), value.strip()
+def _condition(text: str) -> tuple[str, str, str]:
+    """Splits at the first sign, so `income=>50K` asks for the value >50K."""
+    found = _CONDITION.fullmatch(text)
+    if not (found and found[1].strip()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a condition such as split=test or 'when>=2026-12-01'")
+    return found[1].strip(), found[2], found[3].strip()
 
 
 def _limit(text: str, *, is_ceiling: bool) -> tuple[str, float, bool]:
@@ -59,7 +62,7 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
     add("--labelled-by", metavar="TEXT", help="who labelled the groups, for the report: self-reported, a model, …")
 
     add = parser.add_argument_group("evidence").add_argument
-    where_help = "keep only those rows; VALUE may be empty; repeatable"
+    where_help = "keep only those rows; also != and, for numbers and dates, <, <=, > and >=; repeatable"
     add("--where", type=_condition, action="append", default=[], metavar="COLUMN=VALUE", help=where_help)
     add("--people", type=folder_or_file, metavar="FILE", help="keep only these people, one a line")
     add("--max-images", type=int, metavar="N", help="keep only the first N images of each person")
@@ -99,9 +102,9 @@ def _without_people(arguments: argparse.Namespace) -> str:
     private = {column_key(form.format(stem)) for stem in (*stems, *named) for form in forms}
     words = shlex.split(arguments.command_line)
     for position, word in enumerate(words):
-        column, equals, _ = word.removeprefix("--where=").partition("=")
-        if equals and column_key(column) in private and not column.startswith("--"):
-            words[position] = f"{word[: word.index(f'{column}=')]}{column}=…"
+        found = _CONDITION.fullmatch(word.removeprefix("--where="))
+        if found and column_key(found[1]) in private and not found[1].startswith("--"):
+            words[position] = f"{word.removesuffix(found[3])}…"
     return shlex.join(words)
 
 

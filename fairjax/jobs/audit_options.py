@@ -68,7 +68,7 @@ class AuditOptions(OperatingPoints):
             "declined": list(self.declined) or None,
             "group_by": choice.group_by or None,
             "attributes": choice.attributes or None,
-            "where": [f"{column}={value}" for column, value in choice.where] or None,
+            "where": ["".join(condition) for condition in choice.where] or None,
             "people": choice.people and file_digest(choice.people),
             "max_images": choice.max_images,
         }

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairjax.data.failures import UNREADABLE
 from fairjax.debias.discovery import Discovery
-from fairjax.defaults import DEFAULT_REPORT_FMRS
+from fairjax.defaults import DEFAULT_REPORT_FMRS, WHERE_SIGNS
 from fairjax.embedding.acquisition import Acquisition
 from fairjax.embedding.faces import AnyPath
 from fairjax.embedding.keeping import embed_once
@@ -75,6 +75,11 @@ def _audit(embeddings: Embeddings, groups: Any, pairs: AnyPath | None, options: 
 
 def _several(given: Any) -> list[str]:
     return [str(each) for each in np.atleast_1d(given).tolist()]
+
+
+def _column_and_sign(key: str) -> tuple[str, str]:
+    sign = next((sign for sign in WHERE_SIGNS if key.endswith(sign)), "=")
+    return key.removesuffix(sign).strip(), sign
 
 
 def evaluate(
@@ -146,7 +151,8 @@ def evaluate(
         reference: a group. Each other group's rates are also given as a multiple of its own.
         declined: the value of people who withheld an attribute. They are audited, but are in no spread.
         labelled_by: who labelled the groups, for the report.
-        where: keeps the rows whose columns have these values, as in `{"split": "test", "site": ["a", "b"]}`.
+        where: keeps the rows whose columns have these values, as in `{"split": "test", "site": ["a", "b"]}`. A key
+            may end in another sign of `--where`, as in `{"age >=": 18}`.
         max_images: keeps only so many images of each person.
         independent_pairs: states that pairs with no identities share no people.
         fmr: the overall FMR to which the shared threshold is fitted. The default is 0.001.
@@ -158,7 +164,9 @@ def evaluate(
     """
     if not isinstance(where or {}, Mapping):
         raise InputError(f"Give `where` as values by column, as in {{'split': 'test'}}, and not as {where!r}.")
-    conditions = [(column, value) for column, values in (where or {}).items() for value in _several(values)]
+    conditions = [
+        (*_column_and_sign(key), value) for key, values in (where or {}).items() for value in _several(values)
+    ]
     options = AuditOptions(
         fmr,
         threshold,

@@ -91,7 +91,7 @@ class EmbeddingInput(Evidence):
 
 def asked_for(choice: RowChoice, rules: AttributeRules = DEFAULT_RULES) -> AttributeRules:
     """Returns `rules` for the columns that an audit's flags name."""
-    kept = [*(name for name, _ in choice.where), *roles.PROTOCOL]
+    kept = [*(name for name, *_ in choice.where), *roles.PROTOCOL]
     return dataclasses.replace(rules, group_by=choice.group_by, flags=choice.attributes, kept=kept, as_written=True)
 
 
@@ -127,7 +127,7 @@ def _named_direction(column: Column) -> bool | None:
 def _check_attacks(columns: Columns, request: InputRequest) -> None:
     """In bob's files a presentation attack is neither a genuine pair nor an impostor, unless the user says so."""
     column = columns.find(_ATTACK_COLUMN)
-    if column and column not in [columns[name] for name, _ in request.where] and (column.coded != "").any():
+    if column and column not in [columns[name] for name, *_ in request.where] and (column.coded != "").any():
         raise InputError(
             f"{column.source}: {np.sum(column.coded != ''):,} rows are presentation attacks, by the column "
             f"{column.name!r}. Leave them out with --where={column.name}= (nothing after the sign)."

@@ -8,20 +8,23 @@ from typing import Literal
 from fairjax.errors import InputError, check_range
 from fairjax.labels.columns import Columns
 
+Condition = tuple[str, str, str]
+"""A column, one of the signs = != < <= > >=, and a value."""
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RowChoice:
     """Which rows of an input to audit, and by which of its columns.
 
     Attributes:
-        where: (column, value) conditions. A row is kept if each named column holds one of its values.
+        where: a row is kept if it meets them all. Those with `=` on one column are alternatives.
         people: a list of the people to keep.
         max_images: how many of each person's images to keep.
         group_by: the columns whose values are groups. By default all of a table of groups, or else `group`.
         attributes: the yes/no columns. "all" stands for every column that holds only yes and no.
     """
 
-    where: Sequence[tuple[str, str]] = ()
+    where: Sequence[Condition] = ()
     people: Path | None = None
     max_images: int | None = None
     group_by: Sequence[str] = ()

@@ -1,6 +1,5 @@
 """Chooses rows by `--where`, `--people` and `--max-images`, and counts the others by group."""
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Container, Mapping
@@ -9,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from fairjax.doubts import Doubt
-from fairjax.errors import InputError, describe_choices
+from fairjax.errors import InputError
 from fairjax.labels import roles
-from fairjax.labels.columns import Columns
 from fairjax.labels.request import RowChoice
 from fairjax.labels.rows import LabelledRows, rank_within_person
 from fairjax.labels.tables import Coded, as_names, factorize, group_names, identity_names, merge_spellings
 from fairjax.labels.tables.cells import TEXT, as_coded, column_key
 from fairjax.labels.tables.delimiters import read_fields
+from fairjax.labels.where import rows_meeting
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,27 +30,6 @@ class Excluded:
     rows: int = 0
     by_group: Mapping[str, Mapping[str, int]] = dataclasses.field(default_factory=dict)
     flags: tuple[str, ...] = ("where",)
-
-
-def _meeting(columns: Columns, choice: RowChoice) -> np.ndarray:
-    wanted = collections.defaultdict(set)
-    for name, value in choice.where:
-        wanted[name].add(value)
-    kept = np.ones(columns.size, bool)
-    for name, values in wanted.items():
-        names, codes = factorize(columns[name].coded_text)
-        fits = np.zeros(len(names), bool)
-        for value in as_names(sorted(values)).tolist():
-            matches = np.array([name.casefold() == value.casefold() for name in names])
-            if not matches.any():
-                raise InputError(
-                    f"{columns.source} has no row whose {name} is {value!r}. {describe_choices(value, names)}"
-                )
-            fits |= matches
-        kept &= fits[codes].reshape(columns.size, -1).all(axis=1)
-    if not kept.any():
-        raise InputError(f"No row of {columns.source} meets every --where. Leave one out.")
-    return kept
 
 
 def read_people_list(path: Path, known: Container[str]) -> list[tuple[int, str, list[str]]]:
@@ -103,9 +81,9 @@ def _first_images(people: np.ndarray, images: np.ndarray | None, most: int) -> n
 
 def select(rows: LabelledRows, choice: RowChoice) -> tuple[np.ndarray, tuple[Doubt, ...]]:
     """Returns the mask of the rows that are kept, and doubts about it."""
-    kept = _meeting(rows.columns, choice)
+    kept, uncompared = rows_meeting(rows.columns, choice.where)
     if not (choice.people or choice.max_images):
-        return kept, ()
+        return kept, uncompared
     if rows.people is None:
         raise InputError(f"{rows.columns.source} names no people, which --people and --max-images need.")
     people = identity_names(rows.people.values)[0]
@@ -115,7 +93,7 @@ def select(rows: LabelledRows, choice: RowChoice) -> tuple[np.ndarray, tuple[Dou
         raise InputError(f"No row of {rows.columns.source} is left for the people in {choice.people}.")
     if choice.max_images:
         kept[kept] = _first_images(people[kept], rows.paths.text[kept] if rows.paths else None, choice.max_images)
-    return kept, doubts
+    return kept, uncompared + doubts
 
 
 def _rows_by_group(groups: Coded) -> dict[str, int]:
