@@ -53,7 +53,9 @@ class ErrorCurve:
 
     def impostor_quantiles(self, fractions: ArrayLike) -> np.ndarray:
         """Returns the impostor scores that have these fractions of the impostor pairs below them."""
-        positions = np.searchsorted(self._below, np.asarray(fractions) * self.impostor_count, side="right") - 1
+        # Against floats, the search would first convert every count.
+        counts = (np.asarray(fractions) * self.impostor_count).astype(np.int64)
+        positions = np.searchsorted(self._below, counts, side="right") - 1
         return self.impostor[np.minimum(positions, len(self.impostor) - 1)]
 
     def equal_error(self) -> tuple[float, float]:

@@ -6,7 +6,8 @@ from fairjax.audit.intervals.pairs import ScoredPairs
 
 # An identity has one bit for each resample. Resample 0 keeps everyone, and is the reference for the others.
 RESAMPLES = 512
-_RUNS_AT_ONCE = 4
+_ROWS_A_NIBBLE = 15
+_PAIRS_AT_ONCE = 4096
 
 
 def draw_resamples(identities: int) -> np.ndarray:
@@ -17,18 +18,35 @@ def draw_resamples(identities: int) -> np.ndarray:
     return bits
 
 
+def _count_bits(words: np.ndarray) -> np.ndarray:
+    """Sums the bits of [rows, runs, words] over the rows, of which there are up to 17 times 15.
+
+    A count of 15 fits four bits and one of 255 a byte, so each 64-bit addition advances 16 or 8 resamples.
+    Returns bytes of [8, runs, 8·words]: the bit within a byte is first.
+    """
+    fifteens = words.reshape(_ROWS_A_NIBBLE, -1, *words.shape[1:])
+    nibbles = np.stack([((fifteens >> bit) & 0x1111111111111111).sum(axis=0) for bit in range(4)])
+    return np.concatenate([((nibbles >> bit) & 0x0F0F0F0F0F0F0F0F).sum(axis=1) for bit in (0, 4)]).view(np.uint8)
+
+
 def _kept_counts(pairs: ScoredPairs, starts: np.ndarray, resamples: np.ndarray) -> np.ndarray:
     """Returns [len(starts), RESAMPLES] counts of the pairs kept from each start to the next."""
-    # In runs this short a count fits a byte, so one 64-bit addition advances eight resamples.
-    runs = np.union1d(starts, np.arange(0, len(pairs), 255))
-    sums, ends = np.empty((len(runs), RESAMPLES // 8), np.uint64), np.append(runs, len(pairs))
-    for first in range(0, len(runs), _RUNS_AT_ONCE):
-        last = min(first + _RUNS_AT_ONCE, len(runs))
-        rows = slice(ends[first], ends[last])
-        kept = resamples.take(pairs.first[rows], axis=0) & resamples.take(pairs.second[rows], axis=0)
-        unpacked = np.unpackbits(kept.view(np.uint8).reshape(-1), bitorder="little").view(np.uint64)
-        sums[first:last] = np.add.reduceat(unpacked.reshape(len(kept), -1), runs[first:last] - rows.start)
-    return np.add.reduceat(sums.view(np.uint8), np.searchsorted(runs, starts), dtype=np.uint32)
+    # The pairs are cut into runs of one length. The last run before each start is padded, so few pairs take short runs.
+    length = _ROWS_A_NIBBLE * min(len(pairs) // (64 * len(starts)) + 1, 17)
+    stops = np.append(starts[1:], len(pairs))
+    runs = np.concatenate([np.arange(start, stop, length) for start, stop in zip(starts, stops, strict=True)])
+    ends, step = np.append(runs[1:], len(pairs)), _PAIRS_AT_ONCE // length
+    sums = np.empty((len(runs), 8, RESAMPLES // 8), np.uint8)
+    first, second = np.ascontiguousarray(pairs.first), np.ascontiguousarray(pairs.second)  # Or `take` copies them.
+    for at in range(0, len(runs), step):
+        chunk = slice(at, at + step)
+        rows = runs[chunk] + np.arange(length)[:, None]
+        kept = resamples.take(first.take(rows, mode="clip"), axis=0)
+        kept &= resamples.take(second.take(rows, mode="clip"), axis=0)
+        kept[rows >= ends[chunk]] = 0
+        sums[chunk] = _count_bits(kept).swapaxes(0, 1)
+    counts = [part.sum(axis=0, dtype=np.uint32) for part in np.split(sums, np.searchsorted(runs, starts[1:]))]
+    return np.array(counts).swapaxes(1, 2).reshape(len(starts), RESAMPLES)
 
 
 def shares_below(pairs: ScoredPairs, thresholds: np.ndarray, resamples: np.ndarray) -> np.ndarray:

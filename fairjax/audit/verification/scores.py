@@ -105,38 +105,58 @@ def _checked_repeats(repeats: Values, genuine: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _listed_set(scores: np.ndarray, genuine: np.ndarray, sides: Sides, *, distances: bool, with_frr: bool) -> ScoredSet:
-    units, count = sides.units, int(sides.units.max()) + 1
-    order = np.flatnonzero(np.isfinite(scores))
-    order = order[np.argsort(scores[order])]
-    values, mated, first, second = scores[order], genuine[order], units[order, 0], units[order, 1]
-    cosines = bool(not distances and -1.001 < values[0] < 0 and values[-1] < 1.001)
+def _ranked(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """Returns the chosen rows, by ascending score."""
+    rows = np.flatnonzero(chosen).astype(np.int32)
+    return rows[np.argsort(scores[rows])]
 
-    def population(chosen: np.ndarray) -> Population:
-        sides = [np.flatnonzero(chosen & mated), np.flatnonzero(chosen & ~mated)]
-        pairs = [ScoredPairs(values[at], first[at], second[at], np.broadcast_to(np.int32(1), len(at))) for at in sides]
-        return Population(pairs[0], pairs[1], ErrorCurve(pairs[0].scores, pairs[1].scores))
+
+def _listed_set(
+    scores: np.ndarray, genuine: np.ndarray, ranked: list[np.ndarray], sides: Sides, *, distances: bool, with_frr: bool
+) -> ScoredSet:
+    """`ranked` has the rows of the genuine pairs and those of the impostors, each by ascending score."""
+    units, count = sides.units, int(sides.units.max()) + 1
+
+    def population(rows: Sequence[np.ndarray]) -> Population:
+        mates, strangers = (
+            ScoredPairs(scores[at], *units.take(at, axis=0).T.copy(), np.broadcast_to(np.int32(1), len(at)))
+            for at in rows
+        )
+        return Population(mates, strangers, ErrorCurve(mates.scores, strangers.scores))
+
+    overall = population(ranked)
+    ends = np.concatenate([overall.genuine.scores[[0, -1]], overall.impostor.scores[[0, -1]]])
+    cosines = bool(not distances and -1.001 < ends.min() < 0 and ends.max() < 1.001)
+    # The groups of a family share their codes, which are put in order once for all of them.
+    leaders = {group: group if f.overlapping else f.groups[0] for f in sides.families for group in f.groups}
+
+    @functools.lru_cache(1)
+    def pair_codes(leader: Group) -> list[np.ndarray]:
+        first, second = leader.codes.T
+        codes = np.where((first == second) | leader.either, np.maximum(first, second), -1).astype(np.int16)
+        return [codes[rows] for rows in ranked]
 
     def select(group: Group) -> Population:
-        return population(group.holds(*group.members.T)[order])
+        codes = pair_codes(leaders[group])
+        return population([rows.compress(own == group.code) for rows, own in zip(ranked, codes, strict=True)])
 
     def lost(group: Group | None) -> np.ndarray:
         rows = unscored if group is None else unscored[group.holds(*(group.codes[unscored] == group.code).T)]
         return np.bincount(units[rows, 0], minlength=count)
 
     def cross(family: GroupFamily, threshold: float) -> tuple[Tally, Tally]:
-        codes, impostors = family.groups[0].codes, order[~mated]
+        codes, impostors = family.groups[0].codes, ranked[1]
         across = impostors[(codes[:, 0] != codes[:, 1])[impostors]]
         accepted = across[scores[across] >= threshold]
         return tally_listed(codes[accepted], units[accepted], count), tally_listed(codes[across], units[across], count)
 
     def suspect(curve: ErrorCurve, threshold: float) -> Suspects:
-        mates, strangers = ((values[rows], order[rows]) for rows in (mated, ~mated))
+        mates, strangers = (overall.genuine.scores, ranked[0]), (overall.impostor.scores, ranked[1])
         return find_suspects(mates, strangers, sides, curve, threshold, cosines=cosines, distances=distances)
 
     @functools.cache
     def errors_within(reach: Reach) -> np.ndarray:
-        return order[np.where(mated, values < reach[1], values >= reach[0])]
+        return np.append(ranked[0][overall.genuine.scores < reach[1]], ranked[1][overall.impostor.scores >= reach[0]])
 
     def unlabelled(group: Group, reach: Reach) -> tuple[int, int]:
         wrong = errors_within(reach)
@@ -146,7 +166,7 @@ def _listed_set(scores: np.ndarray, genuine: np.ndarray, sides: Sides, *, distan
 
     unscored = np.flatnonzero(genuine & ~np.isfinite(scores))
     return ScoredSet(
-        population(np.ones(len(order), bool)),
+        overall,
         select,
         sides.families,
         count,
@@ -253,15 +273,16 @@ def audit_scores(
     doubts += _of_nameless(nameless, independent=independent_pairs)
     doubts += note_missing_scores(coverage, usable, genuine, rejected)
     doubts += note_ungrouped_pairs(coverage, usable, genuine, units)
-    counts = None if repeats is None else _checked_repeats(repeats, genuine)[usable & ~genuine]
+    ranked = [_ranked(values, usable & rows) for rows in (genuine, ~genuine)]
+    counts = None if repeats is None else _checked_repeats(repeats, genuine)
     if distances is None:
-        auc = ErrorCurve(values[usable & genuine], values[usable & ~genuine], counts).area()
+        auc = ErrorCurve(values[ranked[0]], values[ranked[1]], None if counts is None else counts[ranked[1]]).area()
         distances = auc < REVERSED_AUC
         if distances:
             text = f"Genuine pairs score lower than impostors (AUC {auc:.3f}), so the scores are read as distances."
             doubts.append(Doubt(f"{text} If they are similarities, the labels may be swapped.", stops_pass=True))
     if distances:
-        values = -values
+        values, ranked = -values, [rows[::-1] for rows in ranked]
 
     if counts is None:
         named_images = None if images is None else _per_pair("images", as_coded_labels(images), shape)
@@ -273,10 +294,10 @@ def audit_scores(
             surplus |= nameless & usable
         coverage.surplus = count_pairs(coverage, genuine, surplus)
         sides = Sides(families, units, names, named_images)
-        scored = _listed_set(values, genuine, sides, distances=bool(distances), with_frr=refused is not None)
+        scored = _listed_set(values, genuine, ranked, sides, distances=bool(distances), with_frr=refused is not None)
     elif people is None and not evidence.attributes:
         overall = histogram_population(
-            values[usable & genuine], values[usable & ~genuine], counts, _MAX_ANONYMOUS_UNITS
+            values[usable & genuine], values[ranked[1]], counts[ranked[1]], _MAX_ANONYMOUS_UNITS
         )
         scored = ScoredSet(overall, lambda group: overall, [], _MAX_ANONYMOUS_UNITS, None)
     else:
