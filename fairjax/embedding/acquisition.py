@@ -14,12 +14,14 @@ from fairjax.data.experiment import Batch
 from fairjax.data.experiments.evaluation_sets import open_images, open_test_set
 from fairjax.data.failures import MODEL_FAILED, UNREADABLE, as_cause, describe_failures
 from fairjax.data.formats.landmarks import landmark_files
+from fairjax.data.pipeline.alignment import AlignedSource
 from fairjax.data.pipeline.content_hash import images_sha256
 from fairjax.data.pipeline.detection import DetectedSource
 from fairjax.data.pipeline.loader import ordered_batches, read_causes
 from fairjax.data.pipeline.unreadable import UnreadableTally
 from fairjax.data.verification import VerificationTask
 from fairjax.doubts import Doubt
+from fairjax.embedding.conditions import CONDITIONS, measure_conditions
 from fairjax.embedding.feeding import check_feeding
 from fairjax.embedding.function import FunctionModel
 from fairjax.embedding.models import Model, model_facts, signature_of
@@ -28,7 +30,7 @@ from fairjax.embedding.request import ImageRequest
 from fairjax.errors import InputError
 from fairjax.evaluators.embedding import embed_batch
 from fairjax.files import file_digest
-from fairjax.labels.columns import Columns
+from fairjax.labels.columns import Column, Columns
 from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.pairs import Pairs
 from fairjax.labels.provenance import MIRRORED, Provenance
@@ -101,6 +103,12 @@ class Acquisition:
             {"path": paths, **self.attributes, **people}, self.request.table_name or self.request.data
         )
 
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """The labels that embedding adds where there are landmarks. The user's own of the same name stay."""
+        has_landmarks = isinstance(self.dataset.source, DetectedSource | AlignedSource)
+        return tuple(name for name in CONDITIONS if has_landmarks and not self.columns.find(name))
+
     @functools.cached_property
     def images_sha256(self) -> str:
         return images_sha256(self.dataset)
@@ -159,8 +167,14 @@ class Acquisition:
             faults = [batch.unreadable.get(dataset.name(index), "") for index in indices.tolist()]
             causes = np.array([as_cause(fault) for fault in faults], np.dtypes.StringDType())
             embeddings, causes[causes == ""] = self._embed_batch(batch)
+            conditions = np.full((len(indices), len(CONDITIONS)), np.nan, np.float32)
+            if isinstance(source, DetectedSource | AlignedSource):
+                valid = batch.arrays["valid"]
+                points = source.points[dataset.rows[batch.arrays["index"][valid]]]
+                conditions[valid[: len(indices)]] = measure_conditions(points, batch.arrays["image"][valid])
             yield {
                 "embeddings": embeddings,
+                "conditions": conditions,
                 "cause": np.array(causes.tolist()),
                 "faces": source.faces[dataset.rows[indices]] if isinstance(source, DetectedSource) else 0 * indices,
             }
@@ -186,7 +200,7 @@ class Acquisition:
         is_large = len(rows) > _CHECKED_BEFOREHAND
         doubts = self._check_feeding(screened == "") if is_large else []
         if journal:
-            key = digest(self.key, rows)
+            key = digest(self.key, rows, CONDITIONS)
             found = journal.complete("embedding", key, len(rows), lambda start: self._parts(rows[start:]))
         else:
             found = complete_unsaved("embedding", len(rows), self._parts(rows))
@@ -208,14 +222,20 @@ class Acquisition:
             example = f"On {self.dataset.name(failed[0])}, {causes[failed[0]]}"
             doubts.append(Doubt(text, stops_pass=False, private=example))
         made = Provenance(model=signature_of(self.model), facts=model_facts(self.model), embedding_doubts=tuple(doubts))
-        return self._labelled(found["embeddings"], causes, screened, made)
+        conditions = np.full((len(CONDITIONS), len(causes)), np.nan, np.float32)
+        conditions[:, rows] = found["conditions"].T
+        measured = [
+            Column(name, self.columns.source, conditions[CONDITIONS.index(name)].view) for name in self.conditions
+        ]
+        return self._labelled(found["embeddings"], measured, causes, screened, made)
 
     def reuse(self, stored: Embeddings, screened: np.ndarray) -> Embeddings:
         """Gives the present labels to embeddings that have this `key`."""
         self._check_failures(stored.causes)
         facts = model_facts(self.model) | {"Computed on": stored.provenance.facts["Computed on"]}
         made = dataclasses.replace(stored.provenance, facts=facts)
-        return self._labelled(stored.values, stored.causes, screened, made)
+        measured = [Column(name, self.columns.source, stored.columns[name].values.view) for name in self.conditions]
+        return self._labelled(stored.values, measured, stored.causes, screened, made)
 
     def _check_failures(self, causes: np.ndarray) -> None:
         """Holds stored work to the limit on unreadable images too, and logs what failed."""
@@ -227,7 +247,9 @@ class Acquisition:
         if failures:
             _logger.info(failures)
 
-    def _labelled(self, values: np.ndarray, causes: np.ndarray, screened: np.ndarray, made: Provenance) -> Embeddings:
+    def _labelled(
+        self, values: np.ndarray, measured: Sequence[Column], causes: np.ndarray, screened: np.ndarray, made: Provenance
+    ) -> Embeddings:
         """`made` has what it took the model to find out."""
         overlap = training_doubts(self.model, self.request.data, self.identity)
         is_nameless = self.identity is None and self.pairs is not None
@@ -236,10 +258,11 @@ class Acquisition:
             made,
             facts={**made.facts, **self._facts()},
             reading=dataclasses.replace(self.reading, doubts=()),
+            conditions=self.conditions,
             doubts=(*self.doubts, *overlap, *made.embedding_doubts),
             is_mapped=self.model.is_mapped,
             set_name=self.task.take(screened == "").fingerprint() if is_nameless else "",
             key=self.key,
             labels_key=digest(*labels, *(vars(self.pairs).values() if self.pairs else ())),
         )
-        return Embeddings(values, self.columns, causes, self.pairs, provenance)
+        return Embeddings(values, self.columns.plus(measured), causes, self.pairs, provenance)

@@ -34,9 +34,11 @@ def _own_file(files: Sequence[Path], verb: str) -> Path:
     raise InputError(f"{files[-1]} is damaged, or `{verb}` did not write it. Move it, or choose another --out.")
 
 
-def _same_work(file: Path, key: str) -> Embeddings | None:
-    with contextlib.suppress(InputError):  # A damaged file is written again.
-        return Embeddings.load(file) if _provenance(file).key == key else None
+def _same_work(file: Path, acquisition: Acquisition) -> Embeddings | None:
+    stored = _provenance(file)
+    if stored.key == acquisition.key and set(acquisition.conditions) <= set(stored.conditions):
+        with contextlib.suppress(InputError):  # A damaged file is written again.
+            return Embeddings.load(file)
     return None
 
 
@@ -56,7 +58,7 @@ def embed_once(
         describe: given the causes that `screen` finds, returns what `overwrite` is needed to change.
     """
     file = _own_file(files, verb)
-    stored = _same_work(file, acquisition.key)
+    stored = _same_work(file, acquisition)
     screened = stored.causes if stored and not acquisition.detects else acquisition.screen()
     description = describe(screened)
     out.check(verb, description, overwrite=overwrite)

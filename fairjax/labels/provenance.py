@@ -64,6 +64,7 @@ class Provenance:
     Attributes:
         facts: what a report says was tested.
         reading: how the labels were read.
+        conditions: the labels that were measured on the photographs, such as `pose`.
         doubts: all that were noticed on the way.
         embedding_doubts: those of them that it took the model to notice.
         is_mapped: whether they have been through a map of `fairjax debias`, on its own or at the model's end.
@@ -78,6 +79,7 @@ class Provenance:
     model: ModelSignature = dataclasses.field(default_factory=ModelSignature)
     facts: Mapping[str, str] = dataclasses.field(default_factory=dict)
     reading: Reading = dataclasses.field(default_factory=Reading)
+    conditions: tuple[str, ...] = ()
     doubts: tuple[Doubt, ...] = ()
     embedding_doubts: tuple[Doubt, ...] = ()
     is_mapped: bool = False
@@ -100,6 +102,7 @@ class Provenance:
             **({} if self.threshold is None else {"threshold": self.threshold}),
             "facts": self.facts,
             "reading": self.reading.notes(),
+            "conditions": self.conditions,
             "doubts": store_doubts(self.doubts),
             "embedding_doubts": store_doubts(self.embedding_doubts),
             "format": FORMAT,
@@ -119,6 +122,7 @@ class Provenance:
             model=ModelSignature.from_stored(stored),
             facts=stored.get("facts", {}),
             reading=Reading.from_notes(stored.get("reading", {})),
+            conditions=tuple(stored.get("conditions", ())),
             doubts=restore_doubts(stored.get("doubts", [])),
             embedding_doubts=restore_doubts(stored.get("embedding_doubts", [])),
             is_mapped=is_mapped,

@@ -35,14 +35,15 @@ class FaceFinder(Protocol):
 class DetectedSource:
     """Another source's images, aligned for a model that takes `size`.
 
-    An image with no usable face is unreadable, with one of `REFUSALS` as the cause. `faces` has the number
-    found in each image that has been read.
+    An image with no usable face is unreadable, with one of `REFUSALS` as the cause. For each image that has
+    been read, `faces` has the number found, and `points` the chosen one's landmarks.
     """
 
     def __init__(self, photographs: Source, finder: FaceFinder, size: int) -> None:
         self.photographs, self.finder, self.size = photographs, finder, aligned_size(size)
         self.origin = f"{getattr(photographs, 'origin', 'images')}, aligned by a detector"
         self.faces = np.zeros(len(photographs), np.int32)
+        self.points = np.full((len(photographs), 5, 2), np.nan, np.float32)  # As a table of landmarks is read.
 
     def __len__(self) -> int:
         return len(self.photographs)
@@ -54,10 +55,10 @@ class DetectedSource:
         image = self.photographs.read(index)
         image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
         found = self.finder(image)
-        self.faces[index] = found.faces
+        self.faces[index], self.points[index] = found.faces, found.points
         if found.cause:
             raise UnreadableImage(found.cause)
-        return warp(image, found.points.astype(np.float32), self.size)  # As a table of landmarks is read.
+        return warp(image, self.points[index], self.size)
 
     def fingerprint(self) -> str:
         return digest(self.photographs.fingerprint(), self.finder.fingerprint, self.size)
