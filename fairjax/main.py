@@ -2,9 +2,11 @@
 
 import argparse
 import errno
+import gc
 import importlib
 import io
 import logging
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ from collections.abc import Sequence
 from fairjax.errors import InputError, Interrupted, RunError, check_choice, exit_status, is_out_of_memory
 
 # Each verb is a module of `fairjax.commands` with `add_arguments(parser)` and `run(arguments) -> status`.
+# Its job is the module of the same name in `fairjax.jobs`.
 VERBS = {
     "train": "train, evaluate and report; resumes a run (the default verb)",
     "eval": "score a run, an ONNX file or a PyTorch checkpoint on a data set",
@@ -32,6 +35,8 @@ _TRAINING_REMEDY = (
     "Check that nothing else is using the device. To train with less, use more devices or train.shard_classes=true, "
     "or, in a new --workdir, a lower train.batch_size or model.dtype=bfloat16."
 )
+# Idle threads sleep, where by default they spin. OpenBLAS's first wait 2²⁰ cycles, which spans a loop of products.
+_THREAD_SETTINGS = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "20"}
 _INPUT_REMEDY = "Close other programs, use a machine with more memory, or give it fewer images or pairs."
 
 
@@ -56,7 +61,18 @@ def _verb_of(words: Sequence[str]) -> str:
     return words[0] if words and not words[0].startswith("-") else "train"
 
 
-def _dispatch(words: list[str]) -> int:
+def _load_job(verb: str) -> None:
+    """Imports a verb's job and its libraries, with settings that hold for the whole process."""
+    for name, value in _THREAD_SETTINGS.items():
+        os.environ.setdefault(name, value)
+    # Modules live until the exit, so the collector need not walk them: as they load, during the job, or at the exit.
+    gc.disable()
+    importlib.import_module(f"fairjax.jobs.{verb}")
+    gc.freeze()
+    gc.enable()
+
+
+def _dispatch(words: list[str], *, owns_process: bool) -> int:
     if not words or words[0] in ("-h", "--help"):
         print("usage: fairjax --config=NAME[:variant,…] --workdir=DIR [--config.a.b=value …]")
         print("       fairjax VERB --help\n")
@@ -69,10 +85,13 @@ def _dispatch(words: list[str]) -> int:
     parser = argparse.ArgumentParser(prog=f"fairjax {verb}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
     parser.set_defaults(command_line=shlex.join(["fairjax", verb, *words]))
-    if parser.get_default("overrides") is None:
-        return command.run(parser.parse_args(words))
-    words, overrides = _split_overrides(words)
-    return command.run(parser.parse_args(words, argparse.Namespace(overrides=overrides)))
+    arguments = argparse.Namespace()
+    if parser.get_default("overrides") is not None:
+        words, arguments.overrides = _split_overrides(words)
+    parser.parse_args(words, arguments)
+    if owns_process:
+        _load_job(verb)
+    return command.run(arguments)
 
 
 def _explained(error: BaseException, verb: str) -> BaseException | None:
@@ -102,7 +121,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.propagate = False  # A library may have given the root logger a handler, which would print each line twice.
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        return _dispatch(words)
+        return _dispatch(words, owns_process=argv is None)
     except (Exception, KeyboardInterrupt) as error:
         failure = _explained(error, _verb_of(words))
         if failure is None:

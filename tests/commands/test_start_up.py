@@ -1,7 +1,11 @@
 """What each command loads. Imports are most of the time that a small job takes."""
 
+import importlib.util
 import subprocess
 import sys
+
+import numpy as np
+import pytest
 
 from fairjax.main import VERBS
 
@@ -10,9 +14,10 @@ import contextlib, shlex, sys
 before = set(sys.modules)
 from fairjax.main import main
 for command in sys.argv[1:]:
+    sys.argv[1:] = shlex.split(command)
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            print(main(shlex.split(command)), end=" ", file=sys.__stdout__)
+            print(main(), end=" ", file=sys.__stdout__)
     except SystemExit as stop:
         print(stop.code, end=" ")
 print("\\n", *(set(sys.modules) - before))
@@ -34,6 +39,24 @@ def test_help_and_a_mistyped_flag_load_only_the_standard_library():
     statuses, modules = run_afresh(*helps, *mistakes)
     assert statuses == [0] * len(helps) + [2] * len(mistakes)
     assert {name.partition(".")[0] for name in modules} - sys.stdlib_module_names == {"fairjax"}
+
+
+def test_each_verb_has_a_job_of_its_name():
+    assert [verb for verb in VERBS if not importlib.util.find_spec(f"fairjax.jobs.{verb}")] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "unused"),
+    [("probe --bias=group --map-points=0", set())],
+)
+def test_a_file_of_embeddings_loads_no_library_that_it_does_not_use(tmp_path, command, unused):
+    identity = np.arange(120) // 3
+    embeddings = np.random.default_rng(0).normal(size=(120, 8)) + np.eye(8)[identity % 8]
+    np.savez(tmp_path / "e.npz", embeddings=embeddings, identity=identity, group=np.array(["a", "b"])[identity % 2])
+    statuses, modules = run_afresh(f"{command} '{tmp_path}/e.npz' --out='{tmp_path}/out'")
+    assert statuses == [0]
+    assert not modules & {"jax", "grain", *unused}
 
 
 def test_threads_limits_a_library_that_the_job_loads_later():

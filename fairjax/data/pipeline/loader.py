@@ -4,7 +4,6 @@ import contextlib
 import functools
 from collections.abc import Callable, Generator, Iterator
 
-import grain
 import numpy as np
 
 from fairjax.data.dataset import Dataset
@@ -17,6 +16,8 @@ from fairjax.progress import progress
 
 
 def _read_ahead(read: Callable[[int], Batch], numbers: range, *, threads: int, batches: int) -> Iterator[Batch]:
+    import grain  # It loads JAX and Orbax, which a probe of a file does not need.
+
     source = grain.MapDataset.range(numbers.start, numbers.stop, numbers.step).map(read)
     with contextlib.closing(iter(source.to_iter_dataset(grain.ReadOptions(threads, batches)))) as iterator:
         yield from iterator
