@@ -25,8 +25,8 @@ from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.kinds import CODE_PREFIX
 from fairjax.outputs.results import combine
 from fairjax.registry import code_digest
+from fairjax.report.output import brief_page
 from fairjax.report.page import count_facts
-from fairjax.report.probes import verdict_text
 from fairjax.training import hosts, run
 from fairjax.training.compilation_cache import drop_unless_shared, keep_compiled_programs
 from fairjax.training.devices import build_mesh
@@ -126,8 +126,8 @@ def _finish(config: Config, folder: OutputFolder) -> None:
             joined.facts = _facts(config, prepared.data, mesh, trained) | count_facts(counts)
             joined.sections["reading"] = _reading(prepared.data).notes()
             write_output(folder, joined, history=trained.history)
-            if verdict := verdict_text(results, prepared.data.doubts):
-                _logger.info(verdict)
+            if (page := brief_page(joined)).verdict:
+                _logger.info("%s", page)
         hosts.share(None)  # JAX gives up on a host that is left behind for long.
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from fairjax.audit.evidence.coverage import Coverage
-from fairjax.outputs.metrics import METRICS, Better
+from fairjax.outputs.metrics import METRICS, Better, Unit
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.first_page import Finding, Topic
 from fairjax.report.numbers import FEW, UNDEFINED, estimate_cell, marked, number, percent, span, with_few_note
@@ -17,7 +17,7 @@ _MOST_PLAIN_ROWS = 5
 def _cell(results: Results, key: MetricKey) -> str:
     """A rate with no error seen is given as its bound, so that no group is shown as perfect."""
     found, about = results.estimate(key), key.about
-    show = number if about.is_ratio or key.metric == "auc" else percent
+    show = number if about.unit is not Unit.FRACTION or key.metric == "auc" else percent
     is_higher = about.better is Better.HIGHER
     lines = estimate_cell(found, show).split("\n")
     if about.better and found.interval and found.value == (1 if is_higher else 0):

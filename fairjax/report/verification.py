@@ -52,7 +52,7 @@ def _cost_tables(results: Results, labels: list[str]) -> list[DisplayTable]:
     return [DisplayTable(f"The cost of keeping every group's FMR within {percent(choice.limit)}", headings, rows, note)]
 
 
-def _spread_table(results: Results, family: FamilyFindings) -> DisplayTable:
+def spread_table(results: Results, family: FamilyFindings) -> DisplayTable:
     """Returns the spreads across a family, beside what equal groups would give."""
     rows = []
     for key, spread in results.estimates.items():
@@ -102,7 +102,7 @@ def _family_section(results: Results, findings: VerificationFindings, family: Fa
         columns = [kind.upper() for kind in KINDS]
         blocks.append(heatmap(f"heatmap {family.attribute}", "Each rate", labels, columns, rates, few, one_scale=False))
         blocks += [*matrix_plots(family), *ratio_tables(results, family, findings.reference)]
-    blocks += [_spread_table(results, family), *_operating_tables(results, audited)]
+    blocks += [spread_table(results, family), *_operating_tables(results, audited)]
     return Section("Groups" if family.name == "group" else f"By {family.name}", blocks)
 
 
