@@ -21,6 +21,8 @@ from fairjax.outputs.stored import as_stored
 
 _SEARCH_DEPTH = 3
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
+# How a sweep names a run whose settings make no safe name. What is left of them may spell an absolute path.
+_DIGESTED = re.compile(r".*=.*-([0-9a-f]{8})")
 Folder = str | os.PathLike[str]
 Model = Results | Folder | Sequence[Folder]
 
@@ -48,6 +50,12 @@ class Entry:
     runs: list[Results]
     seeds: list[int]
     request: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def run_name(folder: OutputFolder) -> str:
+    """Returns a folder's name for a warning: only the end of it, if a sweep has digested its settings."""
+    digested = _DIGESTED.fullmatch(folder.path.name)
+    return f"…-{digested[1]}" if digested else folder.path.name
 
 
 def _entry(folder: OutputFolder, results: Results) -> Entry:
@@ -94,13 +102,23 @@ def _find(paths: Sequence[Path], doubts: list[Doubt]) -> list[Entry]:
         if not entries:
             advice = "The run is not finished: run its command again." if unfinished else "Give runs or audits."
             raise InputError(f"{folder} holds no {folder.results.name} to compare. {advice}")
-        doubts += [Doubt(f"{run.path.name} is not finished, and is left out.", stops_pass=False) for run in unfinished]
+        doubts += [Doubt(f"{run_name(run)} is not finished, and is left out.", stops_pass=False) for run in unfinished]
         for entry in entries:
             found.setdefault(entry.folders[0].path.resolve(), entry)
     return list(found.values())
 
 
-def _show(value: Any) -> str:
+def _shortest_end(path: Sequence[str], paths: Iterable[Sequence[str]]) -> str:
+    """Returns the last parts of an absolute path, as many as set it apart from the others."""
+    others, length = [other for other in paths if other != path], 1
+    while length < len(path) - 1 and any(other[-length:] == path[-length:] for other in others):
+        length += 1
+    return "/".join(path[-length:])
+
+
+def _show(value: Any, others: Iterable[Any]) -> str:
+    if isinstance(value, str) and os.path.isabs(value):
+        return _shortest_end(Path(value).parts, (Path(str(other)).parts for other in others))
     return f"{value:.10g}" if isinstance(value, float) else without_folders(str(value))
 
 
@@ -130,7 +148,8 @@ def recipe_label(recipe: Recipe, recipes: list[Recipe], *, without: str = "") ->
     leaves = collections.Counter(name.rpartition(".")[2] for name in changed)
     for name in changed:
         leaf = name.rpartition(".")[2]
-        variants.append(f"{leaf if leaves[leaf] == 1 and leaf != 'name' else name}={_show(recipe.fields[name])}")
+        value = _show(recipe.fields[name], (peer.fields.get(name) for peer in peers))
+        variants.append(f"{leaf if leaves[leaf] == 1 and leaf != 'name' else name}={value}")
     return " ".join(words + variants)
 
 
@@ -175,14 +194,18 @@ def _lookalikes(entries: Sequence[Entry]) -> list[Doubt]:
 
 
 def folder_names(entries: Sequence[Entry]) -> dict[OutputFolder, str]:
-    """Names each folder by the shortest end of its path that no other has, as a comparison shows no absolute path."""
-    paths = {folder: Path(os.path.abspath(folder.path)).parts for entry in entries for folder in entry.folders}
-    names: dict[OutputFolder, str] = {}
-    for length in range(1, max(map(len, paths.values()), default=0) + 1):
-        ends = {folder: "/".join(parts[1:][-length:]) for folder, parts in paths.items()}
-        uses = collections.Counter(ends.values())
-        names = {folder: end for folder, end in ends.items() if uses[end] == 1} | names
-    return names
+    """Names each folder by the shortest end of its path that no other has, as a comparison shows no absolute path.
+
+    A name that a sweep has digested gives way to the run's recipe and seed.
+    """
+    recipes, paths = [entry.recipe for entry in entries if entry.recipe], {}
+    for entry in entries:
+        for folder, seed in zip(entry.folders, entry.seeds, strict=False):
+            *above, name = Path(os.path.abspath(folder.path)).parts
+            if entry.recipe and _DIGESTED.fullmatch(name):
+                name = f"{recipe_label(entry.recipe, recipes)} seed={seed}"
+            paths[folder] = *above, name
+    return {folder: _shortest_end(path, paths.values()) for folder, path in paths.items()}
 
 
 def load_entries(paths: Sequence[Folder]) -> tuple[list[Entry], list[Doubt]]:

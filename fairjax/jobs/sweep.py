@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from fairjax.comparison.entries import run_name
 from fairjax.comparison.grid import Cell
 from fairjax.comparison.output import write_comparison
 from fairjax.comparison.selection import Comparison, Display, load_comparison
@@ -116,7 +117,7 @@ def sweep(cells: Sequence[Cell], folder: OutputFolder, display: Display, *, titl
         except InputError as error:
             raise InputError(f"{error} The runs are kept: repeat the command with that corrected.") from error
         comparison.doubts[:0] = [
-            Doubt(f"The run {run.path.name} failed and is left out. See its log.", stops_pass=False)
+            Doubt(f"The run {run_name(run)} failed and is left out. See its log.", stops_pass=False)
             for run in runs
             if not run.is_finished
         ]

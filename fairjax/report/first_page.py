@@ -90,7 +90,7 @@ class _Glossary:
     def __init__(self) -> None:
         self._unexplained = _TERMS | {row.term: row.meaning for row in METRICS.values() if row.meaning}
         terms = "|".join(map(re.escape, sorted(self._unexplained, key=len, reverse=True)))
-        self._pattern = re.compile(rf"(?<![\w=-])({terms})s?(?![\w=-])", re.IGNORECASE)
+        self._pattern = re.compile(rf"(?<![\w=/-])({terms})s?(?![\w=/-]| \()", re.IGNORECASE)
         self._unexplained = {term.casefold(): meaning for term, meaning in self._unexplained.items()}
 
     def _with_meaning(self, match: re.Match[str]) -> str:

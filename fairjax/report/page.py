@@ -84,6 +84,7 @@ def template(name: str) -> jinja2.Template:
     )
     environment.tests["plot"] = lambda block: isinstance(block, Plot)
     environment.tests["prose"] = lambda cell: _width(cell) > _PROSE
+    environment.filters["unbroken"] = lambda text: re.sub(r"(?<=±) | (?=[†↓↑*]$)", "\N{NO-BREAK SPACE}", text)
     environment.filters["layout"] = _layout
     environment.filters["shared"] = files.without_folders
     return environment.get_template(name)

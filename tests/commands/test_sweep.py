@@ -170,3 +170,18 @@ def test_two_names_of_one_variant_run_once_with_a_warning(caplog):
     cells = expand_grid("uowreg_cmnist:smoke", {"method.alpha": "0.5"}, ["variant=uowreg,default,decorrelated"], 1)
     assert [cell.name for cell in cells] == ["uowreg,seed=0", "decorrelated,seed=0"]
     assert "default,seed=0 has the same config as uowreg,seed=0" in caplog.text
+
+
+def test_a_comparison_names_swept_paths_by_their_ends_and_shows_no_digest(tmp_path):
+    cells = expand_grid(SPEC, {}, ["data.groups=/home/ann/old/groups.csv,/home/ann/new/groups.csv"], 2)
+    for cell in cells:
+        (folder := tmp_path / "runs" / cell.name).mkdir(parents=True)
+        (folder / "config.json").write_text(json.dumps({"format": 1, "config": cell.config.to_dict()}))
+        if cell is not cells[-1]:
+            (folder / "results.json").write_text(json.dumps({"format": 1, "metrics": {"eer": 0.1}}))
+    assert main(["compare", str(tmp_path / "runs"), f"--out={tmp_path / 'out'}"]) == 0
+    page = re.sub('src=".*?"', "", (tmp_path / "out/report.html").read_text())
+    assert "groups=old/groups.csv seed=1" in page
+    assert "groups=new/groups.csv" in page
+    assert not re.search("home|_ann", page)
+    assert re.findall("-[0-9a-f]{8}.*", page) == [f"{cells[-1].name[-9:]} is not finished, and is left out.</li>"]
