@@ -15,11 +15,11 @@ from fairjax.report.tables import DisplayTable
 _MOST_CELLS = 40
 
 
-def odds_findings(odds: Estimate) -> list[Finding]:
+def odds_findings(odds: Estimate, whose: str = "The") -> list[Finding]:
     """The lower end of its interval is above zero only if equal groups would rarely show as much."""
     if odds.value is None:
         return [Finding(Topic.NOT_SHOWN, "The Equalized Odds gap is undefined, because no class occurs in two groups.")]
-    text = f"The Equalized Odds gap is {with_interval(odds)}"
+    text = f"{whose} Equalized Odds gap is {with_interval(odds)}"
     if odds.interval is None or odds.chance is None:
         return [Finding(Topic.NOT_SHOWN, f"{text}, where 0 is fair. The test cannot tell whether that is by chance.")]
     text += (

@@ -120,6 +120,7 @@ def probes_chapter(probes: Probes, doubts: Sequence[Doubt]) -> Chapter:
         findings.append(Finding(topic, _paragraph(probes, verdict), verdict.readability))
     if target:
         text = f"For the target, {target.name}, {_best_clause(probes, 'balanced_accuracy')}."
-        odds = odds_findings(probes.main.estimate("equalized_odds"))
+        name, widest = probes.best("equalized_odds")
+        odds = odds_findings(widest, f"The {name} probe's")
         findings += [Finding(Topic.SHOWN, text), *(each for each in odds if each.topic is not Topic.VERDICT)]
     return Chapter(findings, [Section("Probes", [_accuracy_table(probes), *_gap_tables(probes)])])
