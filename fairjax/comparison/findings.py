@@ -1,17 +1,19 @@
 """What a comparison shows and what it does not, in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fairjax.audit.intervals.differences import Difference
 from fairjax.comparison.entries import Entry
 from fairjax.comparison.goals import goal_of
 from fairjax.comparison.likeness import why_unlike
 from fairjax.comparison.pooling import pool
-from fairjax.comparison.selection import Comparison
+from fairjax.comparison.selection import Comparison, limit_for_each
 from fairjax.doubts import Doubt
 from fairjax.errors import format_names
-from fairjax.report.numbers import signed, span
+from fairjax.report.first_page import Finding, Topic
+from fairjax.report.numbers import percent, signed, span, with_interval
+from fairjax.report.tables import shortened
 
 _MOST_NAMED = 8
 _MOST_BOUNDS = 4
@@ -59,26 +61,51 @@ def _not_shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> st
     return f"{text} The difference may be anywhere in {format_names(bounds, _MOST_BOUNDS)}."
 
 
-def summarize(comparison: Comparison) -> list[str]:
-    """Returns a paragraph on each model, those that differ from the baseline beyond noise first."""
+def _own_thresholds(entries: Sequence[Entry]) -> list[Finding]:
+    """Answers a buyer: with every group within one FMR, whom does each model turn away?"""
+    if not (limit := limit_for_each(entries)):
+        return []
+    text = (
+        f"Each model has its own threshold, which is shown to keep every group's false match rate within "
+        f"{100 * limit:g}%. The better model is then the one with the lower false non-match rate."
+    )
+    findings = [Finding(Topic.TESTED, text)]
+    for entry in sorted(entries, key=lambda entry: entry.runs[0].metrics["fnmr"] or 0)[:_MOST_MODELS]:
+        run = entry.runs[0]
+        text = f"For {entry.label}, at {run.metrics['threshold']:.6g}, it is {with_interval(run.estimate('fnmr'))}."
+        if rates := [(fnmr.value, group) for group, fnmr in run.by_group.get("fnmr", {}).items() if fnmr.value]:
+            highest, group = max(rates)
+            text += f" The highest seen is {percent(highest)}, for {shortened(group)}."
+        findings.append(Finding(Topic.TESTED, text))
+    return findings
+
+
+def findings_of(comparison: Comparison) -> list[Finding]:
+    """Returns a finding on each model, those that differ from the baseline beyond noise first."""
     baseline, *others = comparison.entries
     shown, not_shown, tests = [], [], 0
     for entry in others:
         gaps = _gaps(comparison, entry)
         tests += sum(gap.interval is not None for gap in gaps.values())
         if text := _shown(entry, baseline, gaps):
-            shown.append(text)
+            shown.append(Finding(Topic.SHOWN, text))
         elif gaps:
-            not_shown.append(_not_shown(entry, baseline, gaps))
-    paragraphs = shown + not_shown
-    if len(paragraphs) > _MOST_MODELS:
-        paragraphs[_MOST_MODELS:] = [f"The tables give the other {len(paragraphs) - _MOST_MODELS} models."]
+            not_shown.append(Finding(Topic.NOT_SHOWN, _not_shown(entry, baseline, gaps)))
+    findings = shown + not_shown
+    if len(findings) > _MOST_MODELS:
+        text = f"The tables give the other {len(findings) - _MOST_MODELS} models."
+        findings[_MOST_MODELS:] = [Finding(Topic.DETAIL, text)]
     if shown:
-        paragraphs.append(
+        text = (
             f"Each of the {tests:,} intervals stands alone: between equal models, up to one in twenty would exclude "
             "zero by chance. One that holds zero does not show that the models are equal."
         )
-    return paragraphs
+        findings.append(Finding(Topic.NOT_SHOWN, text, 1))
+    return [*_own_thresholds(comparison.entries), *findings]
+
+
+def summarize(comparison: Comparison) -> list[str]:
+    return [str(finding.content) for finding in findings_of(comparison)]
 
 
 def _cautions(comparison: Comparison) -> Iterator[str]:

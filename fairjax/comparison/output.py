@@ -5,7 +5,7 @@ from typing import Any
 from fairjax import files
 from fairjax.comparison import figures
 from fairjax.comparison.entries import folder_names
-from fairjax.comparison.findings import doubts_of, summarize
+from fairjax.comparison.findings import doubts_of, findings_of, summarize
 from fairjax.comparison.goals import pareto_front
 from fairjax.comparison.paper_tables import paper_tables, pivoted_tables
 from fairjax.comparison.pooling import pool
@@ -15,7 +15,6 @@ from fairjax.comparison.swept_fields import swept_fields
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.spreadsheets import write_csv
 from fairjax.outputs.stored import FORMAT
-from fairjax.report.first_page import Finding, Topic
 from fairjax.report.gate import gate_chapter
 from fairjax.report.latex import PACKAGES_NOTE, as_latex
 from fairjax.report.page import Chapter, Section, write_page
@@ -69,11 +68,10 @@ def write_comparison(folder: OutputFolder, comparison: Comparison, *, title: str
     values, differences, summary = value_tables(comparison), difference_tables(comparison), summarize(comparison)
     for_paper, swept = paper_tables(comparison), _swept_sections(comparison)
     names, doubts = folder_names(comparison.entries), doubts_of(comparison)
-    stored = [entry for entry in comparison.entries if entry.folders]
-    facts = {entry.label: ", ".join(names[folder] for folder in entry.folders) for entry in stored}
-    findings = [Finding(Topic.SHOWN, text) for text in summary]
+    sources = {entry.label: ", ".join(names[folder] for folder in entry.folders) for entry in comparison.entries}
+    facts = {label: folders for label, folders in sources.items() if folders not in ("", label)}
     gate = [("", gate_chapter(comparison.rulings))] if comparison.rulings else []
-    write_page(folder, title, [*gate, ("", Chapter(findings, sections_of(comparison)))], doubts, facts)
+    write_page(folder, title, [*gate, ("", Chapter(findings_of(comparison), sections_of(comparison)))], doubts, facts)
     warnings = [doubt.text for doubt in doubts]
 
     pivoted = [block for section in swept for block in section.blocks if isinstance(block, DisplayTable)]

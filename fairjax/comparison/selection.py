@@ -103,12 +103,20 @@ def group_eers(entries: Sequence[Entry]) -> dict[MetricKey, list[MetricKey]]:
     return families
 
 
+def limit_for_each(entries: Sequence[Entry]) -> float | None:
+    """Returns the limit of `--fmr-each`, if every model has its own threshold for that limit and the same groups."""
+    limits = {entry.request.get("fmr_each") for entry in entries}
+    return limits.pop() if len(limits) == 1 and not why_unlike(entries, "fnmr") else None
+
+
 def _main_metrics(entries: Sequence[Entry]) -> list[str]:
     """Returns the main metrics and the groups' error rates, those that differ beyond noise first.
 
-    Of a family with many groups, only those are shown.
+    Of a family with many groups, only those are shown. Where every FMR is within one limit, the FNMRs decide.
     """
     keys = _metric_keys(entries)
+    if limit_for_each(entries):
+        keys = {name: key for name, key in keys.items() if key.metric == "fnmr"}
     crowded = {eer for eers in group_eers(entries).values() if len(eers) > _MOST_GROUPS for eer in eers}
     differing, others = [], []
     for name, key in keys.items():

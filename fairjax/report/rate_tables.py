@@ -35,7 +35,7 @@ def rate_table(
     return DisplayTable(caption, ["Group", *headings.values()], rows, note)
 
 
-def plain_rates(results: Results, labels: Sequence[str], metrics: Sequence[str]) -> Finding:
+def plain_rates(results: Results, labels: Sequence[str], metrics: Sequence[str], remark: str = "") -> Finding:
     """Returns the first page's table of error rates: of everyone, and of these groups or the worst served of them."""
 
     def cell(key: MetricKey) -> str:
@@ -50,7 +50,7 @@ def plain_rates(results: Results, labels: Sequence[str], metrics: Sequence[str])
         intervals = {label: results.estimate(MetricKey(metric, label)).interval or (0, 0) for label in labels}
         return sorted(labels, key=lambda label: -(intervals[label][0] or 0))
 
-    note = "Brackets hold the 95% interval."
+    note = f"Brackets hold the 95% interval. {remark}".strip()
     if len(labels) > _MOST_PLAIN_ROWS:
         note += f" These are the {_MOST_PLAIN_ROWS - 1} worst served of {len(labels):,} groups."
         in_turn = itertools.chain(*zip(*map(worst_first, metrics), strict=True))

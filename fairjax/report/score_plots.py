@@ -86,14 +86,15 @@ def det_plot(name: str, groups: Sequence[GroupFindings], remark: str) -> Plot:
     )
 
 
-def threshold_plot(name: str, groups: Sequence[GroupFindings], findings: VerificationFindings, remark: str) -> Plot:
-    """Returns each group's FMR and FNMR around the threshold that `fmr_each` chose."""
-    choice, sign = findings.choice, -1 if findings.distances else 1
-    assert choice is not None
-    everyone = findings.overall
-    # From where many impostors are accepted to where many genuine pairs are rejected, and past both thresholds.
-    ends = everyone.thresholds[[np.argmax(everyone.det[0] < 0.1), np.argmax(everyone.det[1] > 0.3)]]
-    low, high = min(*ends, choice.pooled), max(*ends, choice.threshold)
+def threshold_plot(
+    name: str, groups: Sequence[GroupFindings], findings: VerificationFindings, threshold: float, remark: str
+) -> Plot:
+    """Returns each group's FMR and FNMR around the shared threshold."""
+    everyone, choice, sign = findings.overall, findings.choice, -1 if findings.distances else 1
+    # From where many impostors are accepted to where many genuine pairs are rejected, and past the marked thresholds.
+    ends = [*everyone.thresholds[[np.argmax(everyone.det[0] < 0.1), np.argmax(everyone.det[1] > 0.3)]]]
+    ends += filter(np.isfinite, [sign * threshold, *([choice.pooled] if choice else [])])
+    low, high = min(ends), max(ends)
     span = sign * (np.array([low, high]) + 0.05 * ((high - low) or 1) * np.array([-1, 1]))
     columns, legend_height = legend_shape([_name(group) for group in groups])
 
@@ -104,20 +105,24 @@ def threshold_plot(name: str, groups: Sequence[GroupFindings], findings: Verific
                 rates = np.where(group.det[row] > 0, 100 * group.det[row], np.nan)
                 label = None if row else _name(group)
                 axes.plot(sign * group.thresholds, rates, **line_style(index, marked=False), label=label)
-            axes.axvline(sign * choice.threshold, color="black", linewidth=1)
-            axes.axvline(sign * choice.pooled, color="black", linestyle=":", linewidth=1)
-            axes.set(yscale="log", ylabel=f"{rate} (%)", xlim=sorted(span))
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.yaxis.set_minor_formatter("")
+            axes.axvline(threshold, color="black", linewidth=1)
+            if choice:
+                axes.axvline(sign * choice.pooled, color="black", linestyle=":", linewidth=1)
+            # Fixed limits, as a model with no errors leaves nothing to scale to.
+            pairs = max(group.genuine_count if row else group.impostor_count for group in groups)
+            axes.set(ylim=(min(50 / pairs, 1), 100), yscale="log", ylabel=f"{rate} (%)", xlim=sorted(span))
+            axes.yaxis.set_major_formatter(lambda percent, _: np.format_float_positional(percent, 9, trim="-"))
+            axes.minorticks_off()
             axes.grid()
-        above.axhline(100 * choice.limit, color="black", linewidth=1)
+        if choice:
+            above.axhline(100 * choice.limit, color="black", linewidth=1)
         below.set_xlabel("Threshold")
         figure.legend(loc="outside upper center", ncols=columns, handlelength=3, columnspacing=1)
 
-    caption = (
-        "Each group's rates against the threshold. The solid black lines are the chosen threshold and the limit, and "
-        f"the dotted one is the threshold for that FMR overall. A curve ends where no errors are left.{remark}"
-    )
+    caption = "Each group's rates against the threshold. The solid upright line is the shared threshold."
+    if choice:
+        caption += " The level one is the limit, and the dotted one is the threshold for that FMR overall."
+    caption += f" A curve ends where no errors are left.{remark}"
     return Plot(name, caption, draw, (COLUMN_WIDTH, 4.2 + legend_height))
 
 

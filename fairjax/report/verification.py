@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from fairjax.audit.verification.choosing import ThresholdChoice
 from fairjax.audit.verification.disparities import KINDS
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, VerificationFindings, findings_of
 from fairjax.outputs.metrics import Kind
-from fairjax.outputs.results import MetricKey, Results
+from fairjax.outputs.results import Estimate, MetricKey, Results
 from fairjax.report.differentials import matrix_plots, ratio_tables
 from fairjax.report.first_page import Finding, Topic
 from fairjax.report.heatmap import heatmap
-from fairjax.report.numbers import UNDEFINED, figure, marked, number, percent, span
+from fairjax.report.numbers import UNDEFINED, estimate_cell, figure, marked, number, percent, span, with_interval
 from fairjax.report.page import Block, Chapter, Section
 from fairjax.report.plots import Plot
 from fairjax.report.rate_tables import omission_tables, plain_rates, rate_table
@@ -34,19 +35,41 @@ def _operating_tables(results: Results, labels: list[str]) -> list[DisplayTable]
     return [rate_table(results, caption, [*labels, ""], headings)] if names else []
 
 
+def _points(share: float) -> str:
+    return f"{100 * share:.2f}"
+
+
+def _costs(results: Results) -> dict[str, Estimate]:
+    stored = results.sections["fmr_each"]["fnmr_cost"]
+    return {label: Estimate(cost["value"], tuple(cost["interval"])) for label, cost in stored.items() if cost}
+
+
+def _cost_finding(results: Results, choice: ThresholdChoice) -> Finding:
+    """Names no group as paying the most, which would need allowing for their number. The table has each."""
+    before, after = choice.at_pooled[""][1], results.metrics["fnmr"]
+    text = (
+        f"Keeping every group within {100 * choice.limit:g}%, and not only all people together, raises the false "
+        f"non-match rate from {percent(before)} to {percent(after)}. In percentage points that is "
+        f"{with_interval(_costs(results)[''], _points)}."
+    )
+    return Finding(Topic.TESTED, text)
+
+
 def _cost_tables(results: Results, labels: list[str]) -> list[DisplayTable]:
     """Sets the rates at the threshold of `fmr_each` beside those at the threshold for the same FMR overall."""
     findings, rows = findings_of(results), []
     if not (choice := findings.choice):
         return []
+    costs = _costs(results)
     for label in [*labels, ""]:
         fmr, fnmr = (results.estimate(MetricKey(kind, label)).value for kind in ("fmr", "fnmr"))
         pooled_fmr, pooled_fnmr = choice.at_pooled[label]
-        cost = UNDEFINED if fnmr is None or pooled_fnmr is None else f"{100 * (fnmr - pooled_fnmr):+.2f}"
+        cost = estimate_cell(costs[label], _points) if label in costs else UNDEFINED
         rows.append([label or "Everyone", *map(percent, (pooled_fmr, fmr, pooled_fnmr, fnmr)), cost])
     note = (
         f"Before is at the threshold {-choice.pooled if findings.distances else choice.pooled:.6g}, which gives an "
-        f"overall FMR of {percent(choice.limit)}. The cost is the rise in FNMR, in percentage points."
+        f"overall FMR of {percent(choice.limit)}. The cost is the rise in FNMR, in percentage points, with its "
+        "95% interval at these two thresholds."
     )
     headings = ["Group", "FMR before", "FMR", "FNMR before", "FNMR", "Cost"]
     return [DisplayTable(f"The cost of keeping every group's FMR within {percent(choice.limit)}", headings, rows, note)]
@@ -82,11 +105,11 @@ def _score_plots(
     if len(shown) > _MOST_CURVES:
         half, ranked = _MOST_CURVES // 2, sorted(shown, key=lambda group: -group.comparable["eer"].value)
         shown, remark = ranked[:half] + ranked[-half:], f" Shown: the {half} groups of highest and of lowest EER."
-    shown = shown or [findings.overall]
+    shown, threshold = shown or [findings.overall], results.estimate("threshold").value or 0.0
     return [
-        *([threshold_plot(f"thresholds {name}", shown, findings, remark)] if findings.choice else []),
+        threshold_plot(f"thresholds {name}", shown, findings, threshold, remark),
         det_plot(f"det {name}", shown, remark),
-        distribution_plot(f"scores {name}", shown, findings, results.estimate("threshold").value or 0.0, remark),
+        distribution_plot(f"scores {name}", shown, findings, threshold, remark),
     ]
 
 
@@ -116,7 +139,7 @@ def _findings(results: Results, findings: VerificationFindings) -> list[Finding]
     if choice := findings.choice:
         tested += (
             f", the {'highest' if findings.distances else 'lowest'} that is shown to keep every group's false match "
-            f"rate within {percent(choice.limit)}. It is set by {shortened(choice.set_by) or 'all pairs together'}"
+            f"rate within {100 * choice.limit:g}%. It is set by {shortened(choice.set_by) or 'all pairs together'}"
         )
     elif findings.target_fmr:
         tested += ", and was fitted to these pairs"
@@ -125,10 +148,18 @@ def _findings(results: Results, findings: VerificationFindings) -> list[Finding]
     if eer.value == 0:
         overall = f"One threshold separates all these pairs, but the true equal error rate may be up to {high}."
     labels = [group.label for family in findings.families[:1] for group in family.audited]
+    fmrs = [results.estimate(MetricKey("fmr", label)).value or 0 for label in labels]
+    is_lowest = everyone.comparable["fmr"].value < min(fmrs, default=0)
     return [
         Finding(Topic.TESTED, f"{tested}."),
         *summarize(results, {family.name: family.gaps for family in findings.families}),
-        plain_rates(results, labels, ["fmr", "fnmr"]),
+        *([_cost_finding(results, choice)] if choice else []),
+        plain_rates(
+            results,
+            labels,
+            ["fmr", "fnmr"],
+            "Everyone's false match rate is lower because it includes pairs of no one group." * is_lowest,
+        ),
         *(Finding(Topic.DETAIL, text) for text in [overall, *suspects_summary(findings)]),
     ]
 

@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import fairjax
 from fairjax.audit import audit_embeddings, audit_scores
@@ -36,10 +37,20 @@ def test_the_threshold_is_the_lowest_that_keeps_every_interval_within_the_limit(
     threshold = chosen.metrics["threshold"]
     assert highest_end(chosen) <= 0.01
     assert highest_end(audit_embeddings(*people(80), threshold=threshold - 2e-6)) > 0.01
-    assert chosen.sections["fmr_each"] == {"limit": 0.01, "set_by": "b"}
+    assert chosen.sections["fmr_each"]["set_by"] == "b"
     assert fairjax.gate(chosen, at_most={"fmr/*": 0.01}).passed
     pooled = audit_embeddings(*people(80), fmr=0.01).metrics
     assert chosen.details.choice.at_pooled["b"] == (pooled["fmr/b"], pooled["fnmr/b"])
+    assert chosen.notes["fmr_each"]["fnmr_cost"]["b"]["value"] == pytest.approx(
+        chosen.metrics["fnmr/b"] - pooled["fnmr/b"]
+    )
+
+
+def test_the_cost_of_independent_pairs_has_about_the_binomial_interval():
+    cost = audit_pairs(*pairs(), fmr_each=0.01).sections["fmr_each"]["fnmr_cost"][""]
+    exact = stats.binomtest(round(1000 * cost["value"]), 1000).proportion_ci()
+    assert cost["value"] > 0.01
+    assert cost["interval"] == pytest.approx(list(exact), rel=0.05)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -56,9 +67,9 @@ def test_too_few_people_are_refused_with_about_the_number_that_would_do():
     with pytest.raises(InputError, match=r"a needs about \d+ more people than its 20; b needs") as refusal:
         audit_embeddings(*people(40), fmr_each=0.001)
     needed = 20 + int(re.search(r"a needs about (\d+)", str(refusal.value))[1])
-    assert highest_end(audit_embeddings(*people(2 * needed + 2), fmr_each=0.001)) <= 0.001
+    assert highest_end(audit_embeddings(*people(2 * needed), fmr_each=0.001)) <= 0.001
     with pytest.raises(InputError, match="a needs about"):
-        audit_embeddings(*people(2 * needed - 6), fmr_each=0.001)
+        audit_embeddings(*people(int(1.5 * needed)), fmr_each=0.001)
 
 
 def test_a_group_with_no_impostors_is_refused():
@@ -103,18 +114,19 @@ def test_models_are_compared_each_at_its_own_threshold(tmp_path, monkeypatch, ca
         assert main(["audit", f"{name}.npz", "--fmr-each=1%", f"--out={name}"]) == 0
     assert "It is set by" in " ".join(capsys.readouterr().out.split())
     assert json.loads((tmp_path / "half/results.json").read_text())["fmr_each"]["limit"] == 0.01
-    assert (
-        "half is worse than whole beyond noise in fnmr"
-        in fairjax.compare(["whole", "half"], metrics="fnmr").findings[0]
-    )
+    compared, whole = fairjax.compare(["half", "whole"]), json.loads((tmp_path / "whole/results.json").read_text())
+    assert compared.comparison.metrics == ["fnmr", "fnmr/a", "fnmr/b"]
+    assert compared.findings[1].startswith(f"For whole, at {whole['metrics']['threshold']:.6g}, it is")
+    assert "whole is better than half beyond noise in fnmr" in compared.findings[3]
     embeddings, identity, attributes = people(80)
     for unlike in ({"attributes": attributes, "fmr": 0.01}, {"fmr_each": 0.01}):
         other = audit_embeddings(embeddings, identity, **unlike)
         assert "operating points differ" in " ".join(fairjax.compare({"a": "whole", "b": other}).warnings)
 
 
-def test_the_plot_marks_the_threshold_on_both_rates():
-    chosen = audit_embeddings(*people(80), fmr_each=0.01)
+@pytest.mark.parametrize("option", ["fmr", "fmr_each"])
+def test_the_plot_marks_the_threshold_on_both_rates(option):
+    chosen = audit_embeddings(*people(80), **{option: 0.01})
     (figure,) = [figure for name, figure in chosen.figures().items() if name.startswith("thresholds")]
     assert [axes.get_ylabel() for axes in figure.axes] == ["FMR (%)", "FNMR (%)"]
     assert [axes.lines[2].get_xdata()[0] for axes in figure.axes] == [chosen.metrics["threshold"]] * 2

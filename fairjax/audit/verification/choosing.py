@@ -18,10 +18,12 @@ from fairjax.audit.evidence.coverage import Coverage
 from fairjax.audit.evidence.slack import CountUnlabelled
 from fairjax.audit.intervals.pairs import Links, Population
 from fairjax.audit.intervals.people import PersonCounts
-from fairjax.audit.intervals.rates import MIN_IDENTITIES
+from fairjax.audit.intervals.rates import MIN_IDENTITIES, Rate
 from fairjax.errors import InputError, format_names
 
 _MOST_PEOPLE = 10**12
+# New people differ in their numbers of images, so the number that is just enough on average fails half the time.
+_SPARE = 1.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +89,8 @@ def _shortfall(flawless: PersonCounts, limit: float) -> str:
     if is_enough(0):
         return ""
     more = bisect.bisect_left(range(_MOST_PEOPLE), True, key=is_enough)
+    if has_people:
+        more = math.ceil(_SPARE * (size + more)) - size
     return f"needs about {more:,} more {'people' if has_people else 'impostor pairs'} than its {size:,}"
 
 
@@ -136,8 +140,22 @@ def choose_threshold(
     if shortfalls:
         raise InputError(
             f"These data cannot show an FMR within {limit:g} for every group, even with no false match: "
-            f"{format_names(shortfalls, 12, '; ')}. Add at least so many, merge small groups, or raise --fmr-each."
+            f"{format_names(shortfalls, 12, '; ')}. Add so many or more, merge small groups, or raise --fmr-each."
         )
     threshold = _lowest_like(candidates, position, everyone)
     worst_case = _lowest_like(candidates, worst, everyone) if worst < len(candidates) else math.inf
     return ThresholdChoice(limit, threshold, set_by, worst_case, pooled, at_pooled)
+
+
+def cost_of(choice: ThresholdChoice, population: Population, people: int) -> dict[str, object] | None:
+    """Returns the rise in FNMR from the pooled threshold to the chosen one, or None without genuine pairs.
+
+    It is the rate of genuine pairs between the two. Its interval is by person, with both thresholds as they stand.
+    """
+    curve, ends = population.curve, (min(choice.pooled, choice.threshold), choice.threshold, np.inf)
+    if not curve.genuine_count:
+        return None
+    before, after, pairs = (population.genuine.below_by_person(end, people) for end in ends)
+    exact = int(curve.false_non_matches(ends[1]) - curve.false_non_matches(ends[0]))
+    rate = Rate.of(PersonCounts.of(after - before, pairs).scaled_to(exact, curve.genuine_count)).bounded()
+    return {"value": rate.value, "interval": [*rate.bounds()]}

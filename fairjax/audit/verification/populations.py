@@ -15,7 +15,7 @@ from fairjax.audit.intervals.pairs import Population, ScoredPairs
 from fairjax.audit.intervals.people import PersonCounts
 from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.intervals.resampling import draw_resamples
-from fairjax.audit.verification.choosing import ThresholdChoice, choose_threshold
+from fairjax.audit.verification.choosing import ThresholdChoice, choose_threshold, cost_of
 from fairjax.audit.verification.disparities import find_gaps, record_spreads
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, VerificationFindings
 from fairjax.audit.verification.fmr_matrix import MOST_GROUPS, Tally, fmr_matrix
@@ -238,6 +238,7 @@ def audit_scored_set(
     results.add("threshold", Estimate(sign * shared.value))
     families, tolerance = [], overall.eer_tolerance
     by_person = misses_and_pairs(overall)
+    costs = {"": cost_of(choice, overall, scored.units)} if choice else {}
     for family in scored.families:
         groups: list[GroupFindings] = []
         declined: list[GroupFindings] = []
@@ -248,6 +249,8 @@ def audit_scored_set(
             outside = by_person - misses_and_pairs(population)
             (declined if group.declined else groups).append(_with_outside(measured, everyone, outside))
             slacks |= slack_of(measured, population.curve, count_unlabelled=scored.unlabelled_of(group))
+            if choice:
+                costs[group.label] = cost_of(choice, population, scored.units)
             del population  # Two large populations need not be in memory at once.
             _record_rates(results, measured)
         # One 5% risk of a false alarm is shared by every comparison that the audit makes.
@@ -263,7 +266,7 @@ def audit_scored_set(
     results.sections["counts"] = {"genuine_pairs": everyone.genuine_count, "impostor_pairs": everyone.impostor_count}
     results.sections["omitted"] = coverage.omissions
     if choice:
-        results.sections["fmr_each"] = {"limit": choice.limit, "set_by": choice.set_by}
+        results.sections["fmr_each"] = {"limit": choice.limit, "set_by": choice.set_by, "fnmr_cost": costs}
     people = {group.label: group.people for found in families for group in found.audited}
     record_families(results, scored.families, people | {"": everyone.people} if scored.identities else {})
     record_worst_cases(results, scored.families, slacks, reference)
