@@ -5,6 +5,7 @@ import dataclasses
 DEFAULT_FMR = 0.001
 DEFAULT_REPORT_FMRS = (0.01, 0.001, 0.0001)
 PAIR_RULES = ("both", "either")
+PERIODS = ("day", "week", "month")
 WHERE_SIGNS = ("<=", ">=", "!=", "<", ">", "=")
 ATTRIBUTE_RULES = ("positive", "paper")
 FACE_RULES = ("central", "largest", "only")

@@ -97,6 +97,7 @@ def _without_people(arguments: argparse.Namespace) -> str:
     from fairjax.labels.tables.cells import column_key
 
     stems = [*roles.PERSON, *roles.PERSON_OR_ROW, *roles.PERSON_OR_CLASS, *roles.PERSONAL_NAME, *roles.PATH]
+    stems += roles.USER
     forms = ["{}", *(form for pair in roles.SIDES for form in pair)]
     named = [name for role, name in getattr(arguments, "columns", {}).items() if role.rstrip("12") in (*stems, "key")]
     private = {column_key(form.format(stem)) for stem in (*stems, *named) for form in forms}

@@ -15,6 +15,8 @@ def _operating_point(entry: Entry) -> str:
     """Says how the shared threshold was chosen. A run has no such options, and takes the default."""
     if entry.request.get("threshold") is not None:
         return f"the threshold {entry.request['threshold']:.10g}"
+    if "rejection_rate" in entry.runs[0]:
+        return "the logged decisions"
     if entry.request.get("fmr_each"):
         groups = sorted(label for family in entry.runs[0].sections["families"].values() for label in family["people"])
         return f"an FMR of {entry.request['fmr_each']} for each of {', '.join(groups) or 'all pairs'}"
@@ -30,8 +32,8 @@ def _probed_columns(entry: Entry, role: str) -> str:
 
 
 def _covered_groups(run: Results, spread: MetricKey) -> frozenset[str]:
-    """Returns the groups that a spread was measured on. Only `eer_std` lists them, so others use its list."""
-    listing = dataclasses.replace(spread, metric="eer_std")
+    """Returns the groups that a spread was measured on. Only one spread lists them, so others use its list."""
+    listing = dataclasses.replace(spread, metric="rejection_rate_ratio" if "rejection_rate" in run else "eer_std")
     groups = run.estimate(listing).groups if listing in run else None
     return frozenset(groups or ()) - frozenset(run.estimate(spread).left_out or ())
 
@@ -45,7 +47,8 @@ def why_unlike(entries: Sequence[Entry], metric: str) -> str:
     key = runs[0].key(metric)
     points = list(dict.fromkeys(map(_operating_point, entries)))
     if key.about.at_threshold and len(points) > 1:
-        return f"the operating points differ ({'; '.join(points)}). Audit each model at one --fmr, --fmr-each or --fpir"
+        remedy = "Audit each model at one --threshold, --fmr, --fmr-each or --fpir"
+        return f"the operating points differ ({'; '.join(points)}). {remedy}"
     # How well the bias can be read does not depend on the target.
     for role in ["bias"] if key.about.better is Better.NEAR_CHANCE else ["bias", "target"]:
         columns = list(dict.fromkeys(name for entry in entries if (name := _probed_columns(entry, role))))

@@ -8,6 +8,7 @@ from typing import Any
 from fairjax.audit import audit_embeddings, audit_identification, audit_scores
 from fairjax.audit.evidence.coverage import Coverage, Omission
 from fairjax.audit.gate.limits import judge
+from fairjax.audit.logs import LogFindings, audit_attempts
 from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings, findings_of
 from fairjax.audit.verification.scores import REVERSED_AUC
@@ -20,7 +21,7 @@ from fairjax.jobs.audit_facts import LABELLED_BY
 from fairjax.jobs.audit_options import AuditOptions
 from fairjax.jobs.gate import Decision
 from fairjax.jobs.writing import write_output
-from fairjax.labels.audited import EmbeddingInput, ScoreInput, read_input
+from fairjax.labels.audited import EmbeddingInput, LogInput, ScoreInput, read_input
 from fairjax.labels.request import InputRequest
 from fairjax.labels.selection import Excluded
 from fairjax.labels.tables import factorize
@@ -29,10 +30,11 @@ from fairjax.outputs.results import Results
 from fairjax.report.suspects import check_faces
 
 _MOST_FOLDS = 100
+Input = ScoreInput | LogInput | EmbeddingInput
 
 
 def _coverage_of(results: Results) -> Coverage:
-    assert isinstance(results.details, VerificationFindings | SearchFindings)
+    assert isinstance(results.details, VerificationFindings | SearchFindings | LogFindings)
     return results.details.coverage
 
 
@@ -96,15 +98,25 @@ def _measure_embeddings(found: EmbeddingInput, shared: dict[str, Any]) -> Result
     return results
 
 
-def _measure_search(found: ScoreInput | EmbeddingInput, shared: dict[str, Any]) -> Results:
-    if isinstance(found, ScoreInput) or found.identity is None:
+def _measure_search(found: Input, shared: dict[str, Any]) -> Results:
+    if not isinstance(found, EmbeddingInput) or found.identity is None:
         raise InputError("--identification needs embeddings, and the person in each.")
     return audit_identification(
         found.embeddings, found.identity, role=found.roles, paths=found.paths, causes=found.causes, **shared
     )
 
 
-def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Results:
+def _measure_log(found: LogInput, options: AuditOptions) -> Results:
+    if options.fmr or options.fmr_each or options.show_faces:
+        raise InputError(
+            "A log has no known impostors and no images, so --fmr, --fmr-each and --show-faces do not apply. Give the "
+            "deployed --threshold, or none to audit the logged decisions."
+        )
+    shared = {name: getattr(options, name) for name in ("threshold", "reference", "declined", "independent_pairs")}
+    return audit_attempts(found, intersect=bool(options.choice.group_by), **shared)
+
+
+def measure(found: Input, options: AuditOptions) -> Results:
     """Audits what a reader found, and adds what the reader left out or doubted."""
     shared = {
         "attributes": found,
@@ -119,6 +131,8 @@ def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Result
     }
     if options.identification:
         results = _measure_search(found, shared | {"fpir": options.fpir})
+    elif isinstance(found, LogInput):
+        results = _measure_log(found, options)
     elif isinstance(found, EmbeddingInput):
         results = _measure_embeddings(found, shared | of_pairs)
     else:
@@ -135,9 +149,9 @@ def measure(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> Result
     return results
 
 
-def _measure_discovered(found: ScoreInput | EmbeddingInput, options: AuditOptions) -> tuple[Results, Discovery]:
+def _measure_discovered(found: Input, options: AuditOptions) -> tuple[Results, Discovery]:
     """Audits by groups found in the embeddings. They are a lead, so no gate passes on them."""
-    if isinstance(found, ScoreInput) or found.identity is None:
+    if not isinstance(found, EmbeddingInput) or found.identity is None:
         raise InputError("--discover needs embeddings, and the person in each.")
     discovery = discover(found.embeddings, found.identity)
     attributes = {"discovered": discovery.column} if discovery.table else {}
@@ -149,7 +163,7 @@ def _measure_discovered(found: ScoreInput | EmbeddingInput, options: AuditOption
 
 
 def assess(
-    found: ScoreInput | EmbeddingInput, options: AuditOptions, where: str, title: str, facts: Mapping[str, str] = {}
+    found: Input, options: AuditOptions, where: str, title: str, facts: Mapping[str, str] = {}
 ) -> tuple[Results, Discovery | None]:
     """Audits the input that messages call `where`. The results hold all that their report says."""
     try:
@@ -199,6 +213,9 @@ def audit(request: InputRequest, out: OutputFolder, options: AuditOptions, *, ov
         "columns": request.columns,
         "scores": request.scores,
         "impostor_counts": bool(request.impostor_counts) or None,
+        "log": request.log or None,
+        "over_time": request.over_time,
+        "period": request.period,
         "identity": bool(request.identity) or None,
     }
     out.check("audit", description, overwrite=overwrite)

@@ -2,6 +2,7 @@
 
 import datetime
 
+from fairjax.audit.logs import LogFindings
 from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings
 from fairjax.outputs import provenance
@@ -10,10 +11,12 @@ from fairjax.outputs.results import Results
 LABELLED_BY = "Groups labelled by"
 
 
-def _threshold(value: float | None, findings: VerificationFindings | SearchFindings) -> str:
+def _threshold(value: float | None, findings: VerificationFindings | SearchFindings | LogFindings) -> str:
     if value is None:
         return "none"
-    if isinstance(findings, SearchFindings):
+    if isinstance(findings, LogFindings):
+        rate, target, side = "", None, "below" if findings.distances else "above"
+    elif isinstance(findings, SearchFindings):
         rate, target, side = "FPIR", findings.target_fpir, "above"
     else:
         rate, target, side = "FMR", findings.target_fmr, "below" if findings.distances else "above"
@@ -26,12 +29,14 @@ def _threshold(value: float | None, findings: VerificationFindings | SearchFindi
 def audit_facts(results: Results) -> dict[str, str]:
     """Returns none for results of another kind."""
     findings, facts = results.details, {}
-    if not isinstance(findings, VerificationFindings | SearchFindings):
+    if not isinstance(findings, VerificationFindings | SearchFindings | LogFindings):
         return {}
     if isinstance(findings, VerificationFindings):
         people = f" of {findings.overall.people:,} people" if findings.identities else ""
         facts["Pairs"] = f"{findings.overall.genuine_count:,} genuine and {findings.overall.impostor_count:,} impostor"
         facts["Pairs"] += people
+    elif isinstance(findings, LogFindings):
+        facts["Attempts"] = f"{findings.overall.genuine_count:,}"
     else:
         everyone = findings.groups[""]
         facts["Gallery"] = f"{everyone.enrolled:,} people, in {findings.gallery_images:,} images"

@@ -1,4 +1,4 @@
-"""Reads what an audit or a repair is given: scored pairs, or embeddings of people."""
+"""Reads what an audit or a repair is given: scored pairs, a production log, or embeddings of people."""
 
 import contextlib
 import dataclasses
@@ -13,6 +13,7 @@ from fairjax.labels import roles
 from fairjax.labels.arrays import ARRAY_ROLES, read_npy
 from fairjax.labels.attributes import DEFAULT_RULES, AttributeRules, read_attributes
 from fairjax.labels.columns import Column, Columns
+from fairjax.labels.logs import check_truth, find_log_columns, is_log, read_decisions
 from fairjax.labels.pair_columns import describe_people, find_genuine, missing_role, read_pair_columns
 from fairjax.labels.pair_lists import read_pair_list
 from fairjax.labels.pairs import Pairs
@@ -25,19 +26,21 @@ from fairjax.labels.selection import Excluded, count_excluded, select
 from fairjax.labels.sources import MIN_UNNAMED_SIZE, Source, check_kind, embedding_columns, open_source, read_vectors
 from fairjax.labels.tables import Coded, NoHeaderError, as_names, read_lines, read_table
 from fairjax.labels.tables.cells import TEXT, column_key
+from fairjax.labels.times import Periods, read_periods
 
 _ATTACK_COLUMN = "probe_attack_type"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Evidence:
-    """What both kinds of input have. Identities are as written, so `identity_names` still applies.
+    """What every kind of input has. Identities are as written, so `identity_names` still applies.
 
     Attributes:
         attributes: by name, the rows' groups, or booleans for a yes/no attribute. In a table of pairs one may be
             [N, 2]. They are in the order of --group-by, or else of their names.
         reading: how the input was read, with the doubts about it.
         may_overlap: whether --attributes asked for the yes/no attributes.
+        periods: those of --over-time.
     """
 
     attributes: Mapping[str, np.ndarray | Coded] = dataclasses.field(default_factory=dict)
@@ -45,6 +48,7 @@ class Evidence:
     reading: Reading = dataclasses.field(default_factory=Reading)
     provenance: Provenance = dataclasses.field(default_factory=Provenance)
     may_overlap: bool = False
+    periods: Periods | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -69,6 +73,22 @@ class ScoreInput(Evidence):
     direction_from: Literal["flag", "column name"] | None = None
     repeats: np.ndarray | None = None
     folds: Coded | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LogInput(Evidence):
+    """The attempts in a production log. It has scores, decisions or both.
+
+    Attributes:
+        scores: [N], NaN where a score is missing.
+        decisions: [N] 1 for a rejection, 0 for an acceptance, and -1 for neither.
+        distances: whether lower scores mean more alike.
+    """
+
+    scores: np.ndarray | None
+    decisions: np.ndarray | None
+    users: Coded | None
+    distances: bool
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -134,17 +154,50 @@ def _check_attacks(columns: Columns, request: InputRequest) -> None:
         )
 
 
-def _read_scores(columns: Columns, request: InputRequest) -> ScoreInput:
+def _choose_rows(
+    rows: LabelledRows, request: InputRequest, used: Sequence[Column]
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Like `choose_evidence`, for a table whose rows may each have a time."""
+    times = [rows.columns[request.over_time]] if request.over_time else []
+    kept, evidence = choose_evidence(rows, request, used=[*used, *times])
+    return kept, evidence | {"periods": read_periods(times[0].take(kept), request.period) if times else None}
+
+
+def read_log(columns: Columns, request: InputRequest) -> LogInput:
+    found = find_log_columns(columns, request.columns)
+    if "group" in request.columns:
+        columns = columns.plus([columns[request.columns["group"]].renamed("group")])
+    rule = PeopleRule(column=found.user.name if found.user else "", flag="--columns=user=")
+    rows = label_rows(columns, request.groups, rule, request.columns.get("key", ""))
+    kept, evidence = _choose_rows(rows, request, [column for column in (found.score, found.decision) if column])
+    decisions, doubts = read_decisions(found.decision.take(kept)) if found.decision else (None, ())
+    evidence["reading"] |= Reading(pairs="attempts in a log, none known to be genuine", doubts=doubts)
+    named = found.score and _named_direction(found.score)
+    return LogInput(
+        found.score.take(kept).numbers() if found.score else None,
+        decisions,
+        rows.people.take(kept).coded if rows.people else None,
+        request.scores == "distances" if request.scores else bool(named),
+        **evidence,
+    )
+
+
+def _read_table(columns: Columns, request: InputRequest) -> ScoreInput | LogInput:
     if request.pairs:
         raise InputError(f"{columns.source} lists its own pairs, and --pairs is for embeddings. Use --where.")
+    if request.log or request.columns.keys() & {"user", "decision"}:
+        return read_log(columns, request)
     table = read_pair_columns(columns, request.columns, [*request.group_by, *request.attributes])
+    if is_log(table, columns):
+        return read_log(columns, request)
     if "score" not in table.roles:
         raise missing_role(columns, "score")
     rows = label_rows(table.columns, request.groups, PeopleRule(guess=False), request.columns.get("key", ""))
-    kept, evidence = choose_evidence(rows, request, used=table.used)
+    kept, evidence = _choose_rows(rows, request, table.used)
     chosen = rows.columns.take(kept)
     _check_attacks(chosen, request)
     same, reading = find_genuine(table, rows.people, kept)
+    check_truth(table, rows.people, kept, same)
     evidence["reading"] |= reading | describe_people(table, rows.people)
     score, fold = table.roles["score"].take(kept), chosen.find("fold")
     distances = _named_direction(score)
@@ -279,21 +332,23 @@ def _as_embeddings(table: Columns, request: InputRequest) -> Source | None:
 def open_input(path: Path, request: InputRequest) -> Source:
     """Opens a file of embeddings, or else a table of scores, which gives a source without any."""
     array = request.columns.get("embeddings", "embeddings")
-    source = open_source(path, [*request.columns.values(), *roles.SCORE], array)
+    source = open_source(path, [*request.columns.values(), *roles.SCORE, *roles.DECISION], array)
     return source if source.embeddings is not None else _as_embeddings(source.columns, request) or source
 
 
-def read_input(request: InputRequest) -> ScoreInput | EmbeddingInput:
+def read_input(request: InputRequest) -> ScoreInput | LogInput | EmbeddingInput:
     for path in request.sources:
         check_kind(path)
     if request.file:
         source = open_input(request.file, request)
         if source.embeddings is not None:
+            if request.log or request.over_time:
+                raise InputError(f"{request.file} holds embeddings. --log and --over-time are for tables of scores.")
             return label_embeddings(source, request)
-        found = _read_scores(source.columns, request)
+        found = _read_table(source.columns, request)
     else:
         scores, same, repeats, doubts = read_score_lists(*request.sources, counted=bool(request.impostor_counts))
         found = ScoreInput(scores, same, repeats=repeats, reading=Reading(doubts=doubts))
-    if request.scores:
+    if request.scores and isinstance(found, ScoreInput):
         return dataclasses.replace(found, distances=request.scores == "distances", direction_from="flag")
     return found

@@ -19,6 +19,7 @@ from fairjax.labels.rows import LabelledRows
 from fairjax.labels.sources import embedding_columns, read_vectors
 from fairjax.labels.tables import Coded, as_names
 from fairjax.labels.tables.arrays import as_array
+from fairjax.labels.times import Periods, read_periods
 
 Values: TypeAlias = Any
 """An array of NumPy, JAX or PyTorch, a list, or a Series or DataFrame of pandas or Polars."""
@@ -104,6 +105,15 @@ def as_flags(values: Values, name: str) -> np.ndarray:
         return cells > 0 if cells.dtype.kind in "iuf" else cells
     (column,) = Columns.of({name: values if hasattr(values, "iloc") else cells}, SOURCE)
     return column.flags()
+
+
+def as_periods(times: Values, period: str | None) -> Periods | None:
+    if times is None:
+        if period:
+            raise InputError("`period` needs each row's time. Give those as `over_time`.")
+        return None
+    (column,) = Columns.of({name_of(times, "time"): times}, SOURCE)
+    return read_periods(column, period)
 
 
 def named_labels(data: Labels, default: str, *, of_pairs: bool = False) -> dict[str, np.ndarray]:

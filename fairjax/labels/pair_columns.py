@@ -49,7 +49,8 @@ def missing_role(table: Columns, role: str) -> InputError:
             "--impostor. If it has a header, use --columns=score=NAME,same=NAME."
         )
     listing = format_names(table.names, 20)
-    return InputError(f"{table.source} has no column {role!r}, only {listing}. Name it with --columns={role}=NAME.")
+    remedy = f"Name it with --columns={role}=NAME{', or give --log if the truth is unknown' if role == 'same' else ''}."
+    return InputError(f"{table.source} has no column {role!r}, only {listing}. {remedy}")
 
 
 def sides_equal(sides: Coded) -> np.ndarray:

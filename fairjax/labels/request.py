@@ -48,6 +48,8 @@ class InputRequest(RowChoice):
         pairs: a list of the pairs of embeddings to compare.
         columns: by role, the file's own name for a column, or its position from 1.
         scores: what the user says that the scores are.
+        log: the user says that the file is a production log.
+        over_time, period: the column of times by which rates are given too, and the length of a period.
     """
 
     file: Path | None = None
@@ -59,16 +61,23 @@ class InputRequest(RowChoice):
     pairs: Path | None = None
     columns: Mapping[str, str] = dataclasses.field(default_factory=dict)
     scores: Literal["similarities", "distances"] | None = None
+    log: bool = False
+    over_time: str | None = None
+    period: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.period and not self.over_time:
+            raise InputError("--period needs the column of times. Name it with --over-time=COLUMN.")
         if self.impostor and self.impostor_counts:
             raise InputError("Give the impostor scores once: as --impostor or as --impostor-counts.")
         lists = [path for path in (self.genuine, self.impostor or self.impostor_counts) if path]
         if len(lists) != (0 if self.file else 2):
             raise InputError("Give one FILE, or both --genuine=FILE and --impostor=FILE.")
         by_person = (self.groups, self.identity, self.pairs, self.people, self.max_images)
-        if lists and any((self.group_by, self.attributes, self.columns, self.where, *by_person)):
+        if lists and any(
+            (self.group_by, self.attributes, self.columns, self.where, self.log, self.over_time, *by_person)
+        ):
             raise InputError("Lists of scores have no columns or people. For groups, give one table in their place.")
 
     @property

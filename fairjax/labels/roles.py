@@ -42,6 +42,11 @@ TRUTH = ("same", "is same", "same person", "genuine", "is genuine", "mated", "gr
 # Some tools put the truth under these names, and others the system's own decision.
 TRUTH_OR_DECISION = ("match", "is match", "label", "labels", "lab", "target", "decision")
 
+# The columns of a production log.
+DECISION = ("decision",)
+USER = tuple(f"{word}{ending}" for word in ("user", "account", "customer", "member") for ending in ("", "_id", "_name"))
+TIME = ("timestamp", "time", "date", "datetime", "when", "ts", "created_at", "event_time")
+
 SIDES = (
     *(("{}1", "{}2"), ("{}a", "{}b"), ("{}x", "{}y"), ("{}left", "{}right"), ("left{}", "right{}")),
     *(("{}1path", "{}2path"), ("ref{}", "com{}"), ("bioref{}", "probe{}"), ("{}0", "{}1")),

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairjax.errors import InputError
+from fairjax.defaults import PERIODS
+from fairjax.errors import InputError, check_choice
 from fairjax.labels.columns import Column
 from fairjax.labels.tables.cells import MISSING
 
@@ -162,6 +163,8 @@ class Periods:
 
 def read_periods(column: Column, unit: str | None = None) -> Periods:
     """By default the unit is the shortest that gives few periods."""
+    if unit:
+        check_choice("--period", unit, PERIODS)
     if column.table is None and column.coded.ndim > 1:
         raise InputError(f"{column.source}: each pair has two of {column.name!r}. Give --over-time one of the columns.")
     days = read_times(column).astype("datetime64[D]")

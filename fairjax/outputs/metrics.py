@@ -137,6 +137,17 @@ METRICS = {
     "fnmr_to_overall": _relative("over the overall rate", "fnmr", "overall"),
     "fnmr_to_geomean": _relative("over the geometric mean", "fnmr", "geomean"),
     "fnmr_to_reference": _relative("over the reference group", "fnmr", "reference"),
+    # Production logs.
+    "rejection_rate": Metric("rejection rate", at_threshold=True, meaning="the share of attempts that are turned away"),
+    "mean_score": Metric("mean score", None, unit=Unit.SCORE),
+    "rejection_rate_ratio": _ratio("rejection ratio (highest over lowest)", "rejection_rate", "is rejected"),
+    "rejection_rate_max_to_overall": _highest("highest rejection rate over the overall", "rejection_rate", "overall"),
+    "rejection_rate_max_to_geomean": _highest(
+        "highest rejection rate over the geometric mean", "rejection_rate", "geomean"
+    ),
+    "rejection_rate_to_overall": _relative("over the overall rate", "rejection_rate", "overall"),
+    "rejection_rate_to_geomean": _relative("over the geometric mean", "rejection_rate", "geomean"),
+    "rejection_rate_to_reference": _relative("over the reference group", "rejection_rate", "reference"),
     # Lists of pairs with folds.
     "accuracy_fold_std": Metric("STD of the folds' accuracies", None, main=False),
     "accuracy_std": Metric("sample STD of the groups' accuracies"),

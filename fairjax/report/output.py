@@ -6,15 +6,17 @@ from pathlib import Path
 from fairjax.audit.classification.predictions import ClassificationFindings
 from fairjax.audit.classification.readability import Probes
 from fairjax.audit.gate.limits import Ruling
+from fairjax.audit.logs import LogFindings
 from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.search.rates import SEARCH_METRICS
 from fairjax.audit.verification.findings import VerificationFindings
 from fairjax.outputs.metrics import METRICS, Kind
 from fairjax.outputs.results import Estimate, MetricKey, Results, parts_of
-from fairjax.report import classification, identification, verification
+from fairjax.report import classification, identification, logs, verification
 from fairjax.report.first_page import TERMINAL_LINES, Finding, FirstPage, Topic, first_page
 from fairjax.report.gate import gate_chapter
 from fairjax.report.numbers import figure, marked, span, with_few_note
+from fairjax.report.over_time import over_time_sections
 from fairjax.report.page import Chapter, Section, findings_in
 from fairjax.report.probes import probes_chapter
 from fairjax.report.rate_tables import ACQUISITION_METRICS, acquisition_findings, acquisition_tables
@@ -41,6 +43,8 @@ def describe(results: Results, *, show_people: bool, faces: Path | None) -> Chap
     part, details, shown = Chapter(), results.details, set()
     if isinstance(details, ClassificationFindings):
         part = classification.describe(results)
+    if isinstance(details, LogFindings):
+        part, shown = logs.describe(results), set(METRICS)
     if isinstance(details, SearchFindings):
         part, shown = identification.describe(results), set(SEARCH_METRICS)
     if isinstance(details, VerificationFindings):
@@ -54,7 +58,9 @@ def describe(results: Results, *, show_people: bool, faces: Path | None) -> Chap
         sections += [Section("Failures to acquire", [table]) for table in acquisition_tables(results, labels)]
     if others := {key: estimate for key, estimate in results.estimates.items() if key.metric not in shown}:
         sections.insert(0, Section("Metrics", [metrics_table(others)]))
-    return Chapter([*part.findings, *acquisition_findings(results)], [*sections, *part.sections])
+    return Chapter(
+        [*part.findings, *acquisition_findings(results)], [*over_time_sections(results), *sections, *part.sections]
+    )
 
 
 def chapters_of(

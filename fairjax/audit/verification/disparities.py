@@ -1,6 +1,7 @@
 """How far the groups of one family differ: the spreads of their rates, and the gaps that are beyond noise."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from fairjax.metrics import fairness
 from fairjax.outputs.metrics import METRICS, Better, Metric
 from fairjax.outputs.results import Chance, Estimate, MetricKey, Results, defined
 
-# The kinds of rate that groups are compared on, and the name of the highest over the lowest.
-KINDS = {row.rates[0]: name for name, row in METRICS.items() if row.measure is fairness.max_min_ratio}
+# The kinds of rate that the groups of a verification audit are compared on.
+KINDS = ("eer", "fmr", "fnmr")
+# By kind of rate, the name of the highest over the lowest.
+_RATIOS = {row.rates[0]: name for name, row in METRICS.items() if row.measure is fairness.max_min_ratio}
 
 
 def _people(group: GroupFindings, kind: str) -> int:
@@ -33,9 +36,9 @@ def compared_groups(groups: list[GroupFindings], kind: str) -> list[GroupFinding
     return large if len(large) > 1 else measured
 
 
-def find_gaps(groups: list[GroupFindings], risk: float) -> list[Gap]:
-    """Returns a gap for each of the `KINDS` of rate that two groups have. They share the `risk` of a false alarm."""
-    rates = {kind: {group.label: group.comparable[kind] for group in compared_groups(groups, kind)} for kind in KINDS}
+def find_gaps(groups: list[GroupFindings], risk: float, kinds: Sequence[str] = KINDS) -> list[Gap]:
+    """Returns a gap for each of the `kinds` of rate that two groups have. They share the `risk` of a false alarm."""
+    rates = {kind: {group.label: group.comparable[kind] for group in compared_groups(groups, kind)} for kind in kinds}
     return gaps_between(rates, risk)
 
 
@@ -74,19 +77,23 @@ def _spread(metric: Metric, groups: list[GroupFindings]) -> Estimate:
     )
 
 
-def record_spreads(results: Results, family: FamilyFindings) -> None:
-    """Adds every metric of the table that has a `measure`."""
-    spreads = {name: _spread(row, family.groups) for name, row in METRICS.items() if row.measure}
-    spreads["eer_std"] = dataclasses.replace(spreads["eer_std"], groups=[group.label for group in family.groups])
-    for kind, ratio in KINDS.items():
+def record_spreads(results: Results, family: FamilyFindings, kinds: Sequence[str] = KINDS) -> None:
+    """Adds every metric of the table that has a `measure` of these kinds of rate. The first lists the groups."""
+    rows = {name: row for name, row in METRICS.items() if row.measure and set(row.rates) <= set(kinds)}
+    spreads = {name: _spread(row, family.groups) for name, row in rows.items()}
+    first = next(iter(spreads))
+    spreads[first] = dataclasses.replace(spreads[first], groups=[group.label for group in family.groups])
+    for kind in kinds:
+        ratio = _RATIOS[kind]
         proven = any(gap.beyond_noise for gap in family.gaps if gap.kind == kind)
         spreads[ratio] = dataclasses.replace(spreads[ratio], beyond_noise=proven)
     for name, estimate in spreads.items():
         results.add(MetricKey(name, attribute=family.attribute), estimate)
     left_out = dict.fromkeys(label for estimate in spreads.values() for label in estimate.left_out or ())
     if left_out:
+        where = " in their genuine or impostor pairs" if "fmr" in kinds else ""
         text = (
-            f"Left out of some spreads, with fewer than {MIN_IDENTITIES} people in their genuine or impostor pairs: "
+            f"Left out of some spreads, with fewer than {MIN_IDENTITIES} people{where}: "
             f"{format_names(left_out)}. No limit on those spreads passes. Add people, or merge these groups."
         )
         # The gate stops at each estimate's own `left_out`, which is narrower than the family.

@@ -17,7 +17,7 @@ from fairjax.outputs.results import Chance, Estimate, MetricKey, Results, define
 _TAIL = 0.025
 # A few people who resemble many others set an FMR, and a sample that lacks them understates its variance too.
 # This allowance was chosen by simulation.
-_VARIANCE_FACTORS = {"fmr": 1.4, "fnmr": 1.0}
+_VARIANCE_FACTORS = {"fmr": 1.4, "fnmr": 1.0, "rejection_rate": 1.0}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,9 +162,11 @@ def _bases(
     return bases
 
 
-def _record_kind(
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def record_relative(
     results: Results, family: FamilyFindings, everyone: GroupFindings, kind: str, reference: str | None
 ) -> None:
+    """Adds the ratios of one kind of rate."""
     groups = [group for group in family.groups if kind in group.comparable]
     large = compared_groups(family.groups, kind)
     compared = np.array([group in large for group in groups])
@@ -194,7 +196,7 @@ def record_ratios(
     results: Results, family: FamilyFindings, everyone: GroupFindings, reference: str | None, *, overlapping: bool
 ) -> None:
     for kind in ("fmr", "fnmr"):
-        _record_kind(results, family, everyone, kind, reference)
+        record_relative(results, family, everyone, kind, reference)
     if not overlapping:
         rates = [_rate(group, "fmr") for group in family.groups if "fmr" in group.comparable]
         pooled = _pooled(rates).bounded().estimate(counted=True) if rates else Estimate(None)

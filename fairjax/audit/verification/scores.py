@@ -18,6 +18,7 @@ from fairjax.audit.evidence.pair_coverage import (
 )
 from fairjax.audit.evidence.slack import Reach
 from fairjax.audit.intervals.pairs import Population, ScoredPairs
+from fairjax.audit.over_time import pair_counter, record_over_time
 from fairjax.audit.verification.fmr_matrix import Tally, tally_listed
 from fairjax.audit.verification.histogram import histogram_population
 from fairjax.audit.verification.populations import OperatingPoints, ScoredSet, audit_scored_set
@@ -26,7 +27,7 @@ from fairjax.audit.verification.suspects import Sides, Suspects, find_suspects
 from fairjax.defaults import DEFAULT_REPORT_FMRS, PAIR_RULES
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice
-from fairjax.labels.memory import Labels, Values, as_coded_labels, as_flags, as_numbers, read_evidence
+from fairjax.labels.memory import Labels, Values, as_coded_labels, as_flags, as_numbers, as_periods, read_evidence
 from fairjax.labels.tables.arrays import shared_index
 from fairjax.labels.tables.coded import Cells, Coded
 from fairjax.metrics.verification import ErrorCurve
@@ -198,6 +199,8 @@ def audit_scores(
     declined: str | Sequence[str] = (),
     independent_pairs: bool = False,
     refused: Values = None,
+    over_time: Values = None,
+    period: str | None = None,
 ) -> Results:
     """Returns the accuracy and fairness of scored pairs, with 95% intervals.
 
@@ -232,6 +235,8 @@ def audit_scores(
         independent_pairs: states that no two pairs without identities share a person.
         refused: [N] the pairs that have no score because the system refused an image, and so are known not to match.
             It adds `frr`.
+        over_time: [N] each pair's time. `notes["over_time"]` then has each group's FMR and FNMR in each period.
+        period: "day", "week" or "month". By default the shortest of which there are at most 45.
 
     Examples:
         >>> pairs = {"score": [0.9, 0.4, 0.5, 0.1], "same": ["genuine", "genuine", "impostor", "impostor"]}
@@ -240,7 +245,15 @@ def audit_scores(
     """
     points = OperatingPoints(fmr, threshold, report_fmrs, fmr_each)
     check_choice("The rule", rule, PAIR_RULES)
-    shared_index(scores=scores, same=same, identities=identities, attributes=attributes, images=images, refused=refused)
+    shared_index(
+        scores=scores,
+        same=same,
+        identities=identities,
+        attributes=attributes,
+        images=images,
+        refused=refused,
+        over_time=over_time,
+    )
     values, genuine = as_numbers(scores, "scores"), as_flags(same, "same")
     if values.ndim != 1 or not len(values) or values.dtype.kind not in "biuf":
         raise InputError(f"The scores must be a vector of numbers, not {values.dtype} of shape {values.shape}.")
@@ -304,6 +317,12 @@ def audit_scores(
         raise InputError("A histogram of scores has no identities or attributes.")
     results = audit_scored_set(scored, points, coverage, distances=bool(distances), reference=reference)
     results.doubts[:0] = doubts
+    if periods := evidence.periods or as_periods(over_time, period):
+        if repeats is not None:
+            raise InputError("A histogram of scores has no times.")
+        _per_pair("times", periods.codes, genuine.shape)
+        shared = (-1 if distances else 1) * results.estimate("threshold").value  # type: ignore[operator]
+        record_over_time(results, periods, coverage.groups, pair_counter(values, genuine, units, shared))
     results.record(evidence.reading)
     results.request = points.request | {"declined": declined, "independent_pairs": independent_pairs}
     results.sections["counts"]["missing_scores"] = int(np.sum(~usable))
