@@ -13,7 +13,7 @@ def equal_groups_ratio(false_matches: np.ndarray, people: np.ndarray, groups: np
     Args:
         false_matches: [M, 2] the two people of each false match, among all pairs of the images.
         people: [N] each image's person, from 0.
-        groups: each person's group, from 0, or -1. Some group must have two people.
+        groups: each person's group, from 0, or -1.
     """
     known = np.flatnonzero(groups >= 0)
     images = np.bincount(people)[known]
@@ -24,5 +24,6 @@ def equal_groups_ratio(false_matches: np.ndarray, people: np.ndarray, groups: np
         pairs = (np.bincount(shuffled, images) ** 2 - np.bincount(shuffled, images**2)) / 2
         matches = np.bincount(shuffled[first], shuffled[first] == shuffled[second], len(pairs))
         matches, pairs = matches[pairs > 0], pairs[pairs > 0]
-        ratios.append(max(np.max(matches / pairs) / np.min(np.maximum(matches, 0.5) / pairs), 1))
+        lowest = np.min(np.maximum(matches, 0.5) / pairs, initial=1)
+        ratios.append(np.max(matches / pairs, initial=lowest) / lowest)
     return float(np.mean(ratios))

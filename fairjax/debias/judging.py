@@ -13,6 +13,7 @@ from fairjax.audit.intervals.resampling import draw_resamples
 from fairjax.audit.verification.findings import GroupFindings, VerificationFindings
 from fairjax.audit.verification.measurement import Measurement, Threshold
 from fairjax.audit.verification.populations import OperatingPoints, ScoredSet, audit_scored_set
+from fairjax.debias.equal_groups import equal_groups_ratio
 from fairjax.metrics.verification import ErrorCurve
 from fairjax.outputs.results import Estimate, Interval, MetricKey, Results, defined
 
@@ -68,6 +69,28 @@ def _add_safe_fnmr(results: Results, overall: Population, groups: list[Populatio
     results.add("safe_threshold", Estimate(safe.value))
 
 
+def _add_oracle(results: Results, overall: Population, groups: list[Population], fmr: float) -> None:
+    """Adds the FNMR if each group had its own threshold for `fmr`, and the pairs of no group kept the shared one."""
+    shared = overall.curve.threshold_at(fmr)
+    misses = overall.curve.false_non_matches(shared)
+    for curve in (group.curve for group in groups):
+        misses = misses + curve.false_non_matches(curve.threshold_at(fmr)) - curve.false_non_matches(shared)
+    results.add("oracle_fnmr", Estimate(float(misses / overall.curve.genuine_count)))
+
+
+def _add_equal_groups(
+    results: Results, overall: Population, people: np.ndarray, groups: list[Group], fmr: float
+) -> None:
+    """A person whose images are in several groups counts in the last of them."""
+    person_groups = np.full(people.max() + 1, -1)
+    for number, group in enumerate(groups):
+        person_groups[people[group.members]] = number
+    pairs = overall.impostor
+    accepted = pairs.scores >= overall.curve.threshold_at(fmr)
+    false_matches = np.column_stack([pairs.first[accepted], pairs.second[accepted]])
+    results.add("fmr_gap_of_equal_groups", Estimate(equal_groups_ratio(false_matches, people, person_groups)))
+
+
 def audit_square(scores: np.ndarray, people: np.ndarray, families: list[GroupFamily], fmr: float) -> Results:
     """Audits [N, N] scores of images whose people are numbered from 0. A main group must have two people."""
     overall, main, units = _population(scores, people, fmr), {}, int(people.max()) + 1
@@ -83,6 +106,8 @@ def audit_square(scores: np.ndarray, people: np.ndarray, families: list[GroupFam
     results.fingerprint = fingerprint([], people, families, None)
     _add_gap(results)
     _add_safe_fnmr(results, overall, list(main.values()), units, fmr)
+    _add_oracle(results, overall, list(main.values()), fmr)
+    _add_equal_groups(results, overall, people, list(main), fmr)
     return results
 
 
@@ -118,10 +143,11 @@ def change(before: Results, after: Results, key: MetricKey) -> Change:
 
 def verdict(changes: Mapping[str, Change], *, is_shown: bool = False) -> str:
     """Returns `helps`, `trade_off`, `harms` or `not_shown`. `is_shown`: another test found these groups more even."""
-    gap, highest, fnmr = (changes[metric] for metric in ("fmr_gap", "highest_fmr", "fnmr"))
+    gap, highest = changes["fmr_gap"], changes["highest_fmr"]
+    rejects_more = max(changes["fnmr"].direction, changes["safe_fnmr"].direction) > 0
     # The gap also carries the noise of the lowest group, which has the fewest errors, so it is often the less sure.
     if min(gap.direction, highest.direction) < 0 and max(gap.value, highest.value) < 1:
-        return "trade_off" if fnmr.direction > 0 else "helps"
-    if max(gap.direction, highest.direction, fnmr.direction) > 0:
+        return "trade_off" if rejects_more else "helps"
+    if rejects_more or max(gap.direction, highest.direction) > 0:
         return "harms"
     return "helps" if is_shown else "not_shown"

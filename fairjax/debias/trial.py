@@ -1,4 +1,4 @@
-"""Chooses a map, and audits it beside the model and two baselines on the people who were held out."""
+"""Chooses a map, and audits it beside the model and three baselines on the people who were held out."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ from fairjax.audit.evidence.groups import GroupFamily, make_families
 from fairjax.debias.asnorm import as_norm
 from fairjax.debias.discovery import group_label
 from fairjax.debias.faircal import calibrate_rows
+from fairjax.debias.falcon import fit_falcon
 from fairjax.debias.fitting import FMR, HOLDOUT, MAX_GROUPS, Attempt, Fold, choice_doubts, choose, make_folds
 from fairjax.debias.judging import Change, audit_square, change, judged_groups, verdict
 from fairjax.debias.map import DebiasMap
@@ -22,7 +23,7 @@ from fairjax.outputs.results import MetricKey, Results
 
 MIN_PEOPLE = 60
 MIN_REPEATED = 10
-COMPARED = ("highest_fmr", "fmr_gap", "fnmr", "safe_fnmr", "eer")
+COMPARED = ("safe_fnmr", "fmr_gap", "fnmr", "highest_fmr", "eer")
 _ADVISED_PEOPLE = 1000
 _CHANCE_EER = 0.4
 _FAIRCAL_CLUSTERS = 100
@@ -36,7 +37,7 @@ class Trial:
         map: fitted to everyone, as by `fit_map`. The audits are of one that never saw the held-out people.
             If that one harms, this one changes nothing.
         attempts, winner: the designs that were tried, and the one that was kept.
-        results: the audits `before`, `after`, `faircal` and `asnorm`.
+        results: the audits `before`, `after`, `faircal`, `asnorm` and `falcon`.
         changes: from `before` to `after`, for each metric of `COMPARED`.
         group_changes: the same for each group's FMR and FNMR.
         fmr: the overall FMR at each audit's threshold.
@@ -156,6 +157,7 @@ def run_trial(
         "after": after,
         "faircal": audit(np.concatenate([faircal.score(part, unseen) for part in blocks])),
         "asnorm": audit(as_norm(unit, fold.fitter.people, unseen, rng)),
+        "falcon": audit(fit_falcon(unit, fold.fitter.people, fmr, rng).scores(unseen)),
     }
 
     fitted_people = fold.fitter.people if choice.is_trial_map else people

@@ -182,7 +182,14 @@ METRICS = {
     # The trial of a repair.
     "highest_fmr": Metric("highest group FMR", kind=Kind.SPREAD, at_threshold=True),
     "fmr_gap": Metric("highest FMR over lowest", kind=Kind.SPREAD, unit=Unit.HIGHEST_OVER_LOWER, at_threshold=True),
-    "safe_fnmr": Metric("safe FNMR"),
+    "fmr_gap_of_equal_groups": Metric(
+        "FMR ratio of shuffled groups", None, Kind.SPREAD, Unit.HIGHEST_OVER_LOWER, at_threshold=True, main=False
+    ),
+    "safe_fnmr": Metric(
+        "safe FNMR",
+        meaning="how often a person is not recognised, once every group is held to one rate of false matches",
+    ),
+    "oracle_fnmr": Metric("FNMR with a threshold for each group", main=False),
     "safe_threshold": Metric("safe threshold", None, Kind.THRESHOLD, Unit.SCORE, main=False),
 }
 """By name. A final `_*` stands for a number, as in `fnmr_at_fmr_0.001`."""

@@ -14,6 +14,7 @@ from fairjax.debias.judging import FACTORS, Change, judged_groups
 from fairjax.debias.map import DebiasMap
 from fairjax.debias.trial import Trial
 from fairjax.doubts import Doubt
+from fairjax.outputs.metrics import Kind, Unit
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.first_page import Finding, Topic
 from fairjax.report.numbers import estimate_cell, percent, span, with_few_note
@@ -21,13 +22,19 @@ from fairjax.report.page import Chapter, Section
 from fairjax.report.plots import Plot, line_style, plot_label
 from fairjax.report.tables import DisplayTable, as_paragraph, as_text
 
-_COLUMNS = {"before": "Before", "after": "With the map", "faircal": "FairCal", "asnorm": "AS-norm"}
-_ROWS = {
-    "highest_fmr": "Highest group FMR",
-    "fmr_gap": "Highest FMR over lowest",
-    "fnmr": "FNMR",
+_METHODS = {"before": "Before", "after": "With the map", "faircal": "FairCal", "asnorm": "AS-norm", "falcon": "FALCON"}
+_EQUAL_GROUPS = MetricKey("fmr_gap_of_equal_groups")
+_MAIN_FIGURES = {
     "safe_fnmr": "Safe FNMR",
+    "fmr_gap": "FMR ratio",
+    _EQUAL_GROUPS.metric: "Of equal groups",
+    "fnmr": "FNMR",
+}
+_OTHER_FIGURES = {
+    "highest_fmr": "Highest group FMR",
     "eer": "EER",
+    "threshold": "Threshold",
+    "safe_threshold": "Safe threshold",
 }
 _MOVES = {-1: "falls beyond noise", 0: "changes within noise", 1: "rises beyond noise"}
 VERDICTS = {
@@ -46,12 +53,12 @@ def _points(value: float) -> str:
     return f"{100 * value:+.2f}"
 
 
-def _formatter(metric: str) -> Callable[[float], str]:
-    return _times if metric == "fmr_gap" else percent
+def _formatter(key: MetricKey) -> Callable[[float], str]:
+    return {Unit.HIGHEST_OVER_LOWER: _times, Unit.SCORE: "{:.5g}".format}.get(key.about.unit, percent)
 
 
 def _cell(results: Results, key: MetricKey) -> str:
-    return estimate_cell(dataclasses.replace(results.estimate(key), errors=None), _formatter(key.metric))
+    return estimate_cell(dataclasses.replace(results.estimate(key), errors=None), _formatter(key))
 
 
 def _change_cell(trial: Trial, key: MetricKey, change: Change) -> str:
@@ -85,25 +92,30 @@ def _design_table(trial: Trial) -> DisplayTable:
     return DisplayTable("Each design against doing nothing", ["Design", "Unevenness", "FNMR", "Outcome"], rows, note)
 
 
-def _main_table(trial: Trial) -> DisplayTable:
-    audits = trial.results.values()
-    rows = [
-        [
-            title,
-            *(_cell(audit, MetricKey(metric)) for audit in audits),
-            _change_cell(trial, MetricKey(metric), trial.changes[metric]),
-        ]
-        for metric, title in _ROWS.items()
-        if _has_groups(trial) or metric not in FACTORS
+def _methods_table(trial: Trial, caption: str, figures: dict[str, str], note: str = "") -> DisplayTable:
+    keys = [key for key in map(MetricKey, figures) if _has_groups(trial) or key.about.kind is not Kind.SPREAD]
+    rows = [[_METHODS[name], *(_cell(audit, key) for key in keys)] for name, audit in trial.results.items()]
+    changes = [
+        _change_cell(trial, key, trial.changes[key.metric]) if key.metric in trial.changes else "" for key in keys
     ]
-    for metric, title in (("threshold", "Threshold"), ("safe_threshold", "Safe threshold")):
-        rows.append([title, *(f"{audit.metrics[metric]:.5g}" for audit in audits), ""])
+    rows.insert(2, ["The map's change", *changes])
+    if "safe_fnmr" in figures and _has_groups(trial):
+        rows.append(["Oracle", _cell(trial.results["before"], MetricKey("oracle_fnmr")), *[""] * (len(keys) - 1)])
+    return DisplayTable(caption, ["", *(figures[key.metric] for key in keys)], rows, with_few_note(note, rows))
+
+
+def _main_table(trial: Trial) -> DisplayTable:
     note = (
-        f"The threshold gives an overall false match rate (FMR) of {trial.fmr:g}, and the safe one keeps every group "
-        "within that. FNMR is the rate of genuine pairs rejected. The lowest FMR counts at least half a false match."
+        f"FNMR is the rate of genuine pairs rejected, at an overall false match rate (FMR) of {trial.fmr:g}. The safe "
+        "FNMR is at the lowest threshold that keeps every group within that FMR."
     )
-    header = ["", *_COLUMNS.values(), "The map's change"]
-    return DisplayTable("Held-out people, with 95% intervals", header, rows, with_few_note(note, rows))
+    if _has_groups(trial):
+        note += (
+            " The oracle is the model with a threshold for each group, set on these people. The ratio is the highest "
+            "group FMR over the lowest, which counts at least half a false match. Equal groups are these people with "
+            "their groups shuffled."
+        )
+    return _methods_table(trial, "Held-out people, with 95% intervals", _MAIN_FIGURES, note)
 
 
 def _group_table(trial: Trial, kind: str) -> DisplayTable:
@@ -112,7 +124,7 @@ def _group_table(trial: Trial, kind: str) -> DisplayTable:
         key, pairs = MetricKey(kind, group.label), group.impostor_count if kind == "fmr" else group.genuine_count
         moved = _change_cell(trial, key, trial.group_changes[key]) if key in trial.group_changes else ""
         rows.append([group.label, f"{pairs:,}", *(_cell(audit, key) for audit in trial.results.values()), moved])
-    header = ["Group", "Pairs", *_COLUMNS.values(), "The map's change"]
+    header = ["Group", "Pairs", *_METHODS.values(), "The map's change"]
     return DisplayTable(f"Each group's {kind.upper()} at the threshold", header, rows, with_few_note("", rows))
 
 
@@ -126,9 +138,9 @@ def _group_plot(trial: Trial) -> Plot:
             rates = np.array([estimate.value for estimate in estimates], float)
             ends = np.array([estimate.interval for estimate in estimates], float).T
             style: dict[str, Any] = line_style(index) | {"linestyle": "none"}
-            heights = np.arange(len(groups)) + 0.18 * (index - 1.5)
+            heights = np.arange(len(groups)) + 0.16 * (index - (len(trial.results) - 1) / 2)
             axes.hlines(heights, *np.maximum(ends, half), color=style["color"], linewidth=1)
-            axes.plot(np.where(rates > 0, rates, np.nan), heights, **style, label=_COLUMNS[name])
+            axes.plot(np.where(rates > 0, rates, np.nan), heights, **style, label=_METHODS[name])
             axes.plot(np.where(rates > 0, np.nan, half), heights, **style, markerfacecolor="white")
         axes.axvline(trial.fmr, color="#777777", linestyle=":", linewidth=1)
         axes.set(xscale="log", xlabel="False match rate", ylim=(len(groups) - 0.5, -0.5))
@@ -136,13 +148,13 @@ def _group_plot(trial: Trial) -> Plot:
         axes.xaxis.set(minor_formatter=NullFormatter())
         axes.set_yticks(range(len(groups)), [plot_label(group.label) for group in groups])
         axes.grid(axis="x")
-        figure.legend(loc="outside upper center", ncols=4)
+        figure.legend(loc="outside upper center", ncols=len(trial.results))
 
     caption = (
         "Each group's false match rate at one threshold, with 95% intervals. The dotted line is the rate over all "
         "pairs. A hollow marker stands for no false match, and is drawn at half of one."
     )
-    return Plot("group_fmr", caption, draw, (7.5, 1.2 + 0.55 * len(groups)))
+    return Plot("group_fmr", caption, draw, (7.5, 1.2 + 0.65 * len(groups)))
 
 
 def threshold_text(fitted: DebiasMap) -> str:
@@ -153,16 +165,21 @@ def threshold_text(fitted: DebiasMap) -> str:
 
 def _effects(trial: Trial) -> list[str]:
     before, after = (trial.results[name].metrics for name in ("before", "after"))
-    changes = trial.changes | trial.group_changes
+    changes = {MetricKey(metric): change for metric, change in trial.changes.items()} | trial.group_changes
 
-    def moved(key: MetricKey | str) -> str:
-        old, new = (_formatter(str(key))(side[str(key)] or 0.0) for side in (before, after))
+    def moved(metric: MetricKey | str) -> str:
+        key = MetricKey(metric) if isinstance(metric, str) else metric
+        old, new = (_formatter(key)(side[str(key)] or 0.0) for side in (before, after))
         return f"{_MOVES[changes[key].direction]}, from {old} to {new}"
 
     sentences = [
         f"{VERDICTS[trial.verdict]} The design kept is “{trial.map.design}”.",
-        f"On {trial.counts['held_out_identities']:,} people held out of a trial fit, the highest group's false match "
-        f"rate {moved('highest_fmr')}. Its ratio to the lowest group's {moved('fmr_gap')}. The FNMR {moved('fnmr')}.",
+        f"On {trial.counts['held_out_identities']:,} people held out of a trial fit, the safe FNMR "
+        f"{moved('safe_fnmr')}. The oracle, a threshold for each group in place of the map, gives "
+        f"{percent(before['oracle_fnmr'])}.",
+        f"The highest group's false match rate {moved('highest_fmr')}. Its ratio to the lowest group's "
+        f"{moved('fmr_gap')}, where equal groups would show {_cell(trial.results['after'], _EQUAL_GROUPS)} "
+        f"on average. The FNMR {moved('fnmr')}.",
     ]
     if trial.changes["eer"].direction > 0:
         sentences[-1] += f" The EER {moved('eer')}, so check the map with --fmr if your threshold is looser."
@@ -205,16 +222,17 @@ def trial_cautions(trial: Trial) -> list[Doubt]:
 
 def trial_text(trial: Trial) -> str:
     """Returns the tables and the verdict, for a terminal."""
-    tables = [table for table in (_design_table(trial), _main_table(trial)) if table.rows]
+    tables = [table for table in (_main_table(trial), _design_table(trial)) if table.rows]
     return "\n\n".join([*map(as_text, tables), *map(as_paragraph, _summary(trial))])
 
 
 def trial_chapter(trial: Trial) -> Chapter:
     baseline = (
-        "FairCal and AS-norm were fitted to the same people as the trial map, without groups. They give a score for "
-        "each pair and no embedding, so a vector index cannot use them."
+        "FairCal, AS-norm and FALCON were fitted to the same people as the trial map, without groups. They give a "
+        "score for each pair and no embedding, so a vector index cannot use them."
     )
-    sections = [Section("Before and after", [_main_table(trial), baseline])]
+    others = _methods_table(trial, "Other figures, and the thresholds", _OTHER_FIGURES)
+    sections = [Section("Before and after", [_main_table(trial), baseline, others])]
     if _has_groups(trial):
         sections.append(
             Section("Groups", [_group_plot(trial), _group_table(trial, "fmr"), _group_table(trial, "fnmr")])

@@ -7,8 +7,10 @@ import pytest
 from sklearn.kernel_ridge import KernelRidge
 
 from benchmarks.debias_splits import splits
+from fairjax.audit.evidence.groups import make_families
 from fairjax.debias import falcon
 from fairjax.debias.equal_groups import equal_groups_ratio
+from fairjax.debias.judging import audit_square
 from fairjax.debias.vectors import normalized
 
 
@@ -64,11 +66,15 @@ def test_equal_groups_is_the_mean_ratio_over_all_shuffles():
     assert found == pytest.approx(ratios.mean(), abs=3 * ratios.std() / np.sqrt(200))
 
 
-def test_the_protocol_counts_as_over_all_pairs():
+@pytest.fixture(scope="module")
+def split():
     identity = np.arange(1200) // 3
     groups = np.array(["a", "b", ""])[identity % 3]
     embeddings = (unit_rows(400, 16) + 0.5 * (groups[::3, None] == "a") * np.eye(16)[0])[identity]
-    split = next(splits(embeddings + 0.6 * unit_rows(1200, 16, 1), identity, groups, [0]))
+    return next(splits(embeddings + 0.6 * unit_rows(1200, 16, 1), identity, groups, [0]))
+
+
+def test_the_protocol_counts_as_over_all_pairs(split):
     scores, people = split.unseen @ split.unseen.T, split.people
     genuine, impostor = np.triu(people[:, None] == people, 1), people[:, None] < people
     a, b = (np.outer(split.groups == name, split.groups == name) for name in "ab")
@@ -85,3 +91,11 @@ def test_the_protocol_counts_as_over_all_pairs():
     found = split.measure(scores, own_threshold=0.5)
     assert {name: found[name] for name in wanted} == pytest.approx(wanted)
     assert not set(split.known_people) & set(people)
+
+
+def test_the_report_has_the_protocols_oracle_and_equal_groups(split):
+    families, _ = make_families({"group": split.groups}, split.groups.shape, either=False, intersect=False)
+    people = np.unique(split.people, return_inverse=True)[1]
+    found = audit_square(split.unseen @ split.unseen.T, people, families, 0.001).metrics
+    assert found["oracle_fnmr"] == pytest.approx(split.raw["oracle_fnmr"])
+    assert found["fmr_gap_of_equal_groups"] == pytest.approx(split.raw["equal_groups"])

@@ -119,15 +119,16 @@ def test_a_large_set_of_mostly_single_images_holds_out_genuine_pairs():
         ((2, 0), (3, 1), -1, "harms"),
     ],
 )
-def test_verdicts(gap, highest, fnmr, wanted):
-    moves = {"fmr_gap": gap, "highest_fmr": highest, "fnmr": (0, fnmr)}
+@pytest.mark.parametrize("cost", ["fnmr", "safe_fnmr"])
+def test_verdicts(gap, highest, fnmr, wanted, cost):
+    moves = {"fmr_gap": gap, "highest_fmr": highest, "fnmr": (0, 0), "safe_fnmr": (0, 0), cost: (0, fnmr)}
     assert verdict({name: Change(value, (0, 0), direction) for name, (value, direction) in moves.items()}) == wanted
 
 
 def test_it_repairs_a_real_model_without_labels(shared_data):
     arrays = np.load(shared_data / "lfw_embeddings.npz")
     found = trial.run_trial(arrays["embeddings"], arrays["identity"], judge_by={"group": arrays["group"]})
-    before, after, faircal, _ = (audit.metrics for audit in found.results.values())
+    before, after, faircal, *_ = (audit.metrics for audit in found.results.values())
     assert found.verdict == "helps" and after["fmr_gap"] < 4.5 < faircal["fmr_gap"] < before["fmr_gap"] / 2
     assert after["safe_fnmr"] < 0.19 and after["fnmr"] < before["fnmr"] + 0.008
 
