@@ -27,7 +27,7 @@ _EQUAL_GROUPS = MetricKey("fmr_gap_of_equal_groups")
 _MAIN_FIGURES = {
     "safe_fnmr": "Safe FNMR",
     "fmr_gap": "FMR ratio",
-    _EQUAL_GROUPS.metric: "Of equal groups",
+    _EQUAL_GROUPS.metric: "Equal groups' ratio",
     "fnmr": "FNMR",
 }
 _OTHER_FIGURES = {
@@ -119,12 +119,12 @@ def _main_table(trial: Trial) -> DisplayTable:
 
 
 def _group_table(trial: Trial, kind: str) -> DisplayTable:
-    rows = []
+    rows, sides = [], ("before", "after")
     for group in judged_groups(trial.results["before"]):
         key, pairs = MetricKey(kind, group.label), group.impostor_count if kind == "fmr" else group.genuine_count
         moved = _change_cell(trial, key, trial.group_changes[key]) if key in trial.group_changes else ""
-        rows.append([group.label, f"{pairs:,}", *(_cell(audit, key) for audit in trial.results.values()), moved])
-    header = ["Group", "Pairs", *_METHODS.values(), "The map's change"]
+        rows.append([group.label, f"{pairs:,}", *(_cell(trial.results[side], key) for side in sides), moved])
+    header = ["Group", "Pairs", *(_METHODS[side] for side in sides), "The map's change"]
     return DisplayTable(f"Each group's {kind.upper()} at the threshold", header, rows, with_few_note("", rows))
 
 
@@ -138,7 +138,7 @@ def _group_plot(trial: Trial) -> Plot:
             rates = np.array([estimate.value for estimate in estimates], float)
             ends = np.array([estimate.interval for estimate in estimates], float).T
             style: dict[str, Any] = line_style(index) | {"linestyle": "none"}
-            heights = np.arange(len(groups)) + 0.16 * (index - (len(trial.results) - 1) / 2)
+            heights = np.arange(len(groups)) + 0.13 * (index - (len(trial.results) - 1) / 2)
             axes.hlines(heights, *np.maximum(ends, half), color=style["color"], linewidth=1)
             axes.plot(np.where(rates > 0, rates, np.nan), heights, **style, label=_METHODS[name])
             axes.plot(np.where(rates > 0, np.nan, half), heights, **style, markerfacecolor="white")

@@ -49,6 +49,8 @@ def test_by_default_it_finds_its_own_groups_and_says_so(root):
     assert results["debias"]["design"] in [each["design"] for each in results["debias"]["attempts"]]
     assert results["intervals"]["change/fmr_gap"][1] < 1
     assert {"faircal/fmr/group 1", "asnorm/fmr/group 1", "change/fnmr/group 2"} <= results["metrics"].keys()
+    assert results["metrics"]["falcon/safe_fnmr"] < results["metrics"]["before/safe_fnmr"]
+    assert page.index("the safe FNMR") < page.index("The oracle") < page.index("equal groups would show")
     assert results["counts"]["held_out_identities"] == 180
     assert "The map helps" in page and "not a demographic audit" in page and "threshold anew" in page
 
