@@ -18,6 +18,7 @@ from fairjax.labels.tables import Coded, factorize
 _BANDS = 5
 _PERSONAL = "differs for nearly every person"
 _CHOOSES = "chooses rows"
+_ADJUSTS = "is adjusted for"
 _CONSTANT = "has one value"
 _NAMES = (*roles.PERSON, *roles.PERSONAL_NAME, *roles.PATH)
 _PERSONAL_SHARE = 0.8
@@ -37,6 +38,7 @@ class AttributeRules:
         group_by, flags: the columns of groups, and of yes and no. "all" stands for every one that holds only those.
         kept: columns that choose rows, as in --where. Beside `group` they are no attributes by default. A file of
             embeddings holds them too.
+        conditions: columns of --adjust, which are no attributes by default.
         as_written: leave the spellings of groups, and words such as `unknown`, for the audit to judge.
     """
 
@@ -46,6 +48,7 @@ class AttributeRules:
     group_by: Sequence[str] = ()
     flags: Sequence[str] = ()
     kept: Sequence[str] = ()
+    conditions: Sequence[str] = ()
     as_written: bool = False
 
 
@@ -107,18 +110,22 @@ def is_personal(column: Column, rows: LabelledRows) -> bool:
     return count >= _PERSONAL_SHARE * len(factorize(holders.coded_text[known])[0])
 
 
-def _by_default(rows: LabelledRows, recorded: Sequence[str], choosing: Sequence[str]) -> tuple[Named, dict[str, str]]:
-    """Returns the attributes where no flag names any, and why other columns are none. `choosing` ones choose rows."""
+def _by_default(rows: LabelledRows, recorded: Sequence[str], rules: AttributeRules) -> tuple[Named, dict[str, str]]:
+    """Returns the attributes where no flag names any, and why other columns are none."""
     table = rows.table.columns if rows.table else None
     offered = rows.columns.find_all(*recorded, *(table.names if table else []))
     reasons = {column.name: _why_no_attribute(column, rows) for column in offered}
     group = rows.columns.find("group")
     if group in offered:
-        reasons |= {column.name: _CHOOSES for column in offered if column.is_called(*choosing) and column is not group}
+        reasons |= {
+            column.name: _CHOOSES for column in offered if column.is_called(*rules.kept) and column is not group
+        }
+    reasons |= {column.name: _ADJUSTS for column in offered if column.is_called(*rules.conditions)}
     if all(reasons.values()):
         reasons = {name: "" if reason == _CONSTANT else reason for name, reason in reasons.items()}
     usable = [column for column in offered if not reasons[column.name]]
-    if table and not usable and not (rows.people and rows.people.source == table.source):
+    has_other_use = table and ((rows.people and rows.people.source == table.source) or table.find(*rules.conditions))
+    if table and not usable and not has_other_use:
         listing = "".join(f" {name!r} {reason}." for name, reason in reasons.items())
         raise InputError(f"{table.source} has no column of groups.{listing} Add one named group.")
     named = {"group": group} if group and (group in usable or not usable) else {}
@@ -208,7 +215,7 @@ def read_attributes(
     if rules.group_by or rules.flags:
         named, flags = _asked_for(rows, rules, spare)
     else:
-        named, reasons = _by_default(rows, recorded, rules.kept)
+        named, reasons = _by_default(rows, recorded, rules)
         flags = _flags_among(named, recorded)
     values: dict[str, np.ndarray | Coded] = {}
     unknown, doubts = {}, noted([])
@@ -231,5 +238,6 @@ def read_attributes(
         for column in spare
         if column not in named.values()
     }
+    unused |= {column.name: _ADJUSTS for column in rows.columns.find_all(*rules.conditions) if column.name in unused}
     reading = Reading(attributes=tuple(sorted(values)), columns_left_out=unused | reasons, doubts=doubts)
     return Attributes(values, unknown, reading)

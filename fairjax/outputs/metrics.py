@@ -97,6 +97,10 @@ def _ratio(words: str, rate: str, error: str) -> Metric:
     return _spread(words, fairness.max_min_ratio, rate, unit=Unit.HIGHEST_OVER_LOWER, meaning=meaning)
 
 
+def _adjusted_ratio(words: str, rate: str) -> Metric:
+    return Metric(words, Better.LOWER, Kind.SPREAD, Unit.HIGHEST_OVER_LOWER, (rate,), at_threshold=True)
+
+
 def _relative(words: str, rate: str, base: str) -> Metric:
     return Metric(words, None, Kind.RELATIVE, Unit.RATIO, (rate,), base, at_threshold=True, main=False)
 
@@ -148,6 +152,10 @@ METRICS = {
     "rejection_rate_to_overall": _relative("over the overall rate", "rejection_rate", "overall"),
     "rejection_rate_to_geomean": _relative("over the geometric mean", "rejection_rate", "geomean"),
     "rejection_rate_to_reference": _relative("over the reference group", "rejection_rate", "reference"),
+    "fmr_adjusted": Metric("FMR under equal conditions", at_threshold=True),
+    "fnmr_adjusted": Metric("FNMR under equal conditions", at_threshold=True),
+    "fmr_ratio_adjusted": _adjusted_ratio("FMR ratio under equal conditions", "fmr_adjusted"),
+    "fnmr_ratio_adjusted": _adjusted_ratio("FNMR ratio under equal conditions", "fnmr_adjusted"),
     # Lists of pairs with folds.
     "accuracy_fold_std": Metric("STD of the folds' accuracies", None, main=False),
     "accuracy_std": Metric("sample STD of the groups' accuracies"),

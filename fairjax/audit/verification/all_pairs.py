@@ -16,6 +16,7 @@ import threadpoolctl
 
 from fairjax.audit.evidence.groups import Group
 from fairjax.audit.intervals.pairs import Population, ScoredPairs
+from fairjax.audit.verification.adjusted import PairSample
 from fairjax.audit.verification.suspects import top
 from fairjax.metrics.verification import ErrorCurve
 
@@ -233,14 +234,26 @@ class AllPairs:
         scores, rows, weights = map(np.concatenate, zip(*bands, strict=True))
         return scores, rows, weights
 
+    def pairs_of(self, group: Group, genuine: bool) -> Iterator[PairSample]:
+        """Yields a group's genuine pairs, or all that is kept of its impostor pairs."""
+        if genuine:
+            for block in self._genuine_of(group):
+                yield PairSample(block.scores, self._rows(block), np.ones(len(block.scores)))
+            return
+        for (scores, first, second), stride in self._groups[group].bands():
+            yield PairSample(scores, self._order[np.stack([first, second], axis=1)], np.full(len(scores), stride))
+
+    def _rows(self, block: _GenuineBlock, at: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return np.stack([self._order[block.down][block.row[at]], self._order[block.across][block.column[at]]], axis=1)
+
     def extreme_genuine(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the scores and [P, 2] rows of the lowest and the highest genuine pairs of each block."""
         scores, rows = [], []
         for block in self._genuine:
             at = np.union1d(top(block.scores), top(-block.scores))
             scores.append(block.scores[at])
-            rows.append(np.stack([self._order[block.down][block.row[at]], self._order[block.across][block.column[at]]]))
-        return np.concatenate(scores), np.hstack(rows).T
+            rows.append(self._rows(block, at))
+        return np.concatenate(scores), np.concatenate(rows)
 
     def population(self, group: Group | None = None) -> Population:
         """Returns the pairs of one group, or all of them."""

@@ -42,7 +42,7 @@ def find_gaps(groups: list[GroupFindings], risk: float, kinds: Sequence[str] = K
     return gaps_between(rates, risk)
 
 
-def _spread(metric: Metric, groups: list[GroupFindings]) -> Estimate:
+def spread_of(metric: Metric, groups: list[GroupFindings]) -> Estimate:
     measure = metric.measure
     assert measure is not None
     compared = {kind: compared_groups(groups, kind) for kind in metric.rates}
@@ -80,7 +80,7 @@ def _spread(metric: Metric, groups: list[GroupFindings]) -> Estimate:
 def record_spreads(results: Results, family: FamilyFindings, kinds: Sequence[str] = KINDS) -> None:
     """Adds every metric of the table that has a `measure` of these kinds of rate. The first lists the groups."""
     rows = {name: row for name, row in METRICS.items() if row.measure and set(row.rates) <= set(kinds)}
-    spreads = {name: _spread(row, family.groups) for name, row in rows.items()}
+    spreads = {name: spread_of(row, family.groups) for name, row in rows.items()}
     first = next(iter(spreads))
     spreads[first] = dataclasses.replace(spreads[first], groups=[group.label for group in family.groups])
     for kind in kinds:

@@ -15,6 +15,7 @@ from fairjax.audit.intervals.pairs import Population, ScoredPairs
 from fairjax.audit.intervals.people import PersonCounts
 from fairjax.audit.intervals.rates import Rate
 from fairjax.audit.intervals.resampling import draw_resamples
+from fairjax.audit.verification.adjusted import Adjustable, record_adjusted
 from fairjax.audit.verification.choosing import ThresholdChoice, choose_threshold, cost_of
 from fairjax.audit.verification.disparities import find_gaps, record_spreads
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings, VerificationFindings
@@ -82,6 +83,7 @@ class ScoredSet:
         cross: returns the false matches at a threshold, and the impostor pairs, between a family's groups.
         suspect: returns the suspects, given the overall curve and the threshold.
         unlabelled: returns the most false non-matches and false matches that unlabelled images could bring to a group.
+        adjustable: the pairs' conditions, if the rates are to be adjusted for any.
     """
 
     overall: Population
@@ -93,6 +95,7 @@ class ScoredSet:
     cross: Callable[[GroupFamily, float], tuple[Tally, Tally]] | None = None
     suspect: Callable[[ErrorCurve, float], Suspects] | None = None
     unlabelled: Callable[[Group, Reach], tuple[float, float]] | None = None
+    adjustable: Adjustable | None = None
 
     def unlabelled_of(self, group: Group) -> CountUnlabelled | None:
         return functools.partial(self.unlabelled, group) if self.unlabelled else None
@@ -269,6 +272,9 @@ def audit_scored_set(
         results.sections["fmr_each"] = {"limit": choice.limit, "set_by": choice.set_by, "fnmr_cost": costs}
     people = {group.label: group.people for found in families for group in found.audited}
     record_families(results, scored.families, people | {"": everyone.people} if scored.identities else {})
+    if scored.adjustable:
+        audited = list(zip(scored.families, families, strict=True))
+        slacks |= record_adjusted(results, scored.adjustable, audited, shared, resamples, slacks)
     record_worst_cases(results, scored.families, slacks, reference)
     results.add("eer", dataclasses.replace(results.estimate("eer"), tolerance=tolerance))
     names, genuine, impostor = scored.identities or [], overall.genuine, overall.impostor
