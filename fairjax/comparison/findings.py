@@ -66,7 +66,7 @@ def _own_thresholds(entries: Sequence[Entry]) -> list[Finding]:
     if not (limit := limit_for_each(entries)):
         return []
     text = (
-        f"Each model has its own threshold, which is shown to keep every group's false match rate within "
+        f"Each model has its own threshold, chosen to keep every group's false match rate within "
         f"{100 * limit:g}%. The better model is then the one with the lower false non-match rate."
     )
     findings = [Finding(Topic.TESTED, text)]

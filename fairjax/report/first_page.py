@@ -18,6 +18,7 @@ from fairjax.report.tables import TERMINAL_WIDTH, DisplayTable, as_paragraph, as
 Tone = Literal["pass", "fail", "doubt"]
 # In lines of the terminal. The first leaves room on one sheet of A4 or Letter for the title and the signature.
 PAGE_LINES, TERMINAL_LINES = 30, 22
+_MOST_QUOTED = 300
 _TERMS = {
     "threshold": "the score that a match must reach",
     "beyond noise": "too large to be the luck of who was tested",
@@ -74,6 +75,11 @@ class FirstPage:
                 lines.append("")
             lines += [_as_lines(block, is_item=topic not in (Topic.REASON, Topic.TESTED)) for block in blocks]
         return "\n".join(lines).strip()
+
+
+def abridged(warning: str) -> str:
+    """Returns as much of a warning as the first page has room for. The report has all of it."""
+    return textwrap.shorten(warning, _MOST_QUOTED, placeholder=" …")
 
 
 def _as_lines(block: str | DisplayTable, *, is_item: bool) -> str:

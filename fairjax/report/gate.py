@@ -7,8 +7,8 @@ from fairjax.audit.evidence.worst_case import ends_of
 from fairjax.audit.gate.limits import Ruling, Verdict, overall_verdict
 from fairjax.audit.gate.sample_size import MOST_GROWTH
 from fairjax.outputs.metrics import METRICS, Kind, Unit
-from fairjax.report.first_page import Finding, Tone, Topic
-from fairjax.report.numbers import UNDEFINED, figure, number, percent, span, with_interval
+from fairjax.report.first_page import Finding, Tone, Topic, abridged
+from fairjax.report.numbers import UNDEFINED, figure, percent, span, with_interval
 from fairjax.report.page import Chapter, Section
 from fairjax.report.tables import DisplayTable, shortened
 
@@ -86,7 +86,7 @@ def _plain(ruling: Ruling) -> str:
     scopes = {"for": key.group, "by": key.attribute, "in": key.evaluator}
     subject = " ".join([name, *(f"{word} {shortened(scope)}" for word, scope in scopes.items() if scope)])
     bound = f"{100 * limit.bound:g}%" if is_rate else f"{limit.bound:g}"
-    found = with_interval(ruling.estimate, percent if is_rate else number)
+    found = with_interval(ruling.estimate, percent if is_rate else "{:.4g}".format)
     text = f"The {subject} must be {limit.side} {bound}. It is {found}."
     if ruling.contrast:
         scale, unit = (100, " in percentage points") if is_rate else (1, "")
@@ -97,7 +97,10 @@ def _plain(ruling: Ruling) -> str:
             text += f" It is {with_interval(ruling.estimate, lambda change: f'{scale * change:+.3g}')}."
     if ruling.verdict is not Verdict.TOO_LITTLE_DATA:
         return text
-    return f"{text} {ruling.reasons[0]}" if ruling.reasons else f"{text} It is unsettled: {_needed(ruling)}."
+    if ruling.reasons:
+        return f"{text} {abridged(ruling.reasons[0])}"
+    is_in_reach = ruling.growth and ruling.growth < MOST_GROWTH
+    return f"{text} {'Settling it' if is_in_reach else 'It is unsettled:'} {_needed(ruling)}."
 
 
 def _margin(ruling: Ruling) -> float:

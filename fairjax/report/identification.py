@@ -15,7 +15,7 @@ from fairjax.report.page import Chapter, Section
 from fairjax.report.plots import COLOURS, COLUMN_WIDTH, Plot, legend_shape, line_style, plot_label
 from fairjax.report.rate_tables import omission_tables, plain_rates, rate_table
 from fairjax.report.score_plots import rate_plots
-from fairjax.report.summary import summarize
+from fairjax.report.summary import most_telling, summarize
 from fairjax.report.tables import DisplayTable
 
 _MOST_CURVES = 6
@@ -43,7 +43,7 @@ def _summary(results: Results, findings: SearchFindings) -> list[Finding]:
         tested += (
             f" Its threshold is {threshold:.6g}{', and was fitted to these searches' * bool(findings.target_fpir)}."
         )
-    labels = [group.label for group in next(iter(_families(findings).values()), [])]
+    labels = [group.label for group in _families(findings).get(most_telling(findings.gaps) or "", [])]
     found = [
         Finding(Topic.TESTED, tested),
         *summarize(results, findings.gaps),

@@ -22,7 +22,7 @@ from fairjax.report.probes import probes_chapter
 from fairjax.report.rate_tables import ACQUISITION_METRICS, acquisition_findings, acquisition_tables
 from fairjax.report.suspects import people_sections
 from fairjax.report.tables import DisplayTable
-from fairjax.report.ten_fold import TEN_FOLD_METRICS, ten_fold_tables
+from fairjax.report.ten_fold import TEN_FOLD_METRICS, ten_fold_findings, ten_fold_tables
 
 
 def metrics_table(estimates: Mapping[MetricKey, Estimate]) -> DisplayTable:
@@ -58,9 +58,8 @@ def describe(results: Results, *, show_people: bool, faces: Path | None) -> Chap
         sections += [Section("Failures to acquire", [table]) for table in acquisition_tables(results, labels)]
     if others := {key: estimate for key, estimate in results.estimates.items() if key.metric not in shown}:
         sections.insert(0, Section("Metrics", [metrics_table(others)]))
-    return Chapter(
-        [*part.findings, *acquisition_findings(results)], [*over_time_sections(results), *sections, *part.sections]
-    )
+    findings = [*part.findings, *ten_fold_findings(results), *acquisition_findings(results)]
+    return Chapter(findings, [*over_time_sections(results), *sections, *part.sections])
 
 
 def chapters_of(

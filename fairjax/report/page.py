@@ -10,11 +10,11 @@ import jinja2
 from fairjax import files
 from fairjax.doubts import Doubt
 from fairjax.outputs.folder import OutputFolder
-from fairjax.report.first_page import PAGE_LINES, Finding, Tone, Topic, first_page
+from fairjax.report.first_page import PAGE_LINES, Finding, Tone, Topic, abridged, first_page
 from fairjax.report.plots import Plot, save_plot
 from fairjax.report.tables import DisplayTable
 
-# Widths, in characters: of a table that fits a phone, of one that fits a printed page, and of a cell that may wrap.
+# Widths, in characters: of a table that fits a phone, of one that fits a page unwrapped, and of a cell that may wrap.
 _PHONE, _PAPER, _PROSE = 44, 105, 32
 _LINES_KEPT_TOGETHER = 36
 Block = str | DisplayTable | Plot
@@ -84,7 +84,7 @@ def template(name: str) -> jinja2.Template:
     )
     environment.tests["plot"] = lambda block: isinstance(block, Plot)
     environment.tests["prose"] = lambda cell: _width(cell) > _PROSE
-    environment.filters["unbroken"] = lambda text: re.sub(r"(?<=±) | (?=[†↓↑*]$)", "\N{NO-BREAK SPACE}", text)
+    environment.filters["unbroken"] = lambda text: re.sub(r"(?<=±) |(?<=%,) | (?=[†↓↑*]$)", "\N{NO-BREAK SPACE}", text)
     environment.filters["layout"] = _layout
     environment.filters["shared"] = files.without_folders
     return environment.get_template(name)
@@ -112,7 +112,7 @@ def write_page(
         taken.add(name)
         return "data:image/svg+xml;base64," + base64.b64encode(save_plot(plot, folder.figure(name))).decode()
 
-    stopping = [Finding(Topic.NOT_SHOWN, doubt.text) for doubt in doubts if doubt.stops_pass]
+    stopping = [Finding(Topic.NOT_SHOWN, abridged(doubt.text)) for doubt in doubts if doubt.stops_pass]
     first = first_page([*stopping, *findings_in(parts)], PAGE_LINES)
     further = [finding.content for finding in first.further if finding not in stopping]
     sections = [(name, section) for name, part in parts for section in part.sections]

@@ -7,7 +7,7 @@ from fairjax.audit.intervals.gaps import Gap
 from fairjax.doubts import Doubt
 from fairjax.outputs.metrics import METRICS
 from fairjax.outputs.results import Results
-from fairjax.report.first_page import Finding, Topic
+from fairjax.report.first_page import Finding, Topic, abridged
 from fairjax.report.numbers import percent
 from fairjax.report.tables import shortened
 
@@ -43,7 +43,12 @@ def _not_shown(gap: Gap, *, in_doubt: bool) -> str:
     return f"{text}." if in_doubt else f"{text}: the highest may be up to {_times(gap.most)} the lowest."
 
 
-def undermines_all(doubt: Doubt) -> bool:
+def most_telling(gaps: Mapping[str, Sequence[Gap]]) -> str | None:
+    """Returns the family with the surest gap, or else the first."""
+    return max(gaps, key=lambda family: max([1, *(gap.least for gap in gaps[family])]), default=None)
+
+
+def _undermines_all(doubt: Doubt) -> bool:
     return doubt.stops_pass and doubt.families is None and not (doubt.across_groups or doubt.at_threshold)
 
 
@@ -52,22 +57,27 @@ def summarize(results: Results, gaps: Mapping[str, Sequence[Gap]]) -> list[Findi
 
     A doubt about every figure stands under the verdict. Gaps at the threshold come first, as people meet those.
     """
-    findings = [Finding(Topic.REASON, doubt.text, math.inf) for doubt in results.doubts if undermines_all(doubt)]
+    findings = [
+        Finding(Topic.REASON, abridged(doubt.text), math.inf) for doubt in results.doubts if _undermines_all(doubt)
+    ]
     stopping = [doubt for doubt in results.doubts if doubt.stops_pass]
-    for family, own in gaps.items():
+    families = results.sections.get("families", {})
+    for family, own in sorted(gaps.items(), key=lambda item: len(families[item[0]]["people"])):
         lead = f"By {shortened(family)}: " if len(gaps) > 1 else ""
-        scope = {family, *results.sections["families"][family]["columns"]}
+        scope = {family, *families[family]["columns"]}
         in_doubt = any(doubt.families is None or scope & set(doubt.families) for doubt in stopping)
         for gap in own:
             at_threshold = METRICS[gap.kind].at_threshold
             if gap.beyond_noise:
-                findings.append(Finding(Topic.SHOWN, lead + _shown(gap), at_threshold + 1 - 1 / gap.least))
+                findings.append(Finding(Topic.SHOWN, _shown(gap), at_threshold + 1 - 1 / gap.least))
             else:
                 topic = Topic.NOT_SHOWN if at_threshold else Topic.DETAIL
                 findings.append(Finding(topic, lead + _not_shown(gap, in_doubt=in_doubt)))
         if not own:
             text = f"{lead}Fewer than two groups have rates, so there are none to compare."
             findings.append(Finding(Topic.NOT_SHOWN, text))
+    if not gaps:
+        findings.append(Finding(Topic.NOT_SHOWN, "No groups were given, so some may be served far worse than this."))
     compared = [gap for own in gaps.values() for gap in own]
     verdict = GAP if any(gap.beyond_noise for gap in compared) else NO_GAP_SHOWN if compared else NO_GROUPS
     return [verdict, *findings]

@@ -37,7 +37,7 @@ def one_line(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def shortened(name: str, width: int = 36) -> str:
+def shortened(name: str, width: int = 72) -> str:
     """Makes a user's name printable and short."""
     name = one_line(name)
     return name if len(name) <= width else f"{name[: width // 2]}…{name[-(width // 2 - 1) :]}"

@@ -2,10 +2,18 @@
 
 from fairjax.evaluators.ten_fold import TAR
 from fairjax.outputs.results import MetricKey, Results
+from fairjax.report.first_page import Finding, Topic
 from fairjax.report.numbers import marked, percent, with_few_note
 from fairjax.report.tables import DisplayTable
 
 TEN_FOLD_METRICS = ("accuracy", "accuracy_fold_std", "accuracy_std", TAR)
+
+
+def ten_fold_findings(results: Results) -> list[Finding]:
+    if not any(key.metric == TAR for key in results.estimates):
+        return []
+    accuracy = percent(results.metrics["accuracy"])
+    return [Finding(Topic.TESTED, f"Scored as published benchmarks are, it is right on {accuracy} of the pairs.")]
 
 
 def ten_fold_tables(results: Results) -> list[DisplayTable]:

@@ -15,7 +15,7 @@ from fairjax.report.page import Block, Chapter, Section
 from fairjax.report.plots import Plot
 from fairjax.report.rate_tables import omission_tables, plain_rates, rate_table
 from fairjax.report.score_plots import det_plot, distribution_plot, rate_plots, threshold_plot
-from fairjax.report.summary import summarize
+from fairjax.report.summary import most_telling, summarize
 from fairjax.report.suspects import suspects_summary
 from fairjax.report.tables import DisplayTable, capitalized, shortened
 
@@ -44,7 +44,7 @@ def _costs(results: Results) -> dict[str, Estimate]:
     return {label: Estimate(cost["value"], tuple(cost["interval"])) for label, cost in stored.items() if cost}
 
 
-def _cost_finding(results: Results, choice: ThresholdChoice) -> Finding:
+def _choice_findings(results: Results, choice: ThresholdChoice) -> list[Finding]:
     """Names no group as paying the most, which would need allowing for their number. The table has each."""
     before, after = choice.at_pooled[""][1], results.metrics["fnmr"]
     text = (
@@ -52,7 +52,11 @@ def _cost_finding(results: Results, choice: ThresholdChoice) -> Finding:
         f"non-match rate from {percent(before)} to {percent(after)}. In percentage points that is "
         f"{with_interval(_costs(results)[''], _points)}."
     )
-    return Finding(Topic.TESTED, text)
+    findings = [Finding(Topic.TESTED, text)]
+    if choice.worst_case > choice.threshold or any(doubt.stops_pass for doubt in results.doubts):
+        text = f"The test does not show that every group is within {100 * choice.limit:g}%: see the warnings."
+        findings.append(Finding(Topic.NOT_SHOWN, text, 1))
+    return findings
 
 
 def _cost_tables(results: Results, labels: list[str]) -> list[DisplayTable]:
@@ -138,8 +142,8 @@ def _findings(results: Results, findings: VerificationFindings) -> list[Finding]
     )
     if choice := findings.choice:
         tested += (
-            f", the {'highest' if findings.distances else 'lowest'} that is shown to keep every group's false match "
-            f"rate within {100 * choice.limit:g}%. It is set by {shortened(choice.set_by) or 'all pairs together'}"
+            f", chosen to keep every group's false match rate within {100 * choice.limit:g}%, allowing for the sample. "
+            f"It is set by {shortened(choice.set_by) or 'all pairs together'}"
         )
     elif findings.target_fmr:
         tested += ", and was fitted to these pairs"
@@ -147,13 +151,14 @@ def _findings(results: Results, findings: VerificationFindings) -> list[Finding]
     overall = f"Over all pairs the equal error rate is {percent(eer.value)} (95% interval {low} to {high})."
     if eer.value == 0:
         overall = f"One threshold separates all these pairs, but the true equal error rate may be up to {high}."
-    labels = [group.label for family in findings.families[:1] for group in family.audited]
+    gaps = {family.name: family.gaps for family in findings.families}
+    labels = [group.label for each in findings.families if each.name == most_telling(gaps) for group in each.audited]
     fmrs = [results.estimate(MetricKey("fmr", label)).value or 0 for label in labels]
     is_lowest = everyone.comparable["fmr"].value < min(fmrs, default=0)
     return [
         Finding(Topic.TESTED, f"{tested}."),
-        *summarize(results, {family.name: family.gaps for family in findings.families}),
-        *([_cost_finding(results, choice)] if choice else []),
+        *summarize(results, gaps),
+        *(_choice_findings(results, choice) if choice else []),
         plain_rates(
             results,
             labels,

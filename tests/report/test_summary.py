@@ -72,3 +72,11 @@ def test_what_does_not_fit_is_counted_and_kept_and_no_topic_is_crowded_out():
     page = first_page([*gaps, Finding(Topic.NOT_SHOWN, "Unknown.")], 5)
     assert page.blocks == ["Gap 8.", "Gap 7.", "Gap 6. (6 more in the report.)", "Unknown."]
     assert page.further == gaps[5::-1]
+
+
+def test_a_pass_without_groups_says_that_it_saw_none():
+    random, identity = np.random.default_rng(0), np.arange(400) // 2
+    results = audit_embeddings(random.normal(size=(200, 16))[identity] + random.normal(0, 0.3, (400, 16)), identity)
+    text = printed(results, gate(results, at_most={"eer": 0.3}).rulings)
+    assert text.startswith("The gate passes.")
+    assert "No groups were given" in text
