@@ -74,9 +74,9 @@ class _Attempts:
         self._lots = np.append(hashes, np.arange(min(count, _ANONYMOUS_USERS))) % _LOTS
         self._kept = np.unpackbits(draw_resamples(_LOTS).view(np.uint8), axis=1, bitorder="little")[:, 1:].astype(float)
         self._thresholds = np.empty(0)
-        if log.scores is not None:
-            ends = self._sign * np.nanquantile(log.scores[:: len(outcome) // 10**5 + 1], [0.001, 0.999])
-            self._thresholds = np.linspace(*np.sort(np.nan_to_num(ends)), _CURVE_POINTS)
+        if log.scores is not None and len(finite := log.scores[np.isfinite(log.scores)]):
+            ends = np.quantile(self._sign * finite[:: len(finite) // 10**5 + 1], [0.001, 0.999])
+            self._thresholds = np.linspace(ends[0], ends[1], _CURVE_POINTS)
 
     def by_user(self, rows: np.ndarray, amounts: np.ndarray) -> np.ndarray:
         """Returns [2, users] the sum of some rows' amounts, and the number of those rows."""

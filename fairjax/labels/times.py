@@ -35,9 +35,8 @@ _MOST_PERIODS = 1000
 _FEW_PERIODS = 45
 
 
-def looks_like_times(column: Column) -> bool:
-    """Whether the cells are written as dates, or are numbers that could be."""
-    return column.holds_numbers or (bool(column.sample) and all(map(_DATE.fullmatch, column.sample)))
+def is_written_as_dates(column: Column) -> bool:
+    return bool(column.sample) and all(map(_DATE.fullmatch, column.sample))
 
 
 def _refuse(column: Column, row: int, problem: str) -> InputError:

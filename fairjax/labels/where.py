@@ -14,7 +14,7 @@ from fairjax.labels.columns import Column, Columns
 from fairjax.labels.request import Condition
 from fairjax.labels.tables import as_names, factorize
 from fairjax.labels.tables.cells import MISSING
-from fairjax.labels.times import ISO_DATE, looks_like_times, read_times
+from fairjax.labels.times import ISO_DATE, is_written_as_dates, read_times
 
 _MONTH, _DAY = len("2026-12"), len("2026-12-31")
 # Which cells are below a value, which are above it, and which are missing.
@@ -77,17 +77,16 @@ class _Cells:
     def meet(self, sign: str, value: str) -> tuple[np.ndarray, np.ndarray | bool]:
         """Returns which cells meet a condition, and which are missing, so that they cannot be compared."""
         column, number, is_order = self._column, _as_number(value), sign not in ("=", "!=")
-        if ISO_DATE.fullmatch(value) and (is_order or looks_like_times(column)):
+        holds_dates = is_written_as_dates(column)
+        if ISO_DATE.fullmatch(value) and (is_order or holds_dates or column.holds_numbers):
             below, above, missing = self._against_date(value)
-        elif number is not None and (is_order or column.holds_fractions):
+        elif number is not None and (is_order or column.holds_fractions) and not holds_dates:
             below, above, missing = self._against_number(number)
         elif is_order:
-            raise InputError(
-                f"--where compares {column.name!r} by {sign} with {value!r}, which is neither a number such as 0.5 "
-                "nor a date such as 2026-12-31."
-            )
+            wanted = "a date such as 2026-12-31 or 2026-12" if holds_dates else "a number, or a date such as 2026-12-31"
+            raise InputError(f"--where compares {column.name!r} by {sign} with {value!r}. Give {wanted}.")
         else:
-            if not value and not column.holds_numbers and looks_like_times(column):
+            if not value and holds_dates:
                 with contextlib.suppress(InputError):  # Millions of times are slow to compare as text.
                     return np.isnat(self._times(in_utc=False)) == (sign == "="), False
             return self._equal_as_text(value, required=sign == "=") == (sign == "="), False

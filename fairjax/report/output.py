@@ -12,11 +12,10 @@ from fairjax.audit.search.rates import SEARCH_METRICS
 from fairjax.audit.verification.findings import VerificationFindings
 from fairjax.outputs.metrics import METRICS, Kind
 from fairjax.outputs.results import Estimate, MetricKey, Results, parts_of
-from fairjax.report import classification, identification, logs, verification
+from fairjax.report import classification, identification, logs, over_time, verification
 from fairjax.report.first_page import TERMINAL_LINES, Finding, FirstPage, Topic, first_page
 from fairjax.report.gate import gate_chapter
 from fairjax.report.numbers import figure, marked, span, with_few_note
-from fairjax.report.over_time import over_time_sections
 from fairjax.report.page import Chapter, Section, findings_in
 from fairjax.report.probes import probes_chapter
 from fairjax.report.rate_tables import ACQUISITION_METRICS, acquisition_findings, acquisition_tables
@@ -59,7 +58,8 @@ def describe(results: Results, *, show_people: bool, faces: Path | None) -> Chap
     if others := {key: estimate for key, estimate in results.estimates.items() if key.metric not in shown}:
         sections.insert(0, Section("Metrics", [metrics_table(others)]))
     findings = [*part.findings, *ten_fold_findings(results), *acquisition_findings(results)]
-    return Chapter(findings, [*over_time_sections(results), *sections, *part.sections])
+    periods = over_time.describe(results)
+    return Chapter([*findings, *periods.findings], [*periods.sections, *sections, *part.sections])
 
 
 def chapters_of(

@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 from fairjax.audit.over_time import Point
 from fairjax.outputs.metrics import METRICS
 from fairjax.outputs.results import Estimate, MetricKey, Results
+from fairjax.report.first_page import Finding, Topic
 from fairjax.report.numbers import UNDEFINED, estimate_cell, percent, with_few_note
-from fairjax.report.page import Block, Section
+from fairjax.report.page import Block, Chapter, Section
 from fairjax.report.plots import COLUMN_WIDTH, Plot, legend_shape, line_style, plot_label
-from fairjax.report.tables import DisplayTable, capitalized
+from fairjax.report.tables import DisplayTable, capitalized, shortened
 
 _MOST_GROUPS = 6
 _MOST_TABULATED = 45
@@ -53,8 +54,7 @@ def _plot(name: str, metric: str, period: str, series: Mapping[str, Sequence[Poi
 
 def _table(metric: str, period: str, series: Mapping[str, Sequence[Point]]) -> list[DisplayTable]:
     def cell(point: Point) -> str:
-        counts = {"errors": point["errors"], "pairs": point["pairs"]}
-        estimate = Estimate(point["value"], point["interval"], None, counts, point["too_few_errors"])  # type: ignore[arg-type]
+        estimate = Estimate(point["value"], point["interval"], None, point["errors"], point["too_few_errors"])
         return estimate_cell(estimate, percent)
 
     cells = [{point["start"]: cell(point) for point in points} for points in series.values()]
@@ -63,30 +63,47 @@ def _table(metric: str, period: str, series: Mapping[str, Sequence[Point]]) -> l
     return [DisplayTable(capitalized(METRICS[metric].term), header, rows, note)] if len(rows) <= _MOST_TABULATED else []
 
 
-def over_time_sections(results: Results) -> list[Section]:
-    """Returns the plots and, folded, their figures. There are none unless the audit was by period."""
+def _changes(results: Results) -> list[Finding]:
+    """Words each rate that varies beyond noise, the widest change first. The overall figures hide these."""
+    found, findings = results.sections["over_time"], []
+    for name, change in found["changes"].items():
+        key, values = results.key(name), {point["start"]: point["value"] for point in found["rates"][name]}
+        first, last = (
+            f"{percent(values[start])} in the {found['period']} from {start}" for start in sorted(change.values())
+        )
+        text = f"The {key.about.term} for {shortened(key.group) or 'everyone'} was {first}, and {last}."
+        weight = 1 + values[change["high"]] - values[change["low"]]
+        findings.append(Finding(Topic.SHOWN, f"{text} This change is beyond noise.", weight if key.group else 0))
+    return findings
+
+
+def _worst(series: Mapping[str, Sequence[Point]]) -> dict[str, Sequence[Point]]:
+    """Ranks by the lower end of each interval, as the highest of many rates is mostly that of a tiny group."""
+    ranked = sorted(series, key=lambda label: -max(point["interval"][0] for point in series[label]))
+    return {label: points for label, points in series.items() if label in ranked[:_MOST_GROUPS]}
+
+
+def describe(results: Results) -> Chapter:
+    """Returns the changes, the plots and, folded, their figures. It is empty unless the audit was by period."""
     if not (found := results.sections.get("over_time")):
-        return []
+        return Chapter()
     period, rates = found["period"], found["rates"]
     families = {name: list(family["people"]) for name, family in results.sections["families"].items()} or {"": [""]}
     plots: list[Block] = []
     tables: list[Block] = []
     for family, labels in families.items():
-        for metric in (name for name in rates if name in METRICS):
-            own = {
-                label or "Everyone": rates[key] for label in labels if (key := str(MetricKey(metric, label))) in rates
-            }
+        for metric in sorted(METRICS.keys() & rates.keys()):
+            keys = {label or "Everyone": str(MetricKey(metric, label)) for label in labels}
+            series = {label: rates[key] for label, key in keys.items() if key in rates}
             remark = f" These are the groups by {family}." if len(families) > 1 else ""
-            if len(own) > _MOST_GROUPS:
-                remark += f" Of the {len(own):,} groups, these {_MOST_GROUPS} have the worst {period}s."
-                worst = sorted(own, key=lambda label, own=own: -max(point["interval"][0] for point in own[label]))  # type: ignore[misc]
-                own = {label: own[label] for label in sorted(worst[:_MOST_GROUPS])}
-            if own:
-                plots.append(_plot(f"{family} {metric} over time", metric, period, own, remark))
-                tables += _table(metric, period, own)
+            if len(series) > _MOST_GROUPS:
+                remark += f" Of the {len(series):,} groups, these {_MOST_GROUPS} have the worst {period}s."
+            if shown := _worst(series):
+                plots.append(_plot(f"{family} {metric} over time", metric, period, shown, remark))
+                tables += _table(metric, period, shown)
     text = (
-        f"These are the rates by {period} of {found['column']!r}. Each interval stands alone, so among many, some "
-        "differ by chance. To test for a change, audit two periods with --where, and give `compare` a limit."
+        f"These are the rates by {period} of {found['column']!r}. Each interval stands alone, so some differ by "
+        "chance. A change is called beyond noise only after allowing for every period and group."
     )
     sections = [Section("Over time", [text, *plots]), Section(f"The rates in each {period}", tables, folded=True)]
-    return [section for section in sections if section.blocks]
+    return Chapter(_changes(results), [section for section in sections if section.blocks])

@@ -120,6 +120,14 @@ def test_weak_evidence_passes_no_gate(frame, threshold, reason):
     assert reason in reasons(audit_log(frame, threshold=threshold))
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("scores", [np.nan, LOG.score.where(LOG.index > 20, np.inf)])
+def test_decisions_are_audited_whatever_scores_are_lacking(scores):
+    results = audit_log(LOG.assign(score=scores))
+    assert results.metrics["rejection_rate"] == np.mean(LOG.decision == "reject")
+    assert not fairjax.gate(results, at_least={"mean_score": 0.1}).passed
+
+
 def test_groups_are_joined_by_user_and_columns_are_named():
     renamed = LOG.drop(columns="group").rename(columns={"user_id": "who", "decision": "result"})
     people = LOG.rename(columns={"user_id": "who"})[["who", "group"]].drop_duplicates()
@@ -150,6 +158,8 @@ def test_each_period_of_a_log_is_its_own_audit():
     november, december = results.notes["over_time"]["rates"]["rejection_rate/b"]
     alone = audit_log(LOG[LOG.timestamp >= "2026-12"]).estimate("rejection_rate/b")
     assert (november["start"], december["start"]) == ("2026-11-01", "2026-12-01")
+    assert results.notes["over_time"]["changes"]["rejection_rate/b"] == {"high": "2026-12-01", "low": "2026-11-01"}
+    assert "rejection_rate/a" not in results.notes["over_time"]["changes"]
     assert december["value"] == alone.value
     assert december["interval"] == pytest.approx(alone.interval)
     assert results.figures()["group rejection_rate over time"].axes[0].lines[1].get_ydata()[1] == 100 * alone.value
