@@ -38,6 +38,11 @@ def _covered_groups(run: Results, spread: MetricKey) -> frozenset[str]:
     return frozenset(groups or ()) - frozenset(run.estimate(spread).left_out or ())
 
 
+def _standard(run: Results, key: MetricKey) -> tuple[str | None, ...]:
+    """Rates are adjusted to the conditions of the set that they are measured on."""
+    return run.fingerprint_of(key), *sorted(map(column_key, run.sections["adjusted"]["conditions"]))
+
+
 def why_unlike(entries: Sequence[Entry], metric: str) -> str:
     """Returns why the models' values of a metric cannot be set against each other, or "" if they can."""
     entries = [entry for entry in entries if metric in entry.runs[0]]
@@ -56,6 +61,8 @@ def why_unlike(entries: Sequence[Entry], metric: str) -> str:
             return f"the {role} differs ({'; '.join(columns)}), so one name stands for different tasks"
     if len({run.sections.get("counts", {}).get("gallery_people") for run in runs} - {None}) > 1:
         return "the galleries differ in size, and errors grow with the gallery"
+    if key.metric.endswith("_adjusted") and len({_standard(run, key) for run in runs}) > 1:
+        return "they are adjusted to different conditions. Audit each model on one set, with one --adjust"
     if len({_covered_groups(run, key) for run in runs if run.estimate(key).chance}) > 1:
         return "they do not cover the same groups in every result"
     return ""

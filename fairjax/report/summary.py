@@ -3,10 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from fairjax.audit.evidence.worst_case import ends_of
 from fairjax.audit.intervals.gaps import Gap
+from fairjax.audit.verification.disparities import RATIOS
 from fairjax.doubts import Doubt
 from fairjax.outputs.metrics import METRICS
-from fairjax.outputs.results import Results
+from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.first_page import Finding, Topic, abridged
 from fairjax.report.numbers import percent
 from fairjax.report.tables import shortened
@@ -17,20 +19,20 @@ NO_GAP_SHOWN = Finding(Topic.VERDICT, "No gap between the groups is shown, which
 NO_GROUPS = Finding(Topic.VERDICT, "No groups are compared, so this says nothing about fairness", 1, "doubt")
 
 
-def _times(ratio: float) -> str:
+def times(ratio: float) -> str:
     return f"{ratio:.2f} times" if ratio < 2 else f"{ratio:.1f} times" if ratio < 10 else f"{ratio:,.0f} times"
 
 
 def _shown(gap: Gap) -> str:
     worse, better = gap.worse_rate.value, gap.better_rate.value
-    contrast = f"{_times(worse / better)} the {percent(better)} for" if better else "against no errors seen for"
+    contrast = f"{times(worse / better)} the {percent(better)} for" if better else "against no errors seen for"
     return (
         f"The {METRICS[gap.kind].words} is {percent(worse)} for {shortened(gap.worse)}, {contrast} "
         f"{shortened(gap.better)}. This gap is beyond noise."
     )
 
 
-def _not_shown(gap: Gap, *, in_doubt: bool) -> str:
+def _not_shown(gap: Gap, most: float) -> str:
     """A gap within noise does not show that groups are equal, so this gives how far apart they may be."""
     worse, better = gap.worse_rate.value, gap.better_rate.value
     text = f"The test cannot tell whether the groups differ in {METRICS[gap.kind].words}"
@@ -40,7 +42,7 @@ def _not_shown(gap: Gap, *, in_doubt: bool) -> str:
     text += f" to {percent(worse)} ({shortened(gap.worse)})"
     if math.isinf(gap.most):
         return f"{text}: there are too few errors."
-    return f"{text}." if in_doubt else f"{text}: the highest may be up to {_times(gap.most)} the lowest."
+    return f"{text}." if math.isinf(most) else f"{text}: the highest may be up to {times(most)} the lowest."
 
 
 def most_telling(gaps: Mapping[str, Sequence[Gap]]) -> str | None:
@@ -50,6 +52,22 @@ def most_telling(gaps: Mapping[str, Sequence[Gap]]) -> str | None:
 
 def _undermines_all(doubt: Doubt) -> bool:
     return doubt.stops_pass and doubt.families is None and not (doubt.across_groups or doubt.at_threshold)
+
+
+def worst_ratio(results: Results, metric: str, family: str) -> float:
+    """Returns the most that a highest rate may be over the lowest, as a gate has it: whatever is missing."""
+    key = MetricKey(metric, attribute=results.sections["families"][family]["attribute"])
+    worst = results.sections.get("worst_case", {}).get(str(key))
+    return ends_of(worst["interval"] if worst else results.estimate(key).interval)[1]
+
+
+def _split_pairs(results: Results, family: str) -> list[Finding]:
+    split = results.sections.get("omitted", {}).get(f"split_pairs/{family}")
+    if not split or len(results.sections["families"][family]["columns"]) > 1:
+        return []
+    share = min(split["count"] / results.sections["counts"]["genuine_pairs"], 1)
+    text = f"In {percent(share)} of the pairs of one person, the images differ in {shortened(family)}."
+    return [Finding(Topic.NOT_SHOWN, f"{text} The rates by {shortened(family)} leave those pairs out.", 4 * share)]
 
 
 def summarize(results: Results, gaps: Mapping[str, Sequence[Gap]]) -> list[Finding]:
@@ -66,13 +84,15 @@ def summarize(results: Results, gaps: Mapping[str, Sequence[Gap]]) -> list[Findi
         lead = f"By {shortened(family)}: " if len(gaps) > 1 else ""
         scope = {family, *families[family]["columns"]}
         in_doubt = any(doubt.families is None or scope & set(doubt.families) for doubt in stopping)
+        findings += _split_pairs(results, family)
         for gap in own:
             at_threshold = METRICS[gap.kind].at_threshold
             if gap.beyond_noise:
                 findings.append(Finding(Topic.SHOWN, _shown(gap), at_threshold + 1 - 1 / gap.least))
             else:
                 topic = Topic.NOT_SHOWN if at_threshold else Topic.DETAIL
-                findings.append(Finding(topic, lead + _not_shown(gap, in_doubt=in_doubt)))
+                most = worst_ratio(results, RATIOS[gap.kind], family) if gap.kind in RATIOS else gap.most
+                findings.append(Finding(topic, lead + _not_shown(gap, math.inf if in_doubt else most)))
         if not own:
             text = f"{lead}Fewer than two groups have rates, so there are none to compare."
             findings.append(Finding(Topic.NOT_SHOWN, text))

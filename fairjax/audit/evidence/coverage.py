@@ -78,6 +78,7 @@ class Coverage:
         self.omissions[f"split_pairs/{family.name}"] = Omission(what=what, count=count, by_group=counts)
         self.missing.update({("genuine", label): own for label, own in counts.items()})
         text = f"{count:,} {what} count overall, but for no group{among(counts)}."
+        text += f" If it describes photographs rather than people, give --adjust={family.name}, which keeps every pair."
         return [Doubt(text, stops_pass=False)] if len(family.columns) == 1 else []
 
     def note_unlabelled(self, unit: str, people: np.ndarray, counted: np.ndarray | bool = True) -> list[Doubt]:

@@ -28,7 +28,7 @@ def _ramps(values: np.ndarray, pooled: np.ndarray, shares: np.ndarray) -> np.nda
 
 
 class Terms:
-    """The functions of a pair's conditions whose means are made equal. Each lies between 0 and 1.
+    """The functions of a pair's conditions whose means are made equal. Each has a range of at most 1.
 
     A condition is [pairs, 2, columns]. A pair has no first image, so a column enters as the lower and the higher of its
     two values, which leaves open which end is worse. Products stand for interactions.
@@ -45,7 +45,7 @@ class Terms:
             for column in range(pooled.shape[2]):
                 values, known = conditions[name][..., column], pooled[..., column]
                 splines = [_ramps(end(values, axis=1), end(known, axis=1), self._shares) for end in ends]
-                heights = [spline.mean(axis=1, keepdims=True) for spline in splines if spline.shape[1]]
+                heights = [spline.mean(axis=1, keepdims=True) - 0.5 for spline in splines if spline.shape[1]]
                 terms += [*splines, *(low * high for low, high in itertools.combinations(heights, 2))]
                 own += [np.mean(heights, axis=0)] if heights else []
             terms += [level * other for level in own for other in levels]

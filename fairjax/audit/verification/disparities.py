@@ -18,7 +18,7 @@ from fairjax.outputs.results import Chance, Estimate, MetricKey, Results, define
 # The kinds of rate that the groups of a verification audit are compared on.
 KINDS = ("eer", "fmr", "fnmr")
 # By kind of rate, the name of the highest over the lowest.
-_RATIOS = {row.rates[0]: name for name, row in METRICS.items() if row.measure is fairness.max_min_ratio}
+RATIOS = {row.rates[0]: name for name, row in METRICS.items() if row.measure is fairness.max_min_ratio}
 
 
 def _people(group: GroupFindings, kind: str) -> int:
@@ -84,7 +84,7 @@ def record_spreads(results: Results, family: FamilyFindings, kinds: Sequence[str
     first = next(iter(spreads))
     spreads[first] = dataclasses.replace(spreads[first], groups=[group.label for group in family.groups])
     for kind in kinds:
-        ratio = _RATIOS[kind]
+        ratio = RATIOS[kind]
         proven = any(gap.beyond_noise for gap in family.gaps if gap.kind == kind)
         spreads[ratio] = dataclasses.replace(spreads[ratio], beyond_noise=proven)
     for name, estimate in spreads.items():
