@@ -100,10 +100,13 @@ def _is_numeric(column: Column) -> bool:
 def _numbers(column: Column) -> np.ndarray:
     """A date is its days since 1970."""
     try:
-        if _holds_dates(column):
-            times = np.array(group_names(column.text)[0].tolist(), "datetime64[us]")
-            return (times - np.datetime64(0, "s")) / np.timedelta64(1, "D")
-        return column.numbers()
+        try:
+            return column.numbers()
+        except InputError:
+            if not _holds_dates(column):
+                raise
+        times = np.array(group_names(column.text)[0].tolist(), "datetime64[us]")
+        return (times - np.datetime64(0, "s")) / np.timedelta64(1, "D")
     except ValueError as error:
         place = "" if isinstance(error, InputError) else f"{column.source}, column {column.name!r}: "
         raise InputError(f"{place}{error} If the column is no feature, name those that are.") from None
@@ -293,7 +296,7 @@ def _without_gaps(values: np.ndarray, names: Sequence[str], source: Source) -> t
     causes = np.where(gaps.any(axis=1), NO_VALUE, "")
     if source.causes is not None:
         causes = np.where(source.causes == "", causes, source.causes)
-    return values[causes == ""], causes
+    return values if (causes == "").all() else values[causes == ""], causes
 
 
 def find_features(

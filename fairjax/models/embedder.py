@@ -180,7 +180,7 @@ class Embedder:
 
 def _batch_size(device: Any, frame: Frame) -> int:
     if device.platform == "cpu":
-        return CPU_BATCH
+        return GPU_BATCH if isinstance(frame, RowFrame) else CPU_BATCH  # A row's work is less than a call's.
     memory = device.memory_stats() or {}
     if not memory.get("bytes_limit"):  # Only JAX's default allocator has a limit.
         return GPU_BATCH

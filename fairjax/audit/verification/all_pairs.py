@@ -1,14 +1,16 @@
 """Scores all pairs of many embeddings in blocks, in memory that does not grow with the impostor pairs.
 
-Every genuine score is kept. Impostor pairs are counted exactly above each of about 14,000 fixed scores, the edges. The
+Every genuine score is kept. Impostor pairs are counted exactly above each of up to 33,000 fixed scores, the edges. The
 highest-scoring impostor pairs are kept too. For the bootstrap, lower ones are sampled, more sparsely as scores fall,
 and so are the higher genuine pairs of a set that has millions.
 """
 
+import bisect
 import collections
 import concurrent.futures
 import dataclasses
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -17,10 +19,12 @@ import threadpoolctl
 from fairjax.audit.evidence.groups import Group
 from fairjax.audit.intervals.pairs import Population, ScoredPairs
 from fairjax.audit.verification.adjusted import PairSample
+from fairjax.audit.verification.edges import Edges
 from fairjax.audit.verification.suspects import top
 from fairjax.metrics.verification import ErrorCurve
 
 BLOCK = 1536
+_PILOT_ROWS = 1536
 TAIL_PAIRS = 2_000_000
 GENUINE_TAIL_PAIRS = 500_000
 _MAX_TAIL_PAIRS = 12_000_000
@@ -39,6 +43,7 @@ class _Sample:
     stride: int
     size: int
     floor: int = 0
+    held: int = 0
     found: list[_Found] = dataclasses.field(default_factory=list)
 
     def joined(self, low: float, high: float = np.inf) -> _Found:
@@ -65,17 +70,19 @@ class _GenuineBlock:
 class _Impostors:
     """What is kept of one population's impostor pairs."""
 
-    def __init__(self, edges: np.ndarray, tail: int, sample: int, most_pairs: int) -> None:
-        self.edges, self.above = edges, np.zeros(len(edges), np.int64)
+    def __init__(self, edges: Edges, tail: int, sample: int, most_pairs: int) -> None:
+        self.edges, self.above = edges.scores, np.zeros(len(edges.scores), np.int64)
         self.samples = [_Sample(1, tail)]
         for stride in _STRIDES[1:]:
             if self.samples[-1].stride * self.samples[-1].size < most_pairs:
                 self.samples.append(_Sample(stride, sample))
 
-    def scan(self, scores: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Callable[[], None]:
-        """Does a block's work, on any thread, and returns the step that records it. -inf marks a pair to skip."""
+    def scan(self, scores: np.ndarray, above: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Callable[[], None]:
+        """Does a block's work, on any thread, and returns the step that records it.
+
+        -inf marks a pair to skip. `above` counts the block's scores at each edge.
+        """
         flat, found = scores.reshape(-1), []
-        above = len(flat) - np.searchsorted(np.sort(flat), self.edges)
         for sample in self.samples:
             start = (int(rows[0]) * 7919 + int(columns[0]) * 104_729) % sample.stride
             at = np.flatnonzero(flat[start :: sample.stride] >= self.edges[sample.floor]) * sample.stride + start
@@ -86,16 +93,22 @@ class _Impostors:
             self.above += above
             for sample, pairs in zip(self.samples, found, strict=True):
                 sample.found.append(pairs)
+                sample.held += len(pairs[0])
 
         return record
+
+    def first_edge_within(self, pairs: float) -> int:
+        """Returns the number of the lowest edge that has at most `pairs` above it."""
+        return bisect.bisect_left(self.above, -pairs, key=operator.neg)
 
     def prune(self, highest_floor: int) -> None:
         """Raises the floors. The last sample keeps its own, so that the samples cover every score."""
         for sample in self.samples[:-1]:
-            floor = int(np.searchsorted(-self.above, -sample.size * sample.stride))
+            floor = self.first_edge_within(sample.size * sample.stride)
             sample.floor = highest_floor = min(floor, highest_floor)
-            if sum(len(scores) for scores, _, _ in sample.found) > 2 * self.above[sample.floor] / sample.stride:
+            if sample.held > 2 * self.above[sample.floor] / sample.stride:
                 sample.found = [sample.joined(self.edges[sample.floor])]
+                sample.held = len(sample.found[0][0])
 
     def bands(self, lowest: float = -np.inf) -> Iterator[tuple[_Found, int]]:
         """Yields the pairs kept, from the highest band of scores down to `lowest`, each with its sample's stride."""
@@ -127,18 +140,10 @@ class _Impostors:
         return float(fmr[before] - fmr[after] + fnmr[after] - fnmr[before]) / 2
 
 
-def _edges(embeddings: np.ndarray, identity: np.ndarray, threshold: float | None) -> np.ndarray:
-    """Returns the scores at which to count: even steps, and quantiles of a pilot sample that crowd into the tail."""
-    rows = np.random.default_rng(0).permutation(len(embeddings))[:1536]
-    pilot = np.sort((embeddings[rows] @ embeddings[rows].T)[identity[rows, None] < identity[rows]])
-    shares = np.concatenate([np.linspace(0, 1, 8192), 1 - np.geomspace(1e-6, 0.1, 4096)])
-    edges = [np.linspace(-1.001, 1.001, 2048), pilot[(shares * (len(pilot) - 1)).astype(int)] if len(pilot) else pilot]
-    # A collapsed model's cosines are 1 but for rounding. Binning only its impostors would put them below its genuine.
-    edges.append(1 + np.arange(-64, 65) * 2.0**-24)
-    if threshold is not None and abs(threshold) < 1.001:
-        nearest = np.float32(threshold)
-        edges.append(np.array([nearest, np.nextafter(nearest, np.float32(2))]))
-    return np.unique(np.concatenate(edges).astype(np.float32))
+def _pilot(embeddings: np.ndarray, identity: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Returns the impostor scores among a sample of the `usable` rows."""
+    rows = usable[np.random.default_rng(0).permutation(len(usable))[:_PILOT_ROWS]]
+    return (embeddings[rows] @ embeddings[rows].T)[identity[rows, None] < identity[rows]]
 
 
 class AllPairs:
@@ -150,9 +155,14 @@ class AllPairs:
         """Scores the rows whose identity is not -1. Error counts are exact at the FMR `fmr` and at `threshold`."""
         # Sorted by identity, genuine pairs lie only in blocks near the diagonal.
         order = np.argsort(identity, kind="stable")[np.sum(identity < 0) :]
+        self._edges = edges = Edges.of(_pilot(embeddings, identity, order), threshold)
+        if groups:  # With the people of a group together, most blocks lie wholly in one group or in none.
+            of_person = np.full(identity.max() + 1, -1)
+            np.maximum.at(of_person, identity[order], groups[0].codes[order])
+            order = order[np.argsort(of_person[identity[order]], kind="stable")]
         self._embeddings, self._identity, self._order = embeddings[order], identity[order], order
         self._members = {group: group.members[order] for group in groups}
-        edges, count = _edges(self._embeddings, self._identity, threshold), len(order)
+        count = len(order)
         total = count * (count - 1) // 2
         tail = max(TAIL_PAIRS, min(int(1.2 * fmr * total), _MAX_TAIL_PAIRS))
         self._overall = _Impostors(edges, tail, TAIL_PAIRS // 8, total)
@@ -161,7 +171,7 @@ class AllPairs:
         self._genuine: list[_GenuineBlock] = []
 
         blocks = [(row, column) for row in range(0, count, BLOCK) for column in range(row, count, BLOCK)]
-        # Sorting a block costs half as much as multiplying it, so threads take whole blocks, not parts of a product.
+        # Threads take whole blocks, not parts of a product, so that they share the counting too.
         blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
         threads = min(max((library["num_threads"] for library in blas.info()), default=1), _MAX_THREADS)
         with blas.limit(limits=1), concurrent.futures.ThreadPoolExecutor(threads) as pool:
@@ -178,7 +188,7 @@ class AllPairs:
     def _prune(self, false_matches: float) -> None:
         self._overall.prune(len(self._overall.edges) - 1)
         # A group's tail must reach down to the shared threshold, however high the group's FMR is there.
-        shared = int(np.searchsorted(-self._overall.above, -false_matches)) - 1
+        shared = self._overall.first_edge_within(false_matches) - 1
         for impostors in self._groups.values():
             impostors.prune(max(shared, self._overall.samples[0].floor))
 
@@ -187,22 +197,26 @@ class AllPairs:
         rows, columns = (np.arange(span.start, span.stop, dtype=np.int32) for span in (down, across))
         scores = self._embeddings[down] @ self._embeddings[across].T
         steps: list[Callable[[], None]] = []
-        if self._identity[rows[-1]] >= self._identity[columns[0]]:
+        if down == across or self._identity[rows[-1]] == self._identity[columns[0]]:
             same, once = self._identity[down, None] == self._identity[across], rows[:, None] < columns
             row, column = np.nonzero(same & once)
             genuine = _GenuineBlock(down, across, scores[row, column], row.astype(np.uint16), column.astype(np.uint16))
             steps.append(lambda: self._genuine.append(genuine))
             scores[same | ~once] = -np.inf
-        steps.append(self._overall.scan(scores, rows, columns))
+        above = self._edges.count_above(scores.reshape(-1))
+        steps.append(self._overall.scan(scores, above, rows, columns))
         for group, members in self._members.items():
             parts = [(members[down], members[across] | group.either)]
             if group.either:
                 parts.append((~members[down], members[across]))
             for in_rows, in_columns in parts:
-                if in_rows.any() and in_columns.any():
+                if in_rows.all() and in_columns.all():
+                    steps.append(self._groups[group].scan(scores, above, rows, columns))
+                elif in_rows.any() and in_columns.any():
                     # "clip" skips a bounds check.
                     part = scores[in_rows].take(np.flatnonzero(in_columns), axis=1, mode="clip")
-                    steps.append(self._groups[group].scan(part, rows[in_rows], columns[in_columns]))
+                    own = self._edges.count_above(part.reshape(-1))
+                    steps.append(self._groups[group].scan(part, own, rows[in_rows], columns[in_columns]))
         return steps
 
     def _genuine_of(self, group: Group | None) -> Iterator[_GenuineBlock]:

@@ -28,7 +28,7 @@ from fairjax.outputs.results import Results
 
 MAX_EMBEDDINGS = 500_000
 MAX_GENUINE_PAIRS = 50_000_000
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 128  # Few enough to stay in the cache.
 
 
 def unit_rows(embeddings: Values) -> np.ndarray:
