@@ -46,6 +46,7 @@ nav:
       - how-to/photographs.md
       - how-to/gate.md
       - how-to/choose-evidence.md
+      - how-to/watch.md
       - how-to/search.md
       - how-to/probe.md
       - how-to/repair.md

@@ -4,8 +4,9 @@
 
 People differ in their scores and in how often they come, and in a log they retry twice after a rejection. Each trial
 holds three later months to the first: one unchanged, one in which a group's rate rises from 4.9% to 27%, and one in
-which it rises by exactly the limit. The last line is JSON. The exit status is 1 if an unchanged month fails, or the
-last kind passes, in over 5% of trials, if a rise to 27% is ever missed, or if the log takes a minute or 2 GB.
+which it rises by exactly the limit. The last line is JSON. The exit status is 1 if an unchanged month fails, the last
+kind passes or steady weeks show a change in over 5% of trials, if a rise to 27% is ever missed, or if the log takes a
+minute or 2 GB.
 """
 
 import argparse
@@ -107,6 +108,19 @@ def simulate(rng: np.random.Generator, setting: Setting, trials: int) -> dict[st
     return {name: times / trials for name, times in sorted(tally.items())}
 
 
+def false_changes(rng: np.random.Generator, trials: int) -> float:
+    """Returns how often --over-time names a change in 13 steady weeks of four groups of 200 people."""
+    alarms, level = 0, level_for(BEFORE, 2)
+    for _ in range(trials):
+        visitors = np.tile(np.arange(800), 13)
+        visits = np.exp(rng.normal(size=800))[visitors] / 4
+        visitor, scores = attempts(rng, level + rng.normal(size=800)[visitors], visits, 2)
+        week = np.datetime64("2026-10-05") + 7 * (visitor // 800)
+        log = {"user_id": visitors[visitor], "score": scores, "group": visitor % 4, "week": week}
+        alarms += bool(audit_log(log, threshold=0, over_time="week", period="week").notes["over_time"]["changes"])
+    return alarms / trials
+
+
 def write_log(path: Path, rows: int) -> None:
     """Writes 90 days of attempts, ten for each user."""
     rng = np.random.default_rng(0)
@@ -127,7 +141,10 @@ def cost(*words: str) -> dict[str, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"fairjax {' '.join(words)} failed.")
-    return {"cpu_seconds": usage.ru_utime + usage.ru_stime, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
+    return {
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "peak_gb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
+    }
 
 
 def time_log(rows: int) -> dict[str, dict[str, float]]:
@@ -151,8 +168,10 @@ def main() -> int:
         for index, (name, setting) in enumerate(SETTINGS.items() if arguments.trials else ()):
             shares[name] = simulate(np.random.default_rng([arguments.seed, index]), setting, arguments.trials)
             print(name, shares[name], flush=True)
+        if arguments.trials:
+            shares["steady weeks"] = {"change": false_changes(np.random.default_rng(arguments.seed), arguments.trials)}
     print(json.dumps(shares | costs))
-    wrong = ("unchanged, limit 0, status 3", f"at the limit, limit {LIMIT}, status 0")
+    wrong = ("unchanged, limit 0, status 3", f"at the limit, limit {LIMIT}, status 0", "change")
     errs = any(own.get(name, 0) > 0.05 for own in shares.values() for name in wrong)
     misses = any(own.get(f"risen, limit {LIMIT}, status 3", 0) < 1 for own in shares.values())
     return int(errs or misses or any(own["cpu_seconds"] > 60 or own["peak_gb"] > 2 for own in costs.values()))

@@ -133,7 +133,9 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
         unpooled = [metric for metric in metrics if pool(entry.runs, metric) is None]
         if partial := [metric for metric in unpooled if any(pool([run], metric) for run in entry.runs)]:
             yield f"{entry.label} has no mean of {', '.join(partial)}, which some of its seeds lack."
-    if others and all(len(entry.runs) == 1 for entry in entries):
+    if any("rejection_rate" in entry.runs[0] for entry in entries):
+        yield "A log does not say who was genuine, so a change in rejections may come from who tried, or from attacks."
+    elif others and all(len(entry.runs) == 1 for entry in entries):
         yield "There is one result for each model, so the intervals cover the test set but not the seed."
     if warned := [entry.label for entry in entries if any(run.doubts for run in entry.runs)]:
         yield f"These have warnings in their own reports: {', '.join(warned)}."

@@ -162,7 +162,7 @@ def test_each_period_of_a_log_is_its_own_audit():
     assert "rejection_rate/a" not in results.notes["over_time"]["changes"]
     assert december["value"] == alone.value
     assert december["interval"] == pytest.approx(alone.interval)
-    assert results.figures()["group rejection_rate over time"].axes[0].lines[1].get_ydata()[1] == 100 * alone.value
+    assert results.figures()["group rejection_rate over time"].axes[1].lines[0].get_ydata()[1] == 100 * alone.value
 
 
 def test_each_period_of_labelled_scores_is_its_own_audit():
