@@ -7,7 +7,7 @@ import math
 import os
 import re
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,15 @@ def without_folders(text: str) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_facts(paths: Sequence[Path], digests: Sequence[str]) -> dict[str, str]:
+    """Returns a report's row for each name. Files of one name, in different folders, share it."""
+    facts: dict[str, str] = {}
+    for path, digest in zip(paths, digests, strict=True):
+        name = f"SHA-256 of {path.name}"
+        facts[name] = f"{facts[name]}, {digest}" if name in facts else digest
+    return facts
 
 
 def to_plain(value: Any) -> Any:

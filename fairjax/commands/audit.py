@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("input").add_argument
     file = functools.partial(add, type=folder_or_file, metavar="FILE")
     file("file", nargs="?", help="a table of scores, a production log, or embeddings as .npz, .npy or a table")
+    file("more_parts", nargs="*", default=[], metavar="PART", help="if FILE is a part of `embed --shard`, the others")
     file("--genuine", help="in place of FILE: genuine scores, one a line")
     file("--impostor", help="in place of FILE: impostor scores, one a line")
     file("--impostor-counts", help="in place of --impostor: line k, from 0, counts the pairs that score k")

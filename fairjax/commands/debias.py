@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     apply = add_action("apply", "copy an embedding file, with its embeddings mapped").add_argument
     debias_export.add_arguments(add_action("export", "write the map as ONNX, alone or after a model"))
     fit("file", type=folder_or_file, metavar="FILE", help="embeddings and their people, as for `audit`")
+    fit("more_parts", nargs="*", default=[], type=folder_or_file, metavar="PART", help="as for `audit`")
     fit("--groups", type=folder_or_file, metavar="TABLE", help="attributes by identity or by image path")
     fit("--out", required=True, type=folder_or_file, metavar="DIR", help="for map.npz, results.json and report.html")
     fit("--overwrite", action="store_true", help="replace another fit in DIR")
@@ -43,7 +44,7 @@ def _fit(arguments: argparse.Namespace) -> None:
     folder = OutputFolder(arguments.out)
     names = [field.name for field in dataclasses.fields(debias.FitSettings)]
     settings = debias.FitSettings(**{name: getattr(arguments, name) for name in names})
-    trial = debias.fit(arguments.file, folder, settings, overwrite=arguments.overwrite)
+    trial = debias.fit(arguments.file, folder, settings, arguments.more_parts, overwrite=arguments.overwrite)
     print(f"{trial_text(trial)}\n\nMap: {folder.map}\nReport: {folder.report}")
 
 

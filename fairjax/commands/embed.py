@@ -16,7 +16,14 @@ if TYPE_CHECKING:
     from fairjax.models.embedder import Embedder
 
 _logger = logging.getLogger(__name__)
-_IMAGE_FLAGS = ("groups", "crop", "landmarks", "detect", "detector", "face", "flip")
+_IMAGE_FLAGS = ("groups", "crop", "landmarks", "detect", "detector", "face", "flip", "shard")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 0 to N − 1, such as 0/8")
+    return int(index), int(count)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", required=True, type=folder_or_file, metavar="FILE.npz", help="a new file")
     add("--flip", action="store_true", help="add each mirror image's embedding, as `eval` does")
+    add("--shard", type=_shard, metavar="I/N", help="embed only part I of N, from 0; `audit` takes all the parts")
     add("--features", type=listed, default=[], metavar="A,B*", help="a table's columns, if not named as the run's")
 
 
@@ -44,11 +52,13 @@ def _images(model: "Embedder", arguments: argparse.Namespace) -> str:
 
     if arguments.features:
         raise InputError(f"{arguments.model} takes images, not rows of features. Leave out --features.")
-    request = open_request(arguments, flip=arguments.flip, rules=AttributeRules(scores=arguments.attribute_scores))
+    rules = AttributeRules(scores=arguments.attribute_scores)
+    request = open_request(arguments, flip=arguments.flip, rules=rules, shard=arguments.shard)
     embeddings = embed_images(model, request, arguments.out)
     for doubt in embeddings.provenance.doubts:
         _logger.warning(doubt)
-    return f"{len(embeddings.values):,} of {len(embeddings.causes):,} images"
+    part = f" ({embeddings.provenance.shard})" if arguments.shard else ""
+    return f"{len(embeddings.values):,} of {len(embeddings.causes):,} images{part}"
 
 
 def run(arguments: argparse.Namespace) -> int:

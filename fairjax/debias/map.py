@@ -69,7 +69,7 @@ class DebiasMap:
         centre: [size] the mean embedding.
         verdict: that of its report, or empty if it had none.
         model: the one whose embeddings it was fitted to, if they record it.
-        fitted_sha256: the hash of those embeddings, if it was fitted to all their people.
+        fitted_sha256: the hash of those embeddings, or of each of their files, if it was fitted to all their people.
         threshold: the cosine of mapped embeddings at which the overall FMR is about `fmr`. A map has none if it is
             older than format 3, or was fitted to embeddings with their mirror images added.
     """
@@ -148,7 +148,7 @@ class DebiasMap:
         if is_own:
             text = "The map was fitted to these very people, so their figures flatter it. Judge it on other people."
             doubts.append(Doubt(text, stops_pass=True))
-        elif self._is_foreign(embeddings):
+        elif len(embeddings) and self._is_foreign(embeddings):
             text = (
                 "These embeddings lie far from those that the map was fitted to. "
                 "Check that they are the same model's, and have not been mapped already."

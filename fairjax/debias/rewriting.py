@@ -27,10 +27,11 @@ def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str,
     if damaged:
         raise InputError(f"{source} is damaged, in {damaged}. Write it again.")
     try:
-        mapped = fitted.apply(embeddings)
+        is_empty_part = arrays.provenance.shard and not len(embeddings)  # All its images failed.
+        mapped = embeddings if is_empty_part else fitted.apply(embeddings)
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
-    is_own = bool(fitted.fitted_sha256) and fitted.fitted_sha256 == file_digest(source)
+    is_own = bool(fitted.fitted_sha256) and file_digest(source) in fitted.fitted_sha256.split()  # One for each part.
     provenance = fitted.recorded_in(arrays.provenance, embeddings, is_own=is_own)
     doubts = list(provenance.doubts[len(arrays.provenance.doubts) :])
     if fitted.design == "none":

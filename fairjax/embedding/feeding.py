@@ -80,13 +80,17 @@ def check_feeding(
 ) -> list[Doubt]:
     """Refuses the model if another convention suits it clearly better, and doubts it if it is near chance under all.
 
-    `embeddings` of the whole `dataset` spare the first trial. A model that records how it is fed is not tried.
+    `embeddings` of the whole `dataset`, with NaN for a failure, spare the first trial. A model that records how it is
+    fed is not tried.
     """
     sample = None if model.feeding_source == "recorded" else _sample(identity, pairs)
     if sample is None or not _is_enough(sample):
         return []
-    if embeddings is not None and not _trial(embeddings, sample).could_be_beaten:
-        return []
+    if embeddings is not None:
+        embedded = np.isfinite(embeddings).all(axis=1)
+        known = sample.among(embedded)
+        if not (_is_enough(known) and _trial(embeddings[embedded], known).could_be_beaten):
+            return []
     rows, positions = np.unique(sample.rows, return_inverse=True)
     images, readable = np.zeros((len(rows), *dataset.frame.shape), np.uint8), np.ones(len(rows), bool)
     readable[list(dataset.read_into(list(images), rows))] = False

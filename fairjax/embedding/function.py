@@ -93,8 +93,11 @@ class FunctionModel:
         outcomes = self._outcomes(as_bytes if np.array_equal(as_bytes, images) else images)
         return np.array([np.full(self.size or 1, np.nan) if isinstance(each, Exception) else each for each in outcomes])
 
-    def check(self, sample: np.ndarray) -> None:
-        """Refuses a function that fails on a whole sample, or whose embedding of an image is not always the same."""
+    def check(self, sample: np.ndarray) -> np.ndarray:
+        """Refuses a function that fails on a whole sample, or whose embedding of an image is not always the same.
+
+        Returns the first embedding that it gives.
+        """
         outcomes = self._outcomes(sample)
         worked = [row for row, outcome in enumerate(outcomes) if not isinstance(outcome, Exception)][:2]
         if isinstance(error := outcomes[0], Exception) and not worked:
@@ -109,3 +112,4 @@ class FunctionModel:
                 "The function's embedding of an image is random, or depends on the other images of its batch. "
                 "Put the model in evaluation mode, as with PyTorch's `module.eval()`."
             )
+        return first[0]

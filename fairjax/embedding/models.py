@@ -12,7 +12,7 @@ from fairjax.models.embedder import Embedder, load_model
 
 Model = Embedder | FunctionModel
 AnyModel = str | os.PathLike[str] | Embedder | Function
-_PROBE_VALUES = 512  # The record must fit in the comment of a zip file.
+PROBE_VALUES = 512  # The record must fit in the comment of a zip file.
 
 
 def as_model(given: AnyModel, crop: float | None = None) -> Model:
@@ -53,5 +53,5 @@ def signature_of(model: Model) -> ModelSignature:
     waves = [np.sin(9 * rows + 4 * columns), np.sin(13 * columns - 3 * rows), np.cos(20 * rows * columns)]
     pattern = np.round(127.5 + 110 * np.stack(waves, axis=-1)).astype(np.uint8)
     framed = model.source.frame(pattern)  # The file's own frame: --crop describes the images, not the model.
-    probe = model.compute(framed[None])[0, :_PROBE_VALUES]
+    probe = model.compute(framed[None])[0, :PROBE_VALUES]
     return ModelSignature(model.sha256[model.file], model.feeding.flags, tuple(probe.tolist()))

@@ -1,6 +1,7 @@
 """Which images are to be embedded, and how."""
 
 import dataclasses
+import numbers
 import os
 from typing import Any
 
@@ -23,9 +24,17 @@ class ImageRequest:
     flip: bool
     max_unreadable: float
     pairs: str = ""
+    shard: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         check_range("--max-unreadable", self.max_unreadable, at_least=0, below=1)
+        match self.shard:
+            case None:
+                pass
+            case (numbers.Integral(), numbers.Integral()) if 0 <= self.shard[0] < self.shard[1]:
+                pass
+            case _:
+                raise InputError(f"The shard is {self.shard!r}, but must be whole numbers (I, N) with 0 ≤ I < N.")
 
     @property
     def table_name(self) -> str:
@@ -51,9 +60,11 @@ def image_request(
     flip: bool = False,
     max_unreadable: float = 0.01,
     rules: AttributeRules = DEFAULT_RULES,
+    shard: tuple[int, int] | None = None,
 ) -> ImageRequest:
     """Takes the arguments as a command or a public function has them."""
     if not isinstance(data, str | os.PathLike):
         raise InputError(f"`data` is a {type(data).__name__}, but must be the path of a folder or a set of images.")
     found = open_landmarks(landmarks, detect, detector, face)
-    return ImageRequest(os.fspath(data), as_groups(groups), found, rules, flip, max_unreadable, os.fspath(pairs or ""))
+    listed = os.fspath(pairs or "")
+    return ImageRequest(os.fspath(data), as_groups(groups), found, rules, flip, max_unreadable, listed, shard)

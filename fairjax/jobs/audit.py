@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairjax.audit import audit_embeddings, audit_identification, audit_scores
 from fairjax.audit.evidence.coverage import Coverage, Omission
@@ -12,11 +12,10 @@ from fairjax.audit.logs import LogFindings, audit_attempts
 from fairjax.audit.search.findings import SearchFindings
 from fairjax.audit.verification.findings import VerificationFindings, findings_of
 from fairjax.audit.verification.scores import REVERSED_AUC
-from fairjax.debias.discovery import Discovery, discover
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, format_names
 from fairjax.evaluators.ten_fold import add_scored_folds, add_ten_fold, as_cosines
-from fairjax.files import file_digest
+from fairjax.files import digest_facts, file_digest
 from fairjax.jobs.audit_facts import LABELLED_BY
 from fairjax.jobs.audit_options import AuditOptions
 from fairjax.jobs.gate import Decision
@@ -28,6 +27,9 @@ from fairjax.labels.tables import factorize
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.results import Results
 from fairjax.report.suspects import check_faces
+
+if TYPE_CHECKING:
+    from fairjax.debias.discovery import Discovery
 
 _MOST_FOLDS = 100
 Input = ScoreInput | LogInput | EmbeddingInput
@@ -149,8 +151,10 @@ def measure(found: Input, options: AuditOptions) -> Results:
     return results
 
 
-def _measure_discovered(found: Input, options: AuditOptions) -> tuple[Results, Discovery]:
+def _measure_discovered(found: Input, options: AuditOptions) -> tuple[Results, "Discovery"]:
     """Audits by groups found in the embeddings. They are a lead, so no gate passes on them."""
+    from fairjax.debias.discovery import discover  # It loads scipy.stats, which is slow to import.
+
     if not isinstance(found, EmbeddingInput) or found.identity is None:
         raise InputError("--discover needs embeddings, and the person in each.")
     discovery = discover(found.embeddings, found.identity)
@@ -164,7 +168,7 @@ def _measure_discovered(found: Input, options: AuditOptions) -> tuple[Results, D
 
 def assess(
     found: Input, options: AuditOptions, where: str, title: str, facts: Mapping[str, str] = {}
-) -> tuple[Results, Discovery | None]:
+) -> tuple[Results, "Discovery | None"]:
     """Audits the input that messages call `where`. The results hold all that their report says."""
     try:
         results, discovery = (
@@ -185,7 +189,7 @@ def write_audit(
     claim: contextlib.AbstractContextManager,
     options: AuditOptions,
     results: Results,
-    discovery: Discovery | None,
+    discovery: "Discovery | None",
 ) -> Decision:
     """Enters the folder's `claim` only once nothing can be refused, so that a mistake costs no earlier report."""
     rulings = judge(options.limits, results)
@@ -219,7 +223,7 @@ def audit(request: InputRequest, out: OutputFolder, options: AuditOptions, *, ov
         "identity": bool(request.identity) or None,
     }
     out.check("audit", description, overwrite=overwrite)
-    title = f"Audit of {' and '.join(path.name for path in request.sources)}"
-    facts = {f"SHA-256 of {path.name}": digest for path, digest in zip(request.sources, digests, strict=True)}
-    assessed = assess(found, options, " and ".join(map(str, request.sources)), title, facts)
+    title = f"Audit of {format_names((path.name for path in request.sources), separator=' and ')}"
+    facts = digest_facts(request.sources, digests)
+    assessed = assess(found, options, format_names(map(str, request.sources), separator=" and "), title, facts)
     return write_audit(out, out.claim("audit", description, overwrite=overwrite), options, *assessed)

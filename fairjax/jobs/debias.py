@@ -9,8 +9,8 @@ from fairjax.debias.map import DebiasMap, check_unmapped
 from fairjax.debias.rewriting import rewrite
 from fairjax.debias.trial import Trial, run_trial
 from fairjax.doubts import Doubt
-from fairjax.errors import InputError, check_range
-from fairjax.files import file_digest
+from fairjax.errors import InputError, check_range, format_names
+from fairjax.files import digest_facts, file_digest
 from fairjax.labels.arrays import open_arrays
 from fairjax.labels.audited import EmbeddingInput, label_embeddings, open_input
 from fairjax.labels.provenance import Provenance
@@ -53,14 +53,14 @@ class FitSettings:
             raise InputError("Groups are read only on request. Name their array with --group-by or --fit-groups.")
 
 
-def _read(file: Path, settings: FitSettings) -> EmbeddingInput:
+def _read(file: Path, more_parts: Sequence[Path], settings: FitSettings) -> EmbeddingInput:
     """Reads as `audit` does, except that the input's own groups are read only on request."""
     if file.suffix.lower() == ".npz":
         with open_arrays(file) as arrays:
             check_unmapped(arrays.provenance, file)
     named = list(dict.fromkeys([*settings.group_by, *filter(None, [settings.fit_groups])]))
     choice = RowChoice(people=settings.people, max_images=settings.max_images, group_by=named)
-    request = InputRequest(file, groups=settings.groups, columns=settings.columns, **vars(choice))
+    request = InputRequest(file, more_parts, groups=settings.groups, columns=settings.columns, **vars(choice))
     source = open_input(file, request)
     if source.embeddings is None:
         raise InputError(f"{file} must hold embeddings, and the person in each.")
@@ -92,10 +92,14 @@ def _stored(trial: Trial, doubts: Sequence[Doubt]) -> Results:
     return combine({**audits, "change": changes, "": Results(sections={"debias": notes})}, doubts, trial.counts)
 
 
-def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: bool = False) -> Trial:
+def fit(
+    file: Path, folder: OutputFolder, settings: FitSettings, more_parts: Sequence[Path] = (), *, overwrite: bool = False
+) -> Trial:
     """Tries each design on held-out people, fits the winner to everyone, and writes the map and its report."""
     folder.check(_VERB)
-    found, digest = _read(file, settings), file_digest(file)
+    found, files = _read(file, more_parts, settings), sorted([file, *more_parts])
+    digests = [file_digest(path) for path in files]
+    digest = " ".join(sorted(digests))
     assert found.identity is not None
     embedded = slice(None) if found.causes is None else found.causes == ""
     groups = {name: values[embedded] for name, values in found.attributes.items()}
@@ -125,8 +129,9 @@ def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: b
     for doubt in doubts:
         _logger.warning(one_line(str(doubt)))
 
+    title = f"Repair of {format_names((path.name for path in files), separator=' and ')}"
     facts = {
-        f"SHA-256 of {file.name}": digest,
+        **digest_facts(files, digests),
         "Embeddings chosen": f"{len(found.identity):,} of {len(found.identity) + found.excluded.rows:,}",
         "Groups in the fit": settings.fit_groups or "none",
         "Groups in this report": ", ".join(judge_by) or "found in the embeddings",
@@ -138,7 +143,7 @@ def fit(file: Path, folder: OutputFolder, settings: FitSettings, *, overwrite: b
         results = _stored(trial, doubts)
         results.sections["reading"] = found.reading.notes()
         facts |= found.reading.facts() | count_facts(trial.counts)
-        write_page(folder, f"Repair of {file.name}", [("", trial_chapter(trial))], results.doubts, facts)
+        write_page(folder, title, [("", trial_chapter(trial))], results.doubts, facts)
         folder.write_results(results)
     return trial
 

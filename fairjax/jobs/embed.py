@@ -46,6 +46,7 @@ def embed(
     crop: float | None = None,
     flip: bool = False,
     max_unreadable: float = 0.01,
+    shard: tuple[int, int] | None = None,
 ) -> Embeddings:
     """Embeds a set of images, and returns the embeddings with their labels. It is `fairjax embed` without the file.
 
@@ -58,6 +59,7 @@ def embed(
     ```
 
     `evaluate` adds each mirror image by default, and this does not. Give `flip=True` for the same figures.
+    `shard=(i, n)` embeds only the i-th of n parts, from 0, for `Embeddings.join`.
     The other arguments are as for `evaluate`, but `data` may also be a flat folder that names nobody.
     """
     request = image_request(
@@ -69,6 +71,7 @@ def embed(
         landmarks=landmarks,
         flip=flip,
         max_unreadable=max_unreadable,
+        shard=shard,
     )
     embeddings = open_all(as_model(model, crop), request).embed()
     for doubt in embeddings.provenance.doubts:

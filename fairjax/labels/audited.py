@@ -332,7 +332,7 @@ def _as_embeddings(table: Columns, request: InputRequest) -> Source | None:
 def open_input(path: Path, request: InputRequest) -> Source:
     """Opens a file of embeddings, or else a table of scores, which gives a source without any."""
     array = request.columns.get("embeddings", "embeddings")
-    source = open_source(path, [*request.columns.values(), *roles.SCORE, *roles.DECISION], array)
+    source = open_source(path, [*request.columns.values(), *roles.SCORE, *roles.DECISION], array, request.more_parts)
     return source if source.embeddings is not None else _as_embeddings(source.columns, request) or source
 
 

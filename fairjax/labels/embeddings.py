@@ -8,7 +8,7 @@ The arrays `pairs/rows`, `pairs/same`, `pairs/folds` and `pairs/parts` are the f
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +20,7 @@ from fairjax.labels.arrays import Arrays, check_embeddings, open_arrays, write_a
 from fairjax.labels.columns import Column, Columns
 from fairjax.labels.pairs import Pairs
 from fairjax.labels.provenance import FORMAT, Provenance
+from fairjax.labels.shards import IMAGE_HASHES, IMAGES_FACT, check_shards, incident_doubts, listing_sha256, shard_rows
 
 
 def _with_failed(arrays: Arrays, values: np.ndarray, failed_name: str) -> np.ndarray:
@@ -55,6 +56,30 @@ def _read_pairs(arrays: Arrays, count: int) -> Pairs | None:
     return Pairs(rows.astype(int), same.astype(bool), folds, parts)
 
 
+def _name_and_provenance(part: "Embeddings | str | os.PathLike[str]", position: int) -> tuple[str, Provenance]:
+    if isinstance(part, Embeddings):
+        return f"Input {position + 1}", part.provenance
+    with open_arrays(Path(part).expanduser(), remedy="Only the parts of `embed --shard` are read as one.") as arrays:
+        return os.fspath(part), arrays.provenance
+
+
+def _whole_provenance(parts: Sequence[Provenance], images_sha256: str) -> Provenance:
+    """Returns what one run would have recorded, given the records of its parts in order."""
+    shards = [part.shard for part in parts if part.shard]
+    counted = incident_doubts([incident for shard in shards for incident in shard.incidents], shards[0].total)
+    facts = {**parts[0].facts, IMAGES_FACT: images_sha256}
+    if "Computed on" in facts:
+        facts["Computed on"] = format_names(dict.fromkeys(part.facts["Computed on"] for part in parts))
+    return dataclasses.replace(
+        parts[0],
+        facts=facts,
+        doubts=(*dict.fromkeys(doubt for part in parts for doubt in part.doubts), *counted),
+        embedding_doubts=(*parts[0].embedding_doubts, *counted),
+        key="",
+        shard=None,
+    )
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Embeddings:
     """A model's embeddings of some images, with their labels and a record of how they were made.
@@ -85,7 +110,8 @@ class Embeddings:
     def __repr__(self) -> str:
         count, size = self.values.shape
         labels = ", ".join(self.columns.names) or "nothing"
-        return f"<Embeddings of {count:,} of {len(self.causes):,} images, of size {size}, labelled with {labels}>"
+        part = f" ({self.provenance.shard})" if self.provenance.shard else ""
+        return f"<Embeddings of {count:,} of {len(self.causes):,} images{part}, of size {size}, labelled with {labels}>"
 
     @property
     def labels(self) -> dict[str, np.ndarray]:
@@ -138,7 +164,9 @@ class Embeddings:
         """Opens a file of `save` or of a command, or anyone's .npz file whose `array` holds embeddings."""
         path = Path(path).expanduser()
         with open_arrays(path, {"embeddings": array}) as arrays:
-            values = check_embeddings(path, arrays.read("embeddings"))
+            values = arrays.read("embeddings")
+            if not arrays.provenance.shard:  # Every image of a part may have failed.
+                check_embeddings(path, values)
             causes = _with_failed(arrays, np.full(len(values), ""), "failed/cause")
             own = arrays.find("embeddings")
             names = [name for name in arrays.names if name != own and not name.startswith(("failed/", "pairs/"))]
@@ -149,3 +177,36 @@ class Embeddings:
             )
             columns = Columns(str(path), len(causes), members)
             return cls(values, columns, causes, _read_pairs(arrays, len(causes)), arrays.provenance)
+
+    @classmethod
+    def join(cls, parts: "Iterable[Embeddings | str | os.PathLike[str]]") -> Self:
+        """Returns what one run gives, from all the parts of `embed(…, shard=(i, n))` or their files, in any order.
+
+        It refuses a part that is missing or repeated, or is of another model, other settings or other photographs.
+        """
+        given = [parts] if isinstance(parts, str | os.PathLike) else list(parts)
+        if not given:
+            raise InputError("There are no parts to join. Check their paths.")
+        names, records = zip(*map(_name_and_provenance, given, range(len(given))), strict=True)
+        shards = check_shards([(name, record.shard) for name, record in zip(names, records, strict=True)])
+        by_index = {}
+        for name, record, shard, part in zip(names, records, shards, given, strict=True):
+            if (record.is_mapped, record.map_sha256) != (records[0].is_mapped, records[0].map_sha256):
+                raise InputError(f"{names[0]} and {name} differ in their `debias apply`. Apply one map to every part.")
+            by_index[shard.index] = part if isinstance(part, Embeddings) else cls.load(part)
+            rows = shard_rows(shard.index, shard.count, shard.total)
+            if len(by_index[shard.index].causes) != rows.stop - rows.start:
+                raise InputError(f"{name} lacks some images of {shard}. Join the parts before you choose among them.")
+        ordered = [by_index[index] for index in sorted(by_index)]
+        if not any(len(part.values) for part in ordered):
+            raise InputError(f"No image of {format_names(names)} gave an embedding. The first: {ordered[0].causes[0]}.")
+
+        first = ordered[0].columns
+        labels = {name: np.concatenate([part.columns[name].values for part in ordered]) for name in first.names}
+        images_sha256 = listing_sha256(labels.pop(IMAGE_HASHES).tolist(), labels["path"].tolist())
+        return cls(
+            np.concatenate([part.values for part in ordered if len(part.values)]),
+            Columns.of_arrays(labels, f"{first.source}, joined"),
+            np.concatenate([part.causes for part in ordered]),
+            provenance=_whole_provenance([part.provenance for part in ordered], images_sha256),
+        )

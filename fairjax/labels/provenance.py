@@ -14,9 +14,10 @@ from fairjax.doubts import Doubt, restore_doubts, store_doubts
 from fairjax.errors import InputError
 from fairjax.files import check_format
 from fairjax.labels.reading import Reading
+from fairjax.labels.shards import Shard
 from fairjax.migrations import current_provenance
 
-FORMAT = 2
+FORMAT = 3
 _PLAIN_MARK = b"fairjax embed "
 _MAPPED_MARK = b"fairjax debias "
 MIRRORED = ", with their mirror images"  # Ends the fact `Images`, in every format.
@@ -74,6 +75,7 @@ class Provenance:
         kept_by: the verb that keeps the file in its output folder, to use it again.
         key: changes with anything that could change an embedding or a cause of failure.
         labels_key: changes with any label or pair.
+        shard: which part they are, if they are not the whole set.
     """
 
     model: ModelSignature = dataclasses.field(default_factory=ModelSignature)
@@ -89,6 +91,7 @@ class Provenance:
     kept_by: str = ""
     key: str = ""
     labels_key: str = ""
+    shard: Shard | None = None
 
     @property
     def has_mirrors(self) -> bool:
@@ -100,6 +103,7 @@ class Provenance:
             **vars(self.model),
             **{name: getattr(self, name) for name in _TEXTS},
             **({} if self.threshold is None else {"threshold": self.threshold}),
+            **({} if self.shard is None else {"shard": vars(self.shard)}),
             "facts": self.facts,
             "reading": self.reading.notes(),
             "conditions": self.conditions,
@@ -127,5 +131,6 @@ class Provenance:
             embedding_doubts=restore_doubts(stored.get("embedding_doubts", [])),
             is_mapped=is_mapped,
             threshold=stored.get("threshold"),
+            shard=Shard.from_stored(stored["shard"]) if "shard" in stored else None,
             **{name: stored.get(name, "") for name in _TEXTS},
         )

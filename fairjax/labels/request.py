@@ -41,6 +41,7 @@ class InputRequest(RowChoice):
 
     Attributes:
         file: a table of scores, or embeddings.
+        more_parts: the other parts of `embed --shard`, if `file` is one.
         genuine, impostor: lists of scores, in place of `file`.
         impostor_counts: a histogram, in place of `impostor`.
         identity: a label for each row of the embeddings.
@@ -53,6 +54,7 @@ class InputRequest(RowChoice):
     """
 
     file: Path | None = None
+    more_parts: Sequence[Path] = ()
     genuine: Path | None = None
     impostor: Path | None = None
     impostor_counts: Path | None = None
@@ -82,6 +84,7 @@ class InputRequest(RowChoice):
 
     @property
     def sources(self) -> list[Path]:
-        """Every file that is read."""
-        paths = (self.file, self.genuine, self.impostor, self.impostor_counts, self.identity, self.groups)
+        """Every file that is read. Parts are sorted, since their order means nothing."""
+        files = sorted([self.file, *self.more_parts]) if self.file else []
+        paths = (*files, self.genuine, self.impostor, self.impostor_counts, self.identity, self.groups)
         return [path for path in (*paths, self.pairs, self.people) if isinstance(path, Path)]

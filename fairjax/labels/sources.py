@@ -50,6 +50,8 @@ class Source:
 
     @classmethod
     def of(cls, found: Embeddings) -> Self:
+        if found.provenance.shard:
+            found = Embeddings.join([found])  # Only a set of one part is whole.
         values, failed = found.values, found.causes != ""
         if failed.any():
             values = np.full((len(failed), values.shape[1]), np.nan, np.result_type(values, np.float16))
@@ -65,11 +67,16 @@ def check_kind(path: Path) -> None:
         raise InputError(f"{path} is a {suffix} file, which fairjax does not read. {_CONVERSIONS[suffix]}.")
 
 
-def open_source(path: Path, expect: Sequence[str] = (), array: str = "embeddings") -> Source:
+def open_source(
+    path: Path, expect: Sequence[str] = (), array: str = "embeddings", more_parts: Sequence[Path] = ()
+) -> Source:
     """Opens a file. Any of the names `expect` marks a table's header, and `array` holds an archive's embeddings."""
     check_kind(path)
+    if more_parts:
+        return Source.of(Embeddings.join([path, *more_parts]))
     if path.suffix.lower() == ".npz":
-        return Source.of(Embeddings.load(path, array))
+        found = Embeddings.load(path, array)
+        return Source.of(Embeddings.join([path]) if found.provenance.shard else found)
     if path.suffix.lower() == ".npy":
         embeddings = check_embeddings(path, read_npy(path))
         return Source(Columns(str(path), len(embeddings)), embeddings)

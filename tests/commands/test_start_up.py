@@ -48,7 +48,7 @@ def test_each_verb_has_a_job_of_its_name():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "unused"),
-    [("probe --bias=group --map-points=0", set())],
+    [("probe --bias=group --map-points=0", set()), ("audit", {"scipy.stats", "sklearn"})],
 )
 def test_a_file_of_embeddings_loads_no_library_that_it_does_not_use(tmp_path, command, unused):
     identity = np.arange(120) // 3

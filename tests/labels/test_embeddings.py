@@ -54,4 +54,4 @@ def test_work_of_format_1_is_reused_unless_it_had_sentences(warnings, key):
 
 def test_a_newer_format_is_refused():
     with pytest.raises(InputError, match="Upgrade"):
-        Provenance.from_comment(b'fairjax embed {"format": 3}', "")
+        Provenance.from_comment(b'fairjax embed {"format": 99}', "")

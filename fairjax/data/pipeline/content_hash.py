@@ -1,12 +1,12 @@
 """A hash of every byte of a set's images. A source's own fingerprint only samples them."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 
 from fairjax.data.dataset import Dataset, EncodedImages
 from fairjax.data.formats.folders import FolderSource
 from fairjax.files import file_digest
+from fairjax.labels.shards import listing_sha256
 from fairjax.progress import progress
 
 
@@ -18,8 +18,8 @@ def _file_hashes(source: FolderSource, rows: list[int]) -> Iterator[str]:
             yield "unreadable"
 
 
-def images_sha256(dataset: Dataset) -> str:
-    """Hashes the images before any alignment: the lines that `sha256sum` would print for them, sorted."""
+def image_hashes(dataset: Dataset) -> list[str]:
+    """Hashes each image before any alignment."""
     source = getattr(dataset.source, "photographs", dataset.source)
     if isinstance(source, FolderSource):
         hashes = _file_hashes(source, dataset.rows.tolist())
@@ -27,9 +27,13 @@ def images_sha256(dataset: Dataset) -> str:
         hashes = (hashlib.sha256(image).hexdigest() for image in source.encoded(dataset.rows))
     else:
         hashes = iter([source.fingerprint()] * len(dataset))
-    lines = []
+    found = []
     with progress("hashing", len(dataset)) as advance:
-        for row, own in enumerate(hashes):
-            lines.append(os.fsencode(f"{own}  {dataset.name(row)}\n"))
+        for own in hashes:
+            found.append(own)
             advance(1)
-    return hashlib.sha256(b"".join(sorted(lines))).hexdigest()
+    return found
+
+
+def images_sha256(dataset: Dataset) -> str:
+    return listing_sha256(image_hashes(dataset), map(dataset.name, range(len(dataset))))
