@@ -12,6 +12,7 @@ import jax
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
+from fairjax.audit.classification.readability import Probes
 from fairjax.config.loading import Config, checked
 from fairjax.config.resuming import resumed_config
 from fairjax.data.experiment import Data
@@ -126,8 +127,8 @@ def _finish(config: Config, folder: OutputFolder) -> None:
             joined.facts = _facts(config, prepared.data, mesh, trained) | count_facts(counts)
             joined.sections["reading"] = _reading(prepared.data).notes()
             write_output(folder, joined, history=trained.history)
-            if (page := brief_page(joined)).verdict:
-                _logger.info("%s", page)
+            if Probes.among(results):  # The table of metrics that follows cannot give their verdict.
+                _logger.info("%s", brief_page(joined))
         hosts.share(None)  # JAX gives up on a host that is left behind for long.
 
 

@@ -46,8 +46,8 @@ def ratio_tables(results: Results, family: FamilyFindings, reference: str | None
 def _matrix_cell(rate: Rate | None, *, with_interval: bool) -> str:
     if rate is None:
         return UNDEFINED
-    low, high = (f"{100 * end:.2g}" for end in rate.bounds())
-    text = marked(f"{100 * rate.value:.2g}", rate.too_few)
+    value, low, high = (f"{100 * share:.2g}".replace("1e+02", "100") for share in (rate.value, *rate.bounds()))
+    text = marked(value, rate.too_few)
     return f"{text}\n[{low}, {high}]" if with_interval else text
 
 

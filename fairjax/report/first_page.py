@@ -20,7 +20,7 @@ Tone = Literal["pass", "fail", "doubt"]
 PAGE_LINES, TERMINAL_LINES = 30, 22
 _MOST_QUOTED = 300
 _TERMS = {
-    "threshold": "the score that a match must reach",
+    "threshold": "the cut-off score for a match",
     "beyond noise": "too large to be the luck of who was tested",
     "95% interval": "the range in which the true figure very likely lies",
     "gallery": "the people on file",

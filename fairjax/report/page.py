@@ -44,7 +44,7 @@ class Chapter:
 
 
 def findings_in(parts: Sequence[tuple[str, Chapter]]) -> list[Finding]:
-    """Returns the findings of some chapters, each of which begins with its chapter's name if that has one."""
+    """Returns the findings of some chapters, which begin with their chapter's name if several have names."""
 
     def named(name: str, finding: Finding) -> Finding:
         content = finding.content
@@ -52,7 +52,10 @@ def findings_in(parts: Sequence[tuple[str, Chapter]]) -> list[Finding]:
             return dataclasses.replace(finding, content=dataclasses.replace(content, caption=name))
         return dataclasses.replace(finding, content=f"{name}: {content}")
 
-    return [named(name, finding) if name else finding for name, part in parts for finding in part.findings]
+    are_several = sum(bool(name) for name, _ in parts) > 1
+    return [
+        named(name, finding) if name and are_several else finding for name, part in parts for finding in part.findings
+    ]
 
 
 def count_facts(counts: Mapping[str, int]) -> dict[str, str]:
