@@ -70,7 +70,7 @@ def _as_norm(split: Split) -> dict:
 
 def _falcon(split: Split) -> dict:
     fitted = fit_falcon(split.known, split.known_people, FMR, np.random.default_rng(0))
-    return split.measure(fitted.scores(split.unseen)) | {"design": "cubic" if fitted.kernel.is_cubic else "linear"}
+    return split.measure(fitted.scores(split.unseen)) | {"design": str(fitted.kernel)}
 
 
 def _map(split: Split, groups: np.ndarray | None = None) -> dict:

@@ -30,8 +30,8 @@ class Kernel:
         return values
 
 
-KERNELS = (Kernel(is_cubic=False, ridge=0.1), Kernel(is_cubic=True, ridge=1e-6))
-"""Its authors' choices for FaceNet and for ArcFace."""
+KERNELS = (Kernel(is_cubic=False, ridge=0.1), Kernel(is_cubic=True, ridge=1e-6), Kernel(is_cubic=True, ridge=1e-3))
+"""Its authors' choices for FaceNet and for ArcFace, and a stiffer cubic, since theirs fits noise in 128 values."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

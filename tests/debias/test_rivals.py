@@ -37,9 +37,9 @@ def test_falcon_takes_the_cubic_kernel_where_crowding_is_not_linear():
     assert falcon.fit_falcon(unit, np.arange(600), 0.01, np.random.default_rng(0)).kernel.is_cubic
 
 
-def test_falcon_takes_the_linear_kernel_where_the_cubic_fits_noise():
+def test_falcon_avoids_the_kernel_that_fits_noise():
     unit = normalized(np.column_stack([np.ones(300), unit_rows(300, 15)]))  # All are equally crowded.
-    assert not falcon.fit_falcon(unit, np.arange(300), 0.01, np.random.default_rng(0)).kernel.is_cubic
+    assert falcon.fit_falcon(unit, np.arange(300), 0.01, np.random.default_rng(0)).kernel.ridge > 1e-6
 
 
 def test_falcon_fits_to_a_sample_without_the_held_out_rows(monkeypatch):
