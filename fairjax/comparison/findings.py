@@ -65,19 +65,19 @@ def _own_thresholds(entries: Sequence[Entry]) -> list[Finding]:
     """Answers a buyer: with every group within one FMR, whom does each model turn away?"""
     if not (limit := limit_for_each(entries)):
         return []
-    text = (
+    lead = (
         f"Each model has its own threshold, chosen to keep every group's false match rate within "
         f"{100 * limit:g}%. The better model is then the one with the lower false non-match rate."
     )
-    findings = [Finding(Topic.TESTED, text)]
+    texts = []
     for entry in sorted(entries, key=lambda entry: entry.runs[0].metrics["fnmr"] or 0)[:_MOST_MODELS]:
         run = entry.runs[0]
         text = f"For {entry.label}, at {run.metrics['threshold']:.6g}, it is {with_interval(run.estimate('fnmr'))}."
         if rates := [(fnmr.value, group) for group, fnmr in run.by_group.get("fnmr", {}).items() if fnmr.value]:
             highest, group = max(rates)
             text += f" The highest seen is {percent(highest)}, for {shortened(group)}."
-        findings.append(Finding(Topic.TESTED, text))
-    return findings
+        texts.append(text)
+    return [Finding(Topic.TESTED, text) for text in [f"{lead} {texts[0]}", *texts[1:]]]
 
 
 def findings_of(comparison: Comparison) -> list[Finding]:

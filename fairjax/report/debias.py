@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from fairjax.debias.discovery import CAUTION
 from fairjax.debias.fitting import UNCHANGED
@@ -146,6 +146,8 @@ def _group_plot(trial: Trial) -> Plot:
         axes.set(xscale="log", xlabel="False match rate", ylim=(len(groups) - 0.5, -0.5))
         axes.xaxis.set(major_formatter=FuncFormatter(lambda rate, _: f"{100 * rate:g}%"))
         axes.xaxis.set(minor_formatter=NullFormatter())
+        if np.ptp(np.log10(axes.get_xlim())) < 2:  # Powers of ten alone would leave it with one label or none.
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.set_yticks(range(len(groups)), [plot_label(group.label) for group in groups])
         axes.grid(axis="x")
         figure.legend(loc="outside upper center", ncols=len(trial.results))

@@ -15,7 +15,7 @@ from fairjax.report.plots import Plot, save_plot
 from fairjax.report.tables import DisplayTable
 
 # Widths, in characters: of a table that fits a phone, of one that fits a page unwrapped, and of a cell that may wrap.
-_PHONE, _PAPER, _PROSE = 44, 105, 32
+_PHONE, _PAPER, _PROSE = 40, 105, 32
 _LINES_KEPT_TOGETHER = 36
 Block = str | DisplayTable | Plot
 

@@ -118,8 +118,8 @@ def test_models_are_compared_each_at_its_own_threshold(tmp_path, monkeypatch, ca
     assert json.loads((tmp_path / "half/results.json").read_text())["fmr_each"]["limit"] == 0.01
     compared, whole = fairjax.compare(["half", "whole"]), json.loads((tmp_path / "whole/results.json").read_text())
     assert compared.comparison.metrics == ["fnmr", "fnmr/a", "fnmr/b"]
-    assert compared.findings[1].startswith(f"For whole, at {whole['metrics']['threshold']:.6g}, it is")
-    assert "whole is better than half beyond noise in fnmr" in compared.findings[3]
+    assert f"For whole, at {whole['metrics']['threshold']:.6g}, it is" in compared.findings[0]
+    assert "whole is better than half beyond noise in fnmr" in compared.findings[2]
     embeddings, identity, attributes = people(80)
     for unlike in ({"attributes": attributes, "fmr": 0.01}, {"fmr_each": 0.01}):
         other = audit_embeddings(embeddings, identity, **unlike)
