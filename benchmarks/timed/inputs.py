@@ -30,16 +30,22 @@ def _write_csv(path: Path, columns: dict[str, object]) -> None:
 
 
 def _scores(path: Path, rows: int, *, groups: int = 4, sides: str = "id", further: int = 0) -> None:
-    """A fifth of the pairs are genuine. `sides` is "id" for names of people, "path" for those of images, or ""."""
+    """A fifth of the pairs are genuine. `sides` is "id" for names of people, "path" for those of images, or "".
+
+    With images, each side has a group of its own, and impostors may be of two groups.
+    """
     random, a_group = np.random.default_rng(rows), max(rows // PAIRS_A_PERSON // groups, 8)
     first, same = random.integers(a_group * groups, size=rows), random.random(rows) < 0.2
-    second = np.where(same, first, (first + groups * random.integers(1, a_group, rows)) % (a_group * groups))
+    stride = 1 if sides == "path" else groups
+    second = np.where(same, first, (first + stride * random.integers(1, a_group, rows)) % (a_group * groups))
     scores = random.normal(same * (0.6 - 0.03 * (first % 4)), 0.13).round(6)
     columns = {"score": scores, "same": same.astype(np.int8), "group": _names("group {}", first % groups)}
     for side, people in enumerate((first, second) if sides else (), 1):
         if sides == "id":
             columns[f"id{side}"] = _names("p{}", people)
         else:
+            columns.pop("group", None)
+            columns[f"group{side}"] = _names("group {}", people % groups)
             images = zip(people.tolist(), (2 * random.integers(5, size=rows) + side).tolist(), strict=True)
             columns[f"path{side}"] = [f"photos/person_{person}/{image:04d}.jpg" for person, image in images]
     _write_csv(path, columns | {f"note {number} of": random.integers(1000, size=rows) for number in range(further)})

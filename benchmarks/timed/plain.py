@@ -15,8 +15,9 @@ def rates(table: Any) -> dict[str, tuple[float, ...]]:
     """Returns the AUC, the EER, and the FMR and FNMR at the overall FMR of 0.1%, for everyone and by group."""
     from sklearn.metrics import auc, roc_curve
 
+    group = table.group if "group" in table else table.group1.where(table.group1 == table.group2)
     curves = {"": roc_curve(table.same, table.score)}
-    curves |= {name: roc_curve(rows.same, rows.score) for name, rows in table.groupby("group")}
+    curves |= {name: roc_curve(rows.same, rows.score) for name, rows in table.groupby(group)}
     threshold, found = curves[""][2][np.searchsorted(curves[""][0], 0.001)], {}
     for name, (fmr, tar, thresholds) in curves.items():
         at = np.searchsorted(-thresholds, -threshold, "right") - 1

@@ -104,6 +104,12 @@ class Column:
         """What a shared file calls the column."""
         return f"column {self.name!r} of {Path(self.source).name}"
 
+    def beside(self, other: "Column") -> Coded:
+        """Returns this column and another as [rows, 2]."""
+        if self.table and other.table and self.rows is None and other.rows is None:
+            return self.table.values[self.position].beside(other.table.values[other.position])
+        return Coded.side_by_side([self.coded, other.coded])
+
     def spread(self, by_cell: np.ndarray) -> np.ndarray:
         """Returns each row's entry of text or of booleans, with "" or False for a row that has no cell."""
         if self.rows is None:

@@ -120,7 +120,7 @@ def _find_roles(table: Columns, named: Mapping[str, str]) -> dict[str, Column]:
 
 
 def _both(name: str, first: Column, second: Column) -> Column:
-    return first.renamed(name, functools.cache(lambda: as_coded(Coded.side_by_side([first.coded, second.coded]))))
+    return first.renamed(name, functools.cache(lambda: as_coded(first.beside(second))))
 
 
 def sided_columns(table: Columns, found: Mapping[str, Column] = {}) -> dict[str, tuple[Column, Column]]:

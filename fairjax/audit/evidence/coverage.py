@@ -90,9 +90,9 @@ class Coverage:
         doubts, known = [], (people >= 0) & counted
         for family in (family for family in self.families if len(family.columns) == 1):
             blank = (family.groups[0].codes < 0) & counted
-            rows = blank.reshape(len(blank), -1).max(axis=1)
-            if not rows.any():
+            if not blank.any():
                 continue
+            rows = blank.reshape(len(blank), -1).max(axis=1)
             reason = f"no_group/{family.name}"
             self.omit(reason, f"{unit} with no {family.name!r}", rows)
             blanks, entries = np.bincount(people[known], blank[known]), np.bincount(people[known])

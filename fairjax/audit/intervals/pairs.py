@@ -26,6 +26,10 @@ class ScoredPairs:
     weights: np.ndarray
 
     @classmethod
+    def unweighted(cls, scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> Self:
+        return cls(scores, first, second, np.broadcast_to(np.int32(1), len(scores)))
+
+    @classmethod
     def ordered(cls, scores: np.ndarray, first: np.ndarray, second: np.ndarray, weight: int = 1) -> Self:
         order = np.argsort(scores)
         weights = np.broadcast_to(np.int32(weight), len(order))
@@ -130,3 +134,8 @@ class Population:
     impostor: ScoredPairs
     curve: ErrorCurve
     eer_tolerance: float = 0.0
+
+    @classmethod
+    def of(cls, genuine: ScoredPairs, impostor: ScoredPairs) -> Self:
+        """Takes every pair, and no sample."""
+        return cls(genuine, impostor, ErrorCurve(genuine.scores, impostor.scores))

@@ -51,12 +51,12 @@ class PersonCounts:
         if cluster_size is None:
             cluster_size = np.square(trials).sum() / trials.sum()
         # Most people make no error, and those with equally many trials can share a row.
-        erring = errors > 0
-        sizes, repeats = np.unique(trials[~erring & (trials > 0)], return_counts=True)
+        erring = np.flatnonzero(errors > 0)
+        sizes, repeats = np.unique(trials.compress((errors <= 0) & (trials > 0)), return_counts=True)
         return cls(
             errors=np.append(errors[erring], np.zeros(len(sizes))),
             trials=np.append(trials[erring], sizes).astype(float),
-            repeats=np.append(np.ones(erring.sum()), repeats),
+            repeats=np.append(np.ones(len(erring)), repeats),
             sides=1,
             burst=1 + _UNSEEN_SHARE * (cluster_size - 1),
         )

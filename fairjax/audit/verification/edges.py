@@ -61,7 +61,7 @@ class Edges:
                 return cls(np.union1d(fixed, steps.scores), steps)
         shares = np.concatenate([np.linspace(0, 1, 8192), 1 - np.geomspace(1e-6, 0.1, 4096)])
         quantiles = pilot[(shares * (len(pilot) - 1)).astype(int)] if len(pilot) else pilot
-        # A collapsed model's cosines are 1 but for rounding. Binning only its impostors would put them below its genuine.
+        # A collapsed model's cosines are 1 but for rounding. Binning its impostors would put them below its genuine.
         near_one = 1 + np.arange(-64, 65) * 2.0**-24
         even = np.linspace(_LOWEST, -_LOWEST, 2048)
         return cls(np.unique(np.concatenate([fixed, even, quantiles, near_one]).astype(np.float32)))

@@ -118,14 +118,9 @@ def _listed_set(
     """`ranked` has the rows of the genuine pairs and those of the impostors, each by ascending score."""
     units, count = sides.units, int(sides.units.max()) + 1
 
-    def population(rows: Sequence[np.ndarray]) -> Population:
-        mates, strangers = (
-            ScoredPairs(scores[at], *units.take(at, axis=0).T.copy(), np.broadcast_to(np.int32(1), len(at)))
-            for at in rows
-        )
-        return Population(mates, strangers, ErrorCurve(mates.scores, strangers.scores))
-
-    overall = population(ranked)
+    overall = Population.of(
+        *(ScoredPairs.unweighted(scores[rows], *units.take(rows, axis=0).T.copy()) for rows in ranked)
+    )
     ends = np.concatenate([overall.genuine.scores[[0, -1]], overall.impostor.scores[[0, -1]]])
     cosines = bool(not distances and -1.001 < ends.min() < 0 and ends.max() < 1.001)
     # The groups of a family share their codes, which are put in order once for all of them.
@@ -138,16 +133,21 @@ def _listed_set(
         return [codes[rows] for rows in ranked]
 
     def select(group: Group) -> Population:
-        codes = pair_codes(leaders[group])
-        return population([rows.compress(own == group.code) for rows, own in zip(ranked, codes, strict=True)])
+        chosen = (np.flatnonzero(codes == group.code) for codes in pair_codes(leaders[group]))
+        return Population.of(
+            *(
+                ScoredPairs.unweighted(pairs.scores[at], pairs.first[at], pairs.second[at])
+                for pairs, at in zip((overall.genuine, overall.impostor), chosen, strict=True)
+            )
+        )
 
     def lost(group: Group | None) -> np.ndarray:
         rows = unscored if group is None else unscored[group.holds(*(group.codes[unscored] == group.code).T)]
         return np.bincount(units[rows, 0], minlength=count)
 
     def cross(family: GroupFamily, threshold: float) -> tuple[Tally, Tally]:
-        codes, impostors = family.groups[0].codes, ranked[1]
-        across = impostors[(codes[:, 0] != codes[:, 1])[impostors]]
+        codes = family.groups[0].codes
+        across = np.flatnonzero((codes[:, 0] != codes[:, 1]) & ~genuine & np.isfinite(scores))
         accepted = across[scores[across] >= threshold]
         return tally_listed(codes[accepted], units[accepted], count), tally_listed(codes[across], units[across], count)
 
