@@ -16,7 +16,6 @@ pytestmark = pytest.mark.cpu_only
 @pytest.fixture(autouse=True)
 def small_layers_count(monkeypatch):
     monkeypatch.setattr(cpu_convolution, "MIN_PRODUCTS", 0)
-    monkeypatch.setattr(cpu_convolution, "_TILED_CHANNELS", 10)
 
 
 def case(side, stride, height, width, channels):
@@ -59,7 +58,6 @@ def assert_close(results, expected, tolerance=2e-5):
         (3, 1, 8, 12, 10),  # Whole tiles.
         (3, 1, 7, 5, 10),
         (3, 1, 1, 2, 10),
-        (3, 1, 6, 7, 9),  # Tiles for the kernel's gradient only.
         (3, 1, 5, 6, 3),  # No tiles.
         (3, 2, 8, 7, 5),
         (3, 2, 5, 2, 5),
@@ -74,11 +72,14 @@ def test_values_and_gradients_are_a_convolutions(side, stride, height, width, ch
     assert_close(jax.jit(ours, static_argnums=3)(*arrays, stride), by_definition(*arrays, stride))
 
 
-def test_bfloat16_loses_only_its_own_rounding():
-    arrays = case(3, 1, 7, 5, 10)
-    results = jax.jit(lambda *arrays: ours(*arrays, 1, jnp.bfloat16))(*arrays)
+@pytest.mark.slow
+@pytest.mark.parametrize(("stride", "many_channels"), [(1, 10), (1, 100), (2, 10)], ids=["2×2", "4×4", "patches"])
+def test_bfloat16_loses_little_more_than_its_own_rounding(monkeypatch, stride, many_channels):
+    monkeypatch.setattr(cpu_convolution, "_MANY_CHANNELS", many_channels)
+    arrays = case(3, stride, 7, 5, 10)
+    results = jax.jit(lambda *arrays: ours(*arrays, stride, jnp.bfloat16))(*arrays)
     assert results[0].dtype == jnp.bfloat16
-    assert_close(results, by_definition(*arrays, 1), 1e-2)
+    assert_close(results, by_definition(*arrays, stride), 1e-2)
 
 
 @pytest.mark.parametrize("stride", [1, 2])

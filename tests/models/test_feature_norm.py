@@ -17,8 +17,9 @@ def ours(variables, x, slope, train):
 
 
 @pytest.mark.parametrize(("train", "dtype"), [(True, "float32"), (True, "bfloat16"), (False, "float32")])
-@pytest.mark.parametrize("activated", [True, False])
-def test_values_statistics_and_gradients_are_flaxs(train, dtype, activated):
+@pytest.mark.parametrize(("activated", "backend"), [(True, "cpu"), (True, "gpu"), (False, "cpu")])
+def test_values_statistics_and_gradients_are_flaxs(monkeypatch, train, dtype, activated, backend):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
     random = np.random.default_rng(0)
     x, gradient = random.normal([0, 3, -1, 1], [1, 2, 0.5, 0.3], (2, 3, 5, 7, 4)).astype(jnp.dtype(dtype))
     scale, bias, mean, variance, slope = random.standard_normal((5, 4), np.float32)

@@ -1,7 +1,8 @@
 """Convolutions that train faster on a CPU. Other devices, small layers and inference get the plain operation.
 
-XLA's CPU convolution runs a layer of 64 channels on one core. Its kernel gradient is four times slower than its
-forward pass, and its strided gradients multiply zeros. This module writes all three passes as matrix products.
+XLA's CPU convolution runs a layer of 64 channels on one core, and gains nothing from bfloat16. Its kernel gradient is
+four times slower than its forward pass, and its strided gradients multiply zeros. This module writes all three passes
+as matrix products: of Winograd's tiles where it can, and of each output pixel's patch elsewhere.
 Arrays are [batch, height, width, channels].
 """
 
@@ -13,29 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from fairjax.fusion import materialized
+from fairjax.models.nets import winograd
+from fairjax.models.nets.cpu_products import along, image_of, mix, product, product_gradients, shifted
 
 MIN_PRODUCTS = 2**28
 """A layer with fewer multiplications a batch keeps the plain operation, which compiles sooner."""
-_TILED_CHANNELS = 64  # With fewer, moving the tiles takes longer than a forward convolution does.
-_FEW_CHANNELS = 8  # With no more than this, no pass uses tiles.
-
-# 3×3 layers use Winograd's F(4×4, 3×3) (Lavin and Gray, 2016), which needs a quarter of the multiplications.
-# On each axis, 4 outputs are OUTPUT @ ((KERNEL @ 3 weights) * (INPUT @ 6 inputs)). `kron` does both axes at once.
-_INPUT, _KERNEL, _OUTPUT = (
-    np.kron(matrix, matrix).astype(np.float32)
-    for matrix in (
-        [
-            [4, 0, -5, 0, 1, 0],
-            [0, -4, -4, 1, 1, 0],
-            [0, 4, -4, -1, 1, 0],
-            [0, -2, -1, 2, 1, 0],
-            [0, 2, -1, -2, 1, 0],
-            [0, 4, 0, -5, 0, 1],
-        ],
-        np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
-        [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]],
-    )
-)
+_FEW_CHANNELS = 8  # With no more than this, patches are faster than tiles.
+_MANY_CHANNELS = 256  # With fewer, moving the tiles takes longer than multiplying them, so bfloat16 gains nothing.
 
 
 def _plain(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
@@ -43,95 +28,71 @@ def _plain(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
-def _windows(x: jax.Array, side: int, stride: int, padding: int) -> jax.Array:
-    """Returns [batch, rows, columns, side, side, channels]: a window at every `stride`-th pixel, zero outside `x`."""
-    rows, columns = (np.arange(0, size, stride)[:, None] + np.arange(side) for size in x.shape[1:3])
-    below = max(rows.max() + 1 - padding - x.shape[1], 0)
-    right = max(columns.max() + 1 - padding - x.shape[2], 0)
-    x = jnp.pad(x, [(0, 0), (padding, below), (padding, right), (0, 0)])
-    if side == stride and not padding:
-        return x.reshape(len(x), len(rows), side, len(columns), side, -1).swapaxes(2, 3)
-    return x[:, rows[:, None, :, None], columns[None, :, None, :]]
-
-
-def _transformed(matrix: np.ndarray, x: jax.Array) -> jax.Array:
-    return (matrix @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
-
-
-def _tiles(matrix: np.ndarray, x: jax.Array, side: int) -> jax.Array:
-    """Returns [36, tiles, channels]: `matrix` times the `side` × `side` pixels around each 4×4 tile."""
-    pixels = _windows(x, side, 4, (side - 4) // 2).transpose(3, 4, 0, 1, 2, 5)
-    return _transformed(matrix, materialized(pixels.reshape(side * side, -1, x.shape[-1])))
+def _scheme(kernel: jax.Array, stride: int) -> winograd.Scheme | None:
+    side, _, inputs, outputs = kernel.shape
+    if (side, stride) != (3, 1) or inputs <= _FEW_CHANNELS:
+        return None
+    return winograd.TILES_OF_2 if kernel.dtype == jnp.bfloat16 and outputs >= _MANY_CHANNELS else winograd.TILES_OF_4
 
 
 def _patches(x: jax.Array, side: int, stride: int) -> jax.Array:
     """Returns [output pixels, side × side × channels]: the inputs of each output pixel."""
-    windows = x if side == stride == 1 else materialized(_windows(x, side, stride, side // 2))
-    return windows.reshape(-1, side * side * x.shape[-1])
+    if side > 1 or stride > 1:
+        rows, columns = (np.arange(0, size, stride)[:, None] + np.arange(side) for size in x.shape[1:3])
+        x = materialized(jnp.pad(x, [(0, 0), (side // 2,) * 2, (side // 2,) * 2, (0, 0)]))
+        x = materialized(x[:, rows[:, None, :, None], columns[None, :, None, :]])
+    return x.reshape(-1, side * side * x.shape[-1])
 
 
-def _is_tiled(kernel: jax.Array, stride: int) -> bool:
-    return (len(kernel), stride) == (3, 1) and kernel.shape[2] > _FEW_CHANNELS
+def _overlap(patches: jax.Array, like: jax.Array) -> jax.Array:
+    """Adds up 3×3 patches at stride 2, given as [batch, rows, columns, 9, channels]."""
+    # A patch's first row and column lie in the 2×2 block before, where they fall on the second pixel.
+    taps = zip(np.ndindex(3, 3), along(patches, 3), strict=True)
+    parts = [shifted(shifted(tap, 1, -(row == 0)), 2, -(column == 0)) for (row, column), tap in taps]
+    falls_on = np.array([[0, 1, 0], [1, 0, 1]])
+    return image_of(mix(np.kron(falls_on, falls_on).reshape(2, 2, 9), parts, 2, 4, dtype=like.dtype), like.shape)
 
 
-def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    batch, height, width, channels = x.shape
-    if not _is_tiled(kernel, stride):
-        y = _patches(x, len(kernel), stride) @ kernel.reshape(-1, kernel.shape[-1])
-        return y.reshape(batch, -(-height // stride), -(-width // stride), -1)
-    if min(kernel.shape[2:]) < _TILED_CHANNELS:
-        return _plain(x, kernel, stride)
-    rows, columns = -(-height // 4), -(-width // 4)
-    products = _tiles(_INPUT, x, 6) @ _transformed(_KERNEL, kernel.reshape(9, channels, -1))
-    tiles = _transformed(_OUTPUT, products).reshape(4, 4, batch, rows, columns, -1)
-    return materialized(tiles.transpose(2, 3, 0, 4, 1, 5).reshape(batch, 4 * rows, 4 * columns, -1)[:, :height, :width])
+def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[jax.Array, tuple]:
+    if scheme := _scheme(kernel, stride):
+        y, operands = winograd.forward(x, kernel, scheme)
+    else:
+        operands = _patches(x, len(kernel), stride), kernel.reshape(-1, kernel.shape[-1])
+        y = product(*operands).astype(x.dtype).reshape(len(x), -(-x.shape[1] // stride), -(-x.shape[2] // stride), -1)
+    return y, (x, kernel, operands)  # XLA keeps only those that `_backward` reads.
 
 
-def _overlap(windows: jax.Array, axis: int) -> jax.Array:
-    """Adds each 3-pixel window's first pixel to the last one of the window before. `axis` + 2 holds the pixels."""
-    first, rest = jnp.split(windows, [1], axis + 2)
-    moves = [(0, 0, 0)] * windows.ndim
-    moves[axis], moves[axis + 2] = (-1, 1, 0), (1, 0, 0)
-    return rest + jax.lax.pad(first, 0.0, moves)
-
-
-def _input_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array, stride: int) -> jax.Array:
-    if stride == 1:
-        return _forward(gradient, kernel[::-1, ::-1].swapaxes(2, 3), 1)
-    if (len(kernel), stride) != (3, 2):
-        return jax.linear_transpose(lambda x: _plain(x, kernel, stride), x)(gradient)[0]
-    batch, rows, columns, _ = gradient.shape
-    windows = _patches(gradient, 1, 1) @ kernel.reshape(-1, kernel.shape[-1]).T
-    pixels = materialized(_overlap(_overlap(windows.reshape(batch, rows, columns, 3, 3, -1), 1), 2).swapaxes(2, 3))
-    return pixels.reshape(batch, 2 * rows, 2 * columns, -1)[:, : x.shape[1], : x.shape[2]]
-
-
-def _kernel_gradient(x: jax.Array, kernel: jax.Array, gradient: jax.Array, stride: int) -> jax.Array:
-    # With one summed axis a product reads its operands in place. With several, XLA would transpose one first.
-    if _is_tiled(kernel, stride):
-        products = jnp.einsum("atc,atk->ack", _tiles(_INPUT, x, 6), _tiles(_OUTPUT.T, gradient, 4))
-        return _transformed(_KERNEL.T, products).reshape(kernel.shape)
-    return jnp.einsum("pw,pk->wk", _patches(x, len(kernel), stride), _patches(gradient, 1, 1)).reshape(kernel.shape)
-
-
-def _backward(stride: int, inputs: tuple[jax.Array, jax.Array], gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
-    # Left alone, XLA puts off some kernels' gradients until the end of the step, and holds their patches until then.
-    return materialized((_input_gradient(*inputs, gradient, stride), _kernel_gradient(*inputs, gradient, stride)))
+def _backward(stride: int, saved: tuple, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, kernel, operands = saved
+    if scheme := _scheme(kernel, stride):
+        for_x, for_kernel = winograd.backward(operands, gradient, scheme)
+    else:
+        for_patches, for_kernel = product_gradients(*operands, gradient.reshape(-1, gradient.shape[-1]))
+        if (len(kernel), stride) == (1, 1):
+            for_x = for_patches.reshape(x.shape).astype(x.dtype)
+        elif (len(kernel), stride) == (3, 2):
+            for_x = _overlap(for_patches.reshape(*gradient.shape[:3], 9, -1), x)
+        else:  # Such layers read the images, whose gradient is seldom wanted.
+            (for_x,) = jax.linear_transpose(lambda x: _plain(x, kernel, stride), x)(gradient)
+    # Left alone, XLA puts off some kernels' gradients until the end of the step, and holds their operands until then.
+    return materialized((for_x, for_kernel.reshape(kernel.shape).astype(kernel.dtype)))
 
 
 _convolve = jax.custom_vjp(_plain, nondiff_argnums=(2,))
-_convolve.defvjp(lambda x, kernel, stride: (_forward(x, kernel, stride), (x, kernel)), _backward)
+_convolve.defvjp(_forward, _backward)
 
 
-def step_options() -> dict[str, str] | None:
-    """Returns a train step's `compiler_options`. On a CPU they halve the memory that each step maps afresh."""
-    return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if jax.default_backend() == "cpu" else None
+def step_options() -> dict[str, str | int] | None:
+    """Returns a train step's `compiler_options`. On a CPU they halve its memory, and let its loops use AVX-512."""
+    if jax.default_backend() != "cpu":
+        return None
+    return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED", "xla_cpu_prefer_vector_width": 512}
 
 
 def convolve(x: jax.Array, kernel: jax.Array, strides: Sequence[int], padding: Any, **options: Any) -> jax.Array:
     """Stands in for `lax.conv_general_dilated`, for an odd square kernel with half padding and equal strides."""
-    products = x.size // x.shape[-1] // strides[0] ** 2 * kernel.size
+    # A 1×1 layer is a plain product, which compiles at once, so it counts as a 3×3 one.
+    products = x.size // strides[0] ** 2 * max(len(kernel), 3) ** 2 * kernel.shape[-1]
     if jax.default_backend() != "cpu" or products < MIN_PRODUCTS:
         return jax.lax.conv_general_dilated(x, kernel, strides, padding, **options)
-    # Winograd's sums cancel too much for bfloat16.
-    return _convolve(x.astype(jnp.float32), kernel.astype(jnp.float32), strides[0]).astype(x.dtype)
+    return _convolve(x, kernel, strides[0])

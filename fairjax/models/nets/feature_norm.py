@@ -3,10 +3,13 @@
 Differentiating Flax's layer keeps several copies of each map until the backward pass. This keeps only the input.
 """
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from fairjax.fusion import materialized
 from fairjax.models.nets.layers import MOMENTUM, leaky_relu_by_channel
 
 EPSILON = 1e-5
@@ -26,10 +29,21 @@ def _apply(x: jax.Array, factor: jax.Array, shift: jax.Array, slope: jax.Array |
     return (y if slope is None else leaky_relu_by_channel(y, slope)).astype(x.dtype)
 
 
+def _sums(*terms: jax.Array) -> Arrays:
+    """Returns each term's sum over the pixels."""
+    if jax.default_backend() == "cpu":
+        # XLA would write each term to memory first. It fuses a joint sum, and vectorises it if it is this short.
+        batch, height, width, channels = terms[0].shape
+        length = max(length for length in range(1, 9) if height * width % length == 0)
+        runs = tuple(term.reshape(batch, -1, length, 1, channels) for term in terms)
+        terms = materialized(jax.lax.reduce(runs, (0.0,) * len(runs), functools.partial(jax.tree.map, jnp.add), [2]))
+    return tuple(term.sum(_PIXELS) for term in terms)
+
+
 def _forward(x: jax.Array, scale: jax.Array, bias: jax.Array, slope: jax.Array | None) -> tuple[Arrays, tuple]:
     wide = x.astype(jnp.float32)
-    mean = wide.mean(_PIXELS)
-    variance = jnp.maximum((wide * wide).mean(_PIXELS) - mean * mean, 0)
+    mean, square = (total / (x.size // x.shape[-1]) for total in _sums(wide, wide * wide))
+    variance = jnp.maximum(square - mean * mean, 0)
     factor, shift = _coefficients(mean, variance, scale, bias)
     return (_apply(x, factor, shift, slope), mean, variance), (x, mean, variance, factor, shift, slope)
 
@@ -39,9 +53,12 @@ def _backward(saved: tuple, gradients: Arrays) -> tuple[jax.Array | None, ...]:
     wide, outer = x.astype(jnp.float32), gradients[0].astype(jnp.float32)
     inner = outer if slope is None else jnp.where(wide * factor + shift >= 0, outer, slope * outer)
     inverse, count = jax.lax.rsqrt(variance + EPSILON), x.size // x.shape[-1]
-    for_bias, for_slope = inner.sum(_PIXELS), None
-    for_scale = ((inner * wide).sum(_PIXELS) - mean * for_bias) * inverse
-    if slope is not None:
+    terms = [inner, inner * wide]
+    if slope is not None and jax.default_backend() == "cpu":
+        terms.append(jnp.minimum(wide * factor + shift, 0) * outer)
+    for_bias, moment, for_slope, *_ = *_sums(*terms), None
+    for_scale = (moment - mean * for_bias) * inverse
+    if slope is not None and for_slope is None:
         # XLA fuses at most two such sums on a GPU. The barrier moves the third into the pass that writes x's gradient.
         shift, for_scale, for_bias = jax.lax.optimization_barrier((shift, for_scale, for_bias))
         y = wide * factor + shift
