@@ -51,6 +51,12 @@ def hardware() -> str:
     return f"{jax.devices()[0].device_kind}, {host}" if on_gpu() else host
 
 
+def peak_gb() -> float | None:
+    """Returns this process's peak resident memory, on Linux. `getrusage` would count its parent's too."""
+    status = Path("/proc/self/status")
+    return 1024e-9 * int(status.read_text().partition("VmHWM:")[2].split()[0]) if status.exists() else None
+
+
 def wait_for(result: Any) -> None:
     """Returns once the JAX arrays in `result`, and all that PyTorch has queued on a GPU, are computed."""
     jax, torch = sys.modules.get("jax"), sys.modules.get("torch")

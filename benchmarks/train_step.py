@@ -2,15 +2,24 @@
 
 The peer `graphed` is compiled with CUDA graphs but not tuned, which takes a fraction of the time.
 
-A CPU runs depth 18 in float32. A GPU runs depth 50 in bfloat16, against PyTorch's AMP. With several devices PyTorch
-uses DDP, and both sides normalise each device's rows alone. A step includes the batch's copy from the host and the
-optimiser. `ratio` is against the faster peer.
+A CPU runs depth 18 in float32 and then in bfloat16. A GPU runs depth 50 in bfloat16. PyTorch's bfloat16 is its AMP.
+With several devices PyTorch uses DDP, and both sides normalise each device's rows alone. A step includes the batch's
+copy from the host and the optimiser. `ratio` is against the faster peer as installed.
+
+Where the `fairjax` command makes the allocator keep freed memory, so does this, and each peer runs a second time with
+the same settings, as `retuned`.
 """
+
+from fairjax.allocator import keep_freed_memory
+
+RETUNED = __name__ == "__main__" and keep_freed_memory()  # Before JAX is imported.
+# ruff: noqa: E402
 
 import argparse
 import contextlib
 import functools
 import itertools
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -35,7 +44,9 @@ from fairjax.training.trainer import Trainer
 BATCHES = 16
 TOLERANCE = {"float32": 1e-3, "bfloat16": 1e-2}
 MODES = {"eager": "", "graphed": "reduce-overhead", "compiled": "max-autotune"}
-TARGETS = {"cpu": dict.fromkeys(MODES, 1.3), "cuda": {"eager": 1.3, "graphed": 1.0, "compiled": 1.0}}
+CPU_TARGETS = {"float32": 1.3, "bfloat16": 1.0}
+GPU_TARGETS = {"eager": 1.3, "graphed": 1.0, "compiled": 1.0}
+OUR_ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**62)}
 
 
 class RandomFaces:
@@ -95,6 +106,9 @@ class OurTraining:
     def seconds(self, calls: int) -> float:
         return timing.seconds_a_call(self._step, calls)
 
+    def peak_gb(self) -> float | None:
+        return timing.peak_gb()
+
 
 class TheirTraining:
     """PyTorch's side: one process for each device."""
@@ -113,9 +127,15 @@ class TheirTraining:
     def seconds(self, calls: int) -> float:
         return max(self._on_all("seconds", calls))
 
+    def peak_gb(self) -> float | None:
+        peaks = self._on_all("peak_gb")
+        return sum(peaks) if all(peaks) else None
+
 
 @contextlib.contextmanager
-def their_training(config: ConfigDict, ours: OurTraining, *, mode: str, devices: int) -> Iterator[TheirTraining]:
+def their_training(
+    config: ConfigDict, ours: OurTraining, *, mode: str, devices: int, retuned: bool
+) -> Iterator[TheirTraining]:
     optimizer = config.optimizer
     settings = {
         "device": timing.torch_device(),
@@ -131,6 +151,7 @@ def their_training(config: ConfigDict, ours: OurTraining, *, mode: str, devices:
     }
     # All ranks are on this machine, so they need not listen on its network.
     environment = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    environment |= OUR_ALLOCATOR if retuned else {}
     with contextlib.ExitStack() as stack:
         settings["rendezvous"] = Path(stack.enter_context(tempfile.TemporaryDirectory()), "rendezvous").as_uri()
         ranks = []
@@ -153,7 +174,7 @@ def check_losses(losses: Mapping[str, list[float]], tolerance: float) -> None:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--depth", type=int, choices=(18, 34, 50, 100))
-    parser.add_argument("--dtype", choices=TOLERANCE)
+    parser.add_argument("--dtype", choices=TOLERANCE, help="default: bfloat16 on a GPU, each in turn on a CPU")
     parser.add_argument("--batch-size", type=int, help="of each device (default: 128 on a GPU, 32 on a CPU)")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--image-size", type=int, default=112, help="an even number")
@@ -165,12 +186,11 @@ def parse_options() -> argparse.Namespace:
     if timing.on_gpu():
         parser.set_defaults(depth=50, dtype="bfloat16", batch_size=128)
     else:
-        parser.set_defaults(depth=18, dtype="float32", batch_size=32)
+        parser.set_defaults(depth=18, batch_size=32)
     return parser.parse_args()
 
 
-def main() -> None:
-    options = parse_options()
+def compare(options: argparse.Namespace) -> None:
     batch_size = options.batch_size * options.devices
     # On one device both scopes compute the same, and each is timed where the recipes use it.
     scope = "device" if timing.on_gpu() or options.devices > 1 else "global"
@@ -180,31 +200,45 @@ def main() -> None:
     sides: dict[str, OurTraining | TheirTraining] = {"fairjax": ours}
     versions = {}
     with contextlib.ExitStack() as stack:
-        for name in options.peers if peers.available() else ():
-            theirs = stack.enter_context(their_training(config, ours, mode=MODES[name], devices=options.devices))
-            sides[name], versions["torch"] = theirs, theirs.ranks[0].call("version")
+        installed = options.peers if peers.available() else []
+        for name, retuned in itertools.product(installed, (False, True) if RETUNED else (False,)):
+            peer = their_training(config, ours, mode=MODES[name], devices=options.devices, retuned=retuned)
+            sides[f"{name} retuned" if retuned else name] = theirs = stack.enter_context(peer)
+            versions["torch"] = theirs.ranks[0].call("version")
         # One side at a time, because each tunes its kernels by timing them.
         losses = {name: [side.loss(), side.loss()] for name, side in sides.items()}
         check_losses(losses, TOLERANCE[options.dtype])
         timers = {name: functools.partial(side.seconds, 20 if timing.on_gpu() else 1) for name, side in sides.items()}
         timing.take_turns(timers, rounds=1)  # CUDA graphs are recorded only after the first steps.
         times = timing.take_turns(timers, rounds=options.rounds)
+        peaks = {name: side.peak_gb() for name, side in sides.items()}
 
     for name, rounds in times.items():
         low, median, high = np.quantile(1e3 * rounds, [0, 0.5, 1])
-        print(f"{name:9} {median:,.1f} ms a step ({low:,.1f} to {high:,.1f})")
+        peak = f", peak of {peaks[name]:.1f} GB on the host" if peaks[name] else ""
+        print(f"{options.dtype} {name:16} {median:,.1f} ms a step ({low:,.1f} to {high:,.1f}){peak}")
     seconds = timing.medians(times)
     ratios = {name: seconds[name] / seconds["fairjax"] for name in sides if name != "fairjax"}
     timing.report(
-        min(ratios.values(), default=None),
+        min((ratios[name] for name in installed), default=None),
         ratios=ratios,
-        targets={name: TARGETS[timing.torch_device()][name] for name in ratios},
+        targets={name: GPU_TARGETS[name] if timing.on_gpu() else CPU_TARGETS[options.dtype] for name in installed},
         images_a_second_a_device={name: options.batch_size / seconds[name] for name in sides},
         seconds=seconds,
+        peak_gb=peaks,
         losses=losses,
         **versions,
         **vars(options),
     )
+
+
+def main() -> None:
+    options = parse_options()
+    if options.dtype:
+        return compare(options)
+    for dtype in TOLERANCE:  # Each has its own process, and so its own peak of memory.
+        if status := subprocess.run([sys.executable, *sys.argv, f"--dtype={dtype}"]).returncode:
+            sys.exit(status)
 
 
 if __name__ == "__main__":

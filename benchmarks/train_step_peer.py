@@ -136,3 +136,6 @@ class Training(TorchSide):
 
     def seconds(self, calls: int) -> float:
         return timing.seconds_a_call(self._step, calls)
+
+    def peak_gb(self) -> float | None:
+        return timing.peak_gb()

@@ -4,7 +4,7 @@ from typing import Any
 
 from checking.processes import BENCHMARKS, Processes
 
-_SMALL_STEP = ["--image-size=16", "--classes=100", "--batch-size=8", "--rounds=2"]
+_SMALL_STEP = ["--dtype=float32", "--image-size=16", "--classes=100", "--batch-size=8", "--rounds=2"]
 # Each part's script with its flags, and the flags that make it small. Max-autotune would not fit in the check's time.
 _PARTS = {
     "speed/train_step_eager": (["train_step.py", "--peers=eager"], _SMALL_STEP),
