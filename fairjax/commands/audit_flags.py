@@ -58,6 +58,10 @@ def add_audit_flags(parser: argparse.ArgumentParser) -> None:
     add("--reference", metavar="GROUP", help="also give each group's rates over this group's")
     declined_help = "the value of people who withheld an attribute: audited, but in no spread; repeatable"
     add("--declined", action="append", default=[], metavar="VALUE", help=declined_help)
+    adjust_help = (
+        "also give the rates if all groups had the same conditions: columns, or pose, face_size, sharpness, brightness"
+    )
+    add("--adjust", type=listed, default=[], metavar="A,B", help=adjust_help)
     add("--discover", action="store_true", help="audit by groups found in the embeddings, and write discovered.csv")
     add("--labelled-by", metavar="TEXT", help="who labelled the groups, for the report: self-reported, a model, …")
 

@@ -109,10 +109,10 @@ def _measure_search(found: Input, shared: dict[str, Any]) -> Results:
 
 
 def _measure_log(found: LogInput, options: AuditOptions) -> Results:
-    if options.fmr or options.fmr_each or options.show_faces:
+    if options.fmr or options.fmr_each or options.show_faces or found.conditions:
         raise InputError(
-            "A log has no known impostors and no images, so --fmr, --fmr-each and --show-faces do not apply. Give the "
-            "deployed --threshold, or none to audit the logged decisions."
+            "A log has no known impostors and no images, so --fmr, --fmr-each, --adjust and --show-faces do not "
+            "apply. Give the deployed --threshold, or none to audit the logged decisions."
         )
     shared = {name: getattr(options, name) for name in ("threshold", "reference", "declined", "independent_pairs")}
     return audit_attempts(found, intersect=bool(options.choice.group_by), **shared)

@@ -38,9 +38,12 @@ class AuditOptions(OperatingPoints):
             check_range("--fpir", self.fpir, above=0, below=1)
             if not self.identification:
                 raise InputError("--fpir sets the threshold of 1:N search. Add --identification, or give --fmr.")
-        if self.identification and (self.fmr or self.fmr_each or self.reference or self.show_faces):
+        if self.identification and (
+            self.fmr or self.fmr_each or self.reference or self.show_faces or self.choice.adjust
+        ):
             raise InputError(
-                "--fmr, --fmr-each, --reference and --show-faces are for verification, not for --identification."
+                "--fmr, --fmr-each, --reference, --adjust and --show-faces are for verification, "
+                "not for --identification."
             )
         if self.discover and (self.choice.group_by or self.choice.attributes or self.reference):
             raise InputError("--discover finds its own groups, so it takes no --group-by, --attributes or --reference.")
@@ -70,5 +73,6 @@ class AuditOptions(OperatingPoints):
             "attributes": choice.attributes or None,
             "where": ["".join(condition) for condition in choice.where] or None,
             "people": choice.people and file_digest(choice.people),
+            "adjust": sorted(choice.adjust) or None,
             "max_images": choice.max_images,
         }

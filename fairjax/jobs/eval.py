@@ -28,6 +28,7 @@ from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.request import InputRequest, RowChoice
 from fairjax.labels.rows import PeopleRule, label_rows
 from fairjax.labels.sources import Source
+from fairjax.labels.tables.cells import column_key
 from fairjax.models.embedder import Embedder
 from fairjax.models.onnx.model import OnnxModel
 from fairjax.outputs.folder import OutputFolder
@@ -43,7 +44,11 @@ def _open(model: Model, request: ImageRequest, options: AuditOptions) -> Acquisi
     request = dataclasses.replace(request, rules=asked_for(options.choice, request.rules))
     acquisition = Acquisition.of_test_set(model, request)
     rows = label_rows(acquisition.columns, None, PeopleRule(guess=False))
-    kept, evidence = choose_evidence(rows, options.choice, acquisition.reading.attributes)
+    measured = {column_key(name) for name in acquisition.conditions}  # They are known only after embedding.
+    where = [condition for condition in options.choice.where if column_key(condition[0]) not in measured]
+    adjust = [name for name in options.choice.adjust if column_key(name) not in measured]
+    choice = dataclasses.replace(options.choice, where=where, adjust=adjust)
+    kept, evidence = choose_evidence(rows, choice, acquisition.reading.attributes)
     check(dataclasses.replace(acquisition.task.take(kept), attributes=evidence["attributes"]))
     return acquisition
 
@@ -97,6 +102,7 @@ def evaluate(
     pairs: AnyPath | None = None,
     group_by: str | Sequence[str] = (),
     attributes: str | Sequence[str] = (),
+    adjust: str | Sequence[str] = (),
     rule: str = "both",
     reference: str | None = None,
     declined: str | Sequence[str] = (),
@@ -147,6 +153,8 @@ def evaluate(
         pairs: a file of the pairs to compare. The default is the set's own list, or else all pairs.
         group_by: the columns of groups. Several add their intersections. The default is every attribute.
         attributes: yes/no columns, which may overlap, or `all`.
+        adjust: conditions to make equal between the groups, for `fnmr_adjusted` and its like: columns of `groups` or,
+            with `detect` or `landmarks`, `pose`, `face_size`, `sharpness` and `brightness`.
         rule: whether `both` images of a pair must have a yes/no attribute, or `either`.
         reference: a group. Each other group's rates are also given as a multiple of its own.
         declined: the value of people who withheld an attribute. They are audited, but are in no spread.
@@ -179,7 +187,11 @@ def evaluate(
         declined=_several(declined),
         independent_pairs=independent_pairs,
         choice=RowChoice(
-            where=conditions, max_images=max_images, group_by=_several(group_by), attributes=_several(attributes)
+            where=conditions,
+            max_images=max_images,
+            group_by=_several(group_by),
+            attributes=_several(attributes),
+            adjust=_several(adjust),
         ),
         labelled_by=labelled_by,
     )

@@ -13,6 +13,7 @@ from fairjax.labels import roles
 from fairjax.labels.arrays import ARRAY_ROLES, read_npy
 from fairjax.labels.attributes import DEFAULT_RULES, AttributeRules, read_attributes
 from fairjax.labels.columns import Column, Columns
+from fairjax.labels.conditions import Condition, read_conditions
 from fairjax.labels.logs import check_truth, find_log_columns, is_log, read_decisions
 from fairjax.labels.pair_columns import describe_people, find_genuine, missing_role, read_pair_columns
 from fairjax.labels.pair_lists import read_pair_list
@@ -38,12 +39,14 @@ class Evidence:
     Attributes:
         attributes: by name, the rows' groups, or booleans for a yes/no attribute. In a table of pairs one may be
             [N, 2]. They are in the order of --group-by, or else of their names.
+        conditions: by name, those of --adjust.
         reading: how the input was read, with the doubts about it.
         may_overlap: whether --attributes asked for the yes/no attributes.
         periods: those of --over-time.
     """
 
     attributes: Mapping[str, np.ndarray | Coded] = dataclasses.field(default_factory=dict)
+    conditions: Mapping[str, Condition] = dataclasses.field(default_factory=dict)
     excluded: Excluded = dataclasses.field(default_factory=Excluded)
     reading: Reading = dataclasses.field(default_factory=Reading)
     provenance: Provenance = dataclasses.field(default_factory=Provenance)
@@ -111,8 +114,10 @@ class EmbeddingInput(Evidence):
 
 def asked_for(choice: RowChoice, rules: AttributeRules = DEFAULT_RULES) -> AttributeRules:
     """Returns `rules` for the columns that an audit's flags name."""
-    kept = [*(name for name, *_ in choice.where), *roles.PROTOCOL]
-    return dataclasses.replace(rules, group_by=choice.group_by, flags=choice.attributes, kept=kept, as_written=True)
+    kept = [*(name for name, *_ in choice.where), *choice.adjust, *roles.PROTOCOL]
+    return dataclasses.replace(
+        rules, group_by=choice.group_by, flags=choice.attributes, kept=kept, conditions=choice.adjust, as_written=True
+    )
 
 
 def choose_evidence(
@@ -130,6 +135,7 @@ def choose_evidence(
     reading = rows.reading | found.reading | Reading(rows_left_out=removed, doubts=doubts + found.doubts(kept))
     return kept, {
         "attributes": attributes,
+        "conditions": read_conditions(rows.columns[name].take(kept) for name in request.adjust),
         "excluded": excluded,
         "reading": reading,
         "may_overlap": bool(request.attributes),

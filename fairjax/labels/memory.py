@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fairjax.errors import InputError, format_names
+from fairjax.errors import InputError, check_choice, format_names
 from fairjax.labels import roles
 from fairjax.labels.attributes import AttributeRules, is_personal, read_attributes
 from fairjax.labels.audited import Evidence
 from fairjax.labels.columns import Column, Columns
+from fairjax.labels.conditions import read_conditions
 from fairjax.labels.pair_columns import sided_columns
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows
@@ -138,16 +139,35 @@ def _holds_booleans(column: Column) -> bool:
     return is_worded and bool((column.text == "").any()) and column.holds_flags
 
 
+def _take_conditions(adjust: Labels, attributes: dict[str, np.ndarray], *, of_pairs: bool) -> list[Column]:
+    """Returns the columns that `adjust` holds, or takes those that it names out of the `attributes`."""
+    names = [adjust] if isinstance(adjust, str) else adjust
+    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+        for name in names:
+            check_choice("A name in `adjust`", name, list(attributes))
+        given = {name: attributes.pop(name) for name in dict.fromkeys(names)}
+    else:
+        given = named_labels(adjust, "condition", of_pairs=of_pairs)
+    return [Column(name, SOURCE, cells.view) for name, cells in given.items()]
+
+
 def read_evidence(
-    people: np.ndarray | Coded | None, attributes: Labels, *, name: str, intersect: bool, of_pairs: bool = False
+    people: np.ndarray | Coded | None,
+    attributes: Labels,
+    *,
+    name: str,
+    intersect: bool,
+    of_pairs: bool = False,
+    adjust: Labels = None,
 ) -> Evidence:
     """Reads attributes as `--group-by` and `--attributes` do, unless they are `Evidence` already.
 
-    `name` is that of the column of `people`.
+    `name` is that of the column of `people`. `adjust` has columns of conditions, or names some of the attributes.
     """
     if isinstance(attributes, Evidence):
         return attributes
     given = named_labels(attributes, "group", of_pairs=of_pairs)
+    conditions = _take_conditions(adjust, given, of_pairs=of_pairs)
     columns = [Column(title, SOURCE, cells.view) for title, cells in given.items()]
     flags = [column.name for column in columns if _holds_booleans(column)]
     if len(flags) == 1 and not isinstance(attributes, Mapping):  # As in a file, both of its sides are then groups.
@@ -169,4 +189,6 @@ def read_evidence(
     groups = [column.name for column in members if column.holds_numbers]
     found = read_attributes(rows, AttributeRules(group_by=groups, flags=flags, as_written=True))
     record = Reading(people=person.label if person else "", attributes=tuple(sorted(given)), doubts=found.doubts())
-    return Evidence(attributes=given | found.coded, reading=found.reading | record)
+    return Evidence(
+        attributes=given | found.coded, conditions=read_conditions(conditions), reading=found.reading | record
+    )

@@ -22,6 +22,7 @@ class RowChoice:
         max_images: how many of each person's images to keep.
         group_by: the columns whose values are groups. By default all of a table of groups, or else `group`.
         attributes: the yes/no columns. "all" stands for every column that holds only yes and no.
+        adjust: the columns of conditions, such as pose, that are made equal between the groups.
     """
 
     where: Sequence[Condition] = ()
@@ -29,6 +30,7 @@ class RowChoice:
     max_images: int | None = None
     group_by: Sequence[str] = ()
     attributes: Sequence[str] = ()
+    adjust: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.max_images is not None:
@@ -78,7 +80,16 @@ class InputRequest(RowChoice):
             raise InputError("Give one FILE, or both --genuine=FILE and --impostor=FILE.")
         by_person = (self.groups, self.identity, self.pairs, self.people, self.max_images)
         if lists and any(
-            (self.group_by, self.attributes, self.columns, self.where, self.log, self.over_time, *by_person)
+            (
+                self.group_by,
+                self.attributes,
+                self.adjust,
+                self.columns,
+                self.where,
+                self.log,
+                self.over_time,
+                *by_person,
+            )
         ):
             raise InputError("Lists of scores have no columns or people. For groups, give one table in their place.")
 

@@ -36,6 +36,7 @@ class Topic(enum.Enum):
     REASON = "Why"
     TESTED = "The test"
     SHOWN = "Findings"
+    ADJUSTED = "With equal conditions"
     RATES = "Rates"
     NOT_SHOWN = "What this test cannot show"
     DETAIL = "Further findings"  # For specialists. It follows the first page, with all that did not fit there.

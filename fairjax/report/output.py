@@ -12,7 +12,7 @@ from fairjax.audit.search.rates import SEARCH_METRICS
 from fairjax.audit.verification.findings import VerificationFindings
 from fairjax.outputs.metrics import METRICS, Kind
 from fairjax.outputs.results import Estimate, MetricKey, Results, parts_of
-from fairjax.report import classification, identification, logs, over_time, verification
+from fairjax.report import adjusted, classification, identification, logs, over_time, verification
 from fairjax.report.first_page import TERMINAL_LINES, Finding, FirstPage, Topic, first_page
 from fairjax.report.gate import gate_chapter
 from fairjax.report.numbers import figure, marked, span, with_few_note
@@ -48,7 +48,9 @@ def describe(results: Results, *, show_people: bool, faces: Path | None) -> Chap
         part, shown = identification.describe(results), set(SEARCH_METRICS)
     if isinstance(details, VerificationFindings):
         part = verification.describe(results, people_sections(details, show_people=show_people, faces=faces))
-        shown = {*details.overall.rates, *TEN_FOLD_METRICS, "fmr_within_groups"}
+        explained = adjusted.describe(results)
+        part = Chapter([*part.findings, *explained.findings], [*explained.sections, *part.sections])
+        shown = {*details.overall.rates, *adjusted.ADJUSTED_METRICS, *TEN_FOLD_METRICS, "fmr_within_groups"}
         shown |= {name for name, metric in METRICS.items() if metric.kind is Kind.SPREAD or metric.base}
     sections = [Section("Accuracy", [table]) for table in ten_fold_tables(results)]
     if isinstance(details, SearchFindings | VerificationFindings):

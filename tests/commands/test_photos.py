@@ -379,3 +379,22 @@ def test_the_flags_know_a_tables_only_attribute_by_its_own_name(root):
     assert metrics(root)["fta/B"] == pytest.approx(2 / 9)
     assert run(f"{EVAL} --where=gender=A --overwrite") == 0
     assert metrics(root)["fta"] == 0
+
+
+def test_conditions_are_kept_as_labels_that_make_no_groups_and_yield_to_the_users_own(root, computed):
+    assert run(f"{EVAL} --adjust=brightness --where=face_size>=10") == 0
+    stored = np.load("out/embeddings.npz")
+    assert stored["face_size"] == pytest.approx(60 * 35 / 112, rel=0.02)
+    assert np.isnan(stored["failed/labels/pose"]).all()
+    assert list(json.loads((root / "out/results.json").read_text())["families"]) == ["group"]
+    assert "fnmr_ratio_adjusted" in metrics(root)
+    computed.clear()
+    (root / "groups.csv").write_text(
+        "identity,group,pose\n" + "".join(f"p{i},{'AB'[i % 2]},{'xy'[i // 3]}\n" for i in range(6))
+    )
+    assert run(f"{EVAL} --adjust=brightness,pose --overwrite") == 0
+    again = np.load("out/embeddings.npz")
+    assert not computed
+    assert set(again["pose"]) == {"x", "y"}
+    np.testing.assert_array_equal(again["brightness"], stored["brightness"])
+    assert list(json.loads((root / "out/results.json").read_text())["families"]) == ["group"]

@@ -121,16 +121,25 @@ def _resampled(pairs: ScoredPairs, wrong: np.ndarray, resamples: np.ndarray) -> 
         return sums[0, 1:] / sums[1, 1:]
 
 
-def _rate(pairs: ScoredPairs, measured: GroupFindings, kind: str, threshold: Threshold, resamples: np.ndarray) -> Rate:
-    """Treats the weights as fixed, which can only widen the interval. The threshold's noise is the plain rate's."""
+def _rate(
+    pairs: ScoredPairs, heavy: float, measured: GroupFindings, kind: str, threshold: Threshold, resamples: np.ndarray
+) -> Rate:
+    """Returns the rate of weighted pairs. `heavy` is the weight of a typical one, and so of an error that went unseen.
+
+    The weights are taken as fixed, which tends to widen the interval. The threshold's noise is the plain rate's.
+    """
     plain, reported = measured.comparable[kind], measured.rates[kind]
     assert reported is not None
 
-    def misses(at: float) -> PersonCounts:
-        return PersonCounts.of(*(pairs.below_by_person(end, len(resamples)) for end in (at, np.inf)))
+    def counts_at(score: float) -> PersonCounts:
+        if kind == "fmr":
+            counts = Links(pairs).false_matches(score)
+        else:
+            counts = PersonCounts.of(*(pairs.below_by_person(end, len(resamples)) for end in (score, np.inf)))
+        return dataclasses.replace(counts, burst=counts.burst + heavy - 1)
 
-    counts = misses(threshold.value) if kind == "fnmr" else Links(pairs).false_matches(threshold.value)
-    upper = upper_bound_of_misses(misses, threshold.value, threshold.highest) if kind == "fnmr" else None
+    counts = counts_at(threshold.value)
+    upper = upper_bound_of_misses(counts_at, threshold.value, threshold.highest) if kind == "fnmr" else None
     value = min(counts.rate, 1.0)
     moves = _resampled(pairs, (pairs.scores < threshold.value) == (kind == "fnmr"), resamples) - value
     if kind == "fmr" and variance_of(moves):  # As in `Measurement`, the bootstrap overstates the noise of impostors.
@@ -160,7 +169,7 @@ def _adjust(
     terms = Terms(conditions_of(pool), shares)
     means = np.array([np.average(terms(conditions_of(each)), axis=0, weights=each.counts) for each in samples])
     standard = Standard(terms(conditions_of(pool)), shares, means, [rate.identities for rate in rates])
-    labels, note = [group.label for group in groups], GapNote(shared=standard.shared)
+    labels, note = [group.label for group in groups], GapNote(shared=min(standard.shared, 1.0))
     if standard.shared < LEAST_SHARED:
         scarcest = labels[standard.shared_by.argmin()]
         return {}, note | {"cannot_tell": f"{scarcest} has almost no pairs in the conditions of the other groups"}
@@ -168,7 +177,8 @@ def _adjust(
     for index, (measured, sample) in enumerate(zip(groups.values(), samples, strict=True)):
         weights, imbalance = standard.weigh(index, terms(conditions_of(sample)), sample.counts)
         pairs = ScoredPairs(sample.scores, *source.units[sample.rows].T, weights)
-        adjusted[measured.label] = rate = _rate(pairs, measured, kind, threshold, resamples)
+        heavy = float(np.average(weights / sample.counts, weights=weights))
+        adjusted[measured.label] = rate = _rate(pairs, heavy, measured, kind, threshold, resamples)
         if imbalance > _MOST_IMBALANCE or rate.identities < LEAST_PEOPLE:
             return {}, note | {"cannot_tell": f"{measured.label} has too few people in the other groups' conditions"}
     return adjusted, note

@@ -11,6 +11,7 @@ from fairjax.audit.evidence.coverage import Coverage
 from fairjax.audit.evidence.embedding_coverage import genuine_pairs_by_person, note_broken, note_embeddings
 from fairjax.audit.evidence.fingerprint import fingerprint
 from fairjax.audit.evidence.groups import Group, GroupFamily, make_families, number_people
+from fairjax.audit.verification.adjusted import Adjustable
 from fairjax.audit.verification.all_pairs import AllPairs
 from fairjax.audit.verification.findings import findings_of
 from fairjax.audit.verification.fmr_matrix import Tally, tally_all, tally_listed
@@ -116,6 +117,7 @@ def audit_embeddings(
     causes: Values = None,
     declined: str | Sequence[str] = (),
     independent_pairs: bool = False,
+    adjust: Labels = None,
 ) -> Results:
     """Returns the accuracy and fairness of embeddings, scored by their cosines, with 95% intervals.
 
@@ -134,6 +136,7 @@ def audit_embeddings(
             for `audit_scores`.
         paths: [N] the images' names, for the list of suspects. By default, their rows.
         causes: [N] why each such row has no embedding, as in "no face", or "". It adds `fta` and `frr`.
+        adjust: [N] conditions of the images, or names of `attributes`, as for `audit_scores`.
 
     Examples:
         >>> random, identity = np.random.default_rng(0), np.arange(200) // 2
@@ -144,14 +147,18 @@ def audit_embeddings(
     """
     points = OperatingPoints(fmr, threshold, report_fmrs, fmr_each)
     check_choice("The rule", rule, PAIR_RULES)
-    shared_index(embeddings=embeddings, identity=identity, attributes=attributes, paths=paths, causes=causes)
+    shared_index(
+        embeddings=embeddings, identity=identity, attributes=attributes, paths=paths, causes=causes, adjust=adjust
+    )
     shared_index(pairs=pairs, same=same)
     embeddings = as_embeddings(embeddings)
     if pairs is None and embeddings.ndim:
         check_size(np.ones(len(embeddings), int))
     unit = unit_rows(embeddings)
     people = None if identity is None else per_image("identity", identity, len(unit))
-    evidence = read_evidence(people, attributes, name=name_of(identity, "identity"), intersect=intersect)
+    evidence = read_evidence(people, attributes, name=name_of(identity, "identity"), intersect=intersect, adjust=adjust)
+    for name, condition in evidence.conditions.items():
+        per_image(name, condition.values, len(unit))
     columns = {name: per_image(name, values, len(unit)) for name, values in evidence.attributes.items()}
     images = np.arange(len(unit)) if paths is None else per_image("paths", paths, len(unit))
     recorded = None if causes is None else per_image("causes", causes, len(unit))
@@ -165,11 +172,14 @@ def audit_embeddings(
             if (codes[listed] < 0).any():
                 raise InputError("Give `same`, or the identity of every image in the pairs.")
             same = codes[listed[:, 0]] == codes[listed[:, 1]]
+        conditions = {name: condition.take(listed) for name, condition in evidence.conditions.items()}
         results = audit_scores(
             scores,
             same,
             None if people is None else people[listed],
-            dataclasses.replace(evidence, attributes={name: values[listed] for name, values in columns.items()}),
+            dataclasses.replace(
+                evidence, attributes={name: values[listed] for name, values in columns.items()}, conditions=conditions
+            ),
             fmr=fmr,
             fmr_each=fmr_each,
             threshold=threshold,
@@ -205,6 +215,10 @@ def audit_embeddings(
 
     scan = AllPairs(unit, usable, coverage.groups, points.target, threshold)
     scored = _all_pairs_set(scan, Sides(families, codes, names, images), usable, with_frr=counts_failures)
+    if evidence.conditions:
+        scored = dataclasses.replace(
+            scored, adjustable=Adjustable(evidence.conditions, usable, usable >= 0, scan.pairs_of)
+        )
     results = audit_scored_set(scored, points, coverage, reference=reference)
     results.doubts[:0] = doubts
     if counts_failures:

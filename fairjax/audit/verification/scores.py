@@ -1,7 +1,7 @@
 """Audits a list of scored pairs."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,7 @@ from fairjax.audit.evidence.pair_coverage import (
 from fairjax.audit.evidence.slack import Reach
 from fairjax.audit.intervals.pairs import Population, ScoredPairs
 from fairjax.audit.over_time import pair_counter, record_over_time
+from fairjax.audit.verification.adjusted import Adjustable, PairSample
 from fairjax.audit.verification.fmr_matrix import Tally, tally_listed
 from fairjax.audit.verification.histogram import histogram_population
 from fairjax.audit.verification.populations import OperatingPoints, ScoredSet, audit_scored_set
@@ -27,6 +28,7 @@ from fairjax.audit.verification.suspects import Sides, Suspects, find_suspects
 from fairjax.defaults import DEFAULT_REPORT_FMRS, PAIR_RULES
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_choice
+from fairjax.labels.conditions import Condition
 from fairjax.labels.memory import Labels, Values, as_coded_labels, as_flags, as_numbers, as_periods, read_evidence
 from fairjax.labels.tables.arrays import shared_index
 from fairjax.labels.tables.coded import Cells, Coded
@@ -113,7 +115,14 @@ def _ranked(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
 
 
 def _listed_set(
-    scores: np.ndarray, genuine: np.ndarray, ranked: list[np.ndarray], sides: Sides, *, distances: bool, with_frr: bool
+    scores: np.ndarray,
+    genuine: np.ndarray,
+    ranked: list[np.ndarray],
+    sides: Sides,
+    conditions: Mapping[str, Condition],
+    *,
+    distances: bool,
+    with_frr: bool,
 ) -> ScoredSet:
     """`ranked` has the rows of the genuine pairs and those of the impostors, each by ascending score."""
     units, count = sides.units, int(sides.units.max()) + 1
@@ -140,6 +149,11 @@ def _listed_set(
                 for pairs, at in zip((overall.genuine, overall.impostor), chosen, strict=True)
             )
         )
+
+    def pairs_of(group: Group, mated: bool) -> list[PairSample]:
+        kind = 0 if mated else 1
+        rows = ranked[kind][pair_codes(leaders[group])[kind] == group.code]
+        return [PairSample(scores[rows], rows, np.ones(len(rows)))]
 
     def lost(group: Group | None) -> np.ndarray:
         rows = unscored if group is None else unscored[group.holds(*(group.codes[unscored] == group.code).T)]
@@ -176,6 +190,7 @@ def _listed_set(
         cross,
         suspect if sides.names or sides.images is not None else None,
         unlabelled,
+        Adjustable(conditions, units, np.isfinite(scores), pairs_of) if conditions else None,
     )
 
 
@@ -199,6 +214,7 @@ def audit_scores(
     declined: str | Sequence[str] = (),
     independent_pairs: bool = False,
     refused: Values = None,
+    adjust: Labels = None,
     over_time: Values = None,
     period: str | None = None,
 ) -> Results:
@@ -235,6 +251,9 @@ def audit_scores(
         independent_pairs: states that no two pairs without identities share a person.
         refused: [N] the pairs that have no score because the system refused an image, and so are known not to match.
             It adds `frr`.
+        adjust: conditions such as pose or an age gap, as numbers or text, in the forms of `attributes`. It may also be
+            names of `attributes`, which then make no groups. It adds `fnmr_adjusted/<group>`, `fnmr_ratio_adjusted` and
+            their `fmr_` twins: the rates if every group had the same conditions.
         over_time: [N] each pair's time. `notes["over_time"]` then has each group's FMR and FNMR in each period.
         period: "day", "week" or "month". By default the shortest of which there are at most 45.
 
@@ -246,6 +265,7 @@ def audit_scores(
     points = OperatingPoints(fmr, threshold, report_fmrs, fmr_each)
     check_choice("The rule", rule, PAIR_RULES)
     shared_index(
+        adjust=adjust,
         scores=scores,
         same=same,
         identities=identities,
@@ -266,7 +286,7 @@ def audit_scores(
             raise InputError(f"There is no {which}. An audit needs both kinds.")
     shape = (len(values), 2)
     people = None if identities is None else _per_pair("identities", as_coded_labels(identities), shape)
-    evidence = read_evidence(people, attributes, name="identities", intersect=intersect, of_pairs=True)
+    evidence = read_evidence(people, attributes, name="identities", intersect=intersect, of_pairs=True, adjust=adjust)
     families, doubts = make_families(
         evidence.attributes,
         shape,
@@ -307,8 +327,10 @@ def audit_scores(
             surplus |= nameless & usable
         coverage.surplus = count_pairs(coverage, genuine, surplus)
         sides = Sides(families, units, names, named_images)
-        scored = _listed_set(values, genuine, ranked, sides, distances=bool(distances), with_frr=refused is not None)
-    elif people is None and not evidence.attributes:
+        scored = _listed_set(
+            values, genuine, ranked, sides, evidence.conditions, distances=bool(distances), with_frr=refused is not None
+        )
+    elif people is None and not (evidence.attributes or evidence.conditions):
         overall = histogram_population(
             values[usable & genuine], values[ranked[1]], counts[ranked[1]], _MAX_ANONYMOUS_UNITS
         )
