@@ -47,6 +47,7 @@ nav:
       - how-to/gate.md
       - how-to/choose-evidence.md
       - how-to/watch.md
+      - how-to/explain.md
       - how-to/search.md
       - how-to/probe.md
       - how-to/repair.md
@@ -69,6 +70,7 @@ nav:
       - methods/face-protocols.md
       - methods/intervals.md
       - methods/evidence.md
+      - methods/adjusting.md
       - methods/repair.md
   - Results:
       - results/index.md
