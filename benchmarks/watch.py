@@ -11,11 +11,8 @@ minute or 2 GB.
 
 import argparse
 import collections
-import concurrent.futures
 import dataclasses
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -26,6 +23,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import threadpoolctl
 from scipy import optimize, special
+from verbs import in_new_process, run_python
 
 import fairjax
 from fairjax.audit import Results, audit_log, audit_scores
@@ -136,25 +134,12 @@ def write_log(path: Path, rows: int) -> None:
     pyarrow.csv.write_csv(pa.table(columns), path, pyarrow.csv.WriteOptions(quoting_style="none"))
 
 
-def cost(*words: str) -> dict[str, float]:
-    process = subprocess.Popen([sys.executable, "-m", "fairjax.main", *words], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"fairjax {' '.join(words)} failed.")
-    return {
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "peak_gb": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
-    }
-
-
 def time_log(rows: int) -> dict[str, dict[str, float]]:
-    by_day = ["--over-time=timestamp", "--period=day", "--where=timestamp>=2026-10-05"]
+    flags = {"plain": [], "by day": ["--over-time=timestamp", "--period=day", "--where=timestamp>=2026-10-05"]}
     with tempfile.TemporaryDirectory() as folder:
-        # A child starts with its parent's peak of memory, so another process writes the log.
-        with concurrent.futures.ProcessPoolExecutor(1) as pool:
-            pool.submit(write_log, Path(folder, "log.csv"), rows).result()
-        words = ["audit", f"{folder}/log.csv", "--threshold=0.4", f"--out={folder}/out", "--overwrite"]
-        return {"plain": cost(*words), "by day, with --where": cost(*words, *by_day)}
+        in_new_process(write_log, Path(folder, "log.csv"), rows)
+        words = ["-m", "fairjax.main", "audit", f"{folder}/log.csv", "--threshold=0.4", f"--out={folder}/out"]
+        return {name: run_python([*words, "--overwrite", *own])._asdict() for name, own in flags.items()}
 
 
 def main() -> int:
@@ -174,7 +159,7 @@ def main() -> int:
     wrong = ("unchanged, limit 0, status 3", f"at the limit, limit {LIMIT}, status 0", "change")
     errs = any(own.get(name, 0) > 0.05 for own in shares.values() for name in wrong)
     misses = any(own.get(f"risen, limit {LIMIT}, status 3", 0) < 1 for own in shares.values())
-    return int(errs or misses or any(own["cpu_seconds"] > 60 or own["peak_gb"] > 2 for own in costs.values()))
+    return int(errs or misses or any(own["seconds"] > 60 or own["gigabytes"] > 2 for own in costs.values()))
 
 
 if __name__ == "__main__":

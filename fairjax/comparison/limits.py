@@ -60,7 +60,7 @@ def _for_all_at_once(entry: Entry, baseline: Entry, metric: str, value: float, e
     """Widens an interval by Bonferroni's correction. Few seeds have heavier tails than the normal distribution."""
     stretch = special.ndtri(TAIL / tests) / special.ndtri(TAIL)
     strict = difference(entry.runs, baseline.runs, metric, same_seeds=entry.seeds == baseline.seeds, tail=TAIL / tests)
-    low, high = ends_of(strict and strict.interval)
+    low, high = ends_of(strict.interval if strict else None)
     return min(low, value + stretch * (ends[0] - value)), max(high, value + stretch * (ends[1] - value))
 
 
