@@ -238,6 +238,7 @@ def read_attributes(
         for column in spare
         if column not in named.values()
     }
-    unused |= {column.name: _ADJUSTS for column in rows.columns.find_all(*rules.conditions) if column.name in unused}
-    reading = Reading(attributes=tuple(sorted(values)), columns_left_out=unused | reasons, doubts=doubts)
+    adjusted = [column.name for column in rows.columns.find_all(*rules.conditions)]
+    left_out = {name: reason for name, reason in (unused | reasons).items() if name not in adjusted}
+    reading = Reading(attributes=tuple(sorted(values)), columns_left_out=left_out, doubts=doubts)
     return Attributes(values, unknown, reading)

@@ -18,10 +18,7 @@ _METHOD = (
     "This shows association, not cause: a gap that shrinks may come from something else that goes with these "
     "conditions, and one that remains may come from a condition that was not measured."
 )
-_OF_SKIN = (
-    " A face's brightness depends on its skin as well as on the light, so adjusting for it can hide a gap that is due "
-    "to skin tone."
-)
+_OF_SKIN = " Brightness follows skin tone too, so adjusting for it can hide a real gap."
 
 
 def _sentence(results: Results, family: str, kind: str, note: GapNote) -> str:
@@ -69,13 +66,14 @@ def describe(results: Results) -> Chapter:
     *others, last = (shortened(name.replace("_", " ")) for name in section["conditions"])
     conditions = f"{', '.join(others)} and {last}" if others else last
     read_as = "; ".join(f"{name} as {reading}" for name, reading in section["conditions"].items())
-    method = _METHOD.format(conditions=conditions) + (_OF_SKIN if "brightness" in section["conditions"] else "")
-    blocks: list[Block] = [method, f"The conditions were read thus: {read_as}."]
+    caveat = _OF_SKIN if "brightness" in section["conditions"] else ""
+    blocks: list[Block] = [_METHOD.format(conditions=conditions), f"The conditions were read thus: {read_as}."]
     findings = []
     for family, notes in section["families"].items():
         lead = f"By {shortened(family)}, with" if len(section["families"]) > 1 else "With"
-        sentences = " ".join(_sentence(results, family, kind, notes[kind]) for kind in KINDS)
-        text = f"{lead} equal {conditions} in every group: {sentences} This is association, not cause."
+        remaining_first = sorted(KINDS, key=lambda kind: not notes[kind].get("remains"))
+        sentences = " ".join(_sentence(results, family, kind, notes[kind]) for kind in remaining_first)
+        text = f"{lead} equal {conditions} in every group: {sentences} This is association, not cause.{caveat}"
         findings.append(Finding(Topic.ADJUSTED, text))
         blocks += [text, *(_table(results, family, kind, notes[kind]) for kind in KINDS if "worse" in notes[kind])]
     return Chapter(findings, [Section("Rates with equal conditions", blocks)])

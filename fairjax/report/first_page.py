@@ -36,8 +36,8 @@ class Topic(enum.Enum):
     REASON = "Why"
     TESTED = "The test"
     SHOWN = "Findings"
-    ADJUSTED = "With equal conditions"
     RATES = "Rates"
+    ADJUSTED = "With equal conditions"
     NOT_SHOWN = "What this test cannot show"
     DETAIL = "Further findings"  # For specialists. It follows the first page, with all that did not fit there.
 
@@ -72,7 +72,7 @@ class FirstPage:
     def __str__(self) -> str:
         lines = [as_paragraph(f"{self.verdict.content}.")] if self.verdict else []
         for topic, blocks in self.topics.items():
-            if topic in (Topic.TESTED, Topic.RATES, Topic.NOT_SHOWN):
+            if topic in (Topic.TESTED, Topic.RATES, Topic.ADJUSTED, Topic.NOT_SHOWN):
                 lines.append("")
             lines += [_as_lines(block, is_item=topic not in (Topic.REASON, Topic.TESTED)) for block in blocks]
         return "\n".join(lines).strip()
