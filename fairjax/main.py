@@ -11,6 +11,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from fairjax import allocator
 from fairjax.errors import InputError, Interrupted, RunError, check_choice, exit_status, is_out_of_memory
 
 # Each verb is a module of `fairjax.commands` with `add_arguments(parser)` and `run(arguments) -> status`.
@@ -65,6 +66,8 @@ def _load_job(verb: str) -> None:
     """Imports a verb's job and its libraries, with settings that hold for the whole process."""
     for name, value in _THREAD_SETTINGS.items():
         os.environ.setdefault(name, value)
+    if verb in ("train", "demo"):
+        allocator.keep_freed_memory()  # It must come before JAX.
     # Modules live until the exit, so the collector need not walk them: as they load, during the job, or at the exit.
     gc.disable()
     importlib.import_module(f"fairjax.jobs.{verb}")

@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-from fairjax.allocator import keep_freed_memory
 from fairjax.commands.arguments import folder_or_file
 from fairjax.commands.compare import print_comparison
 
@@ -14,7 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    keep_freed_memory()
     from fairjax.jobs.demo import run_demo
 
     for outcome in run_demo(arguments.workdir, smoke=arguments.smoke):

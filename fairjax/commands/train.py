@@ -2,7 +2,6 @@
 
 import argparse
 
-from fairjax.allocator import keep_freed_memory
 from fairjax.commands.arguments import folder_or_file
 
 
@@ -20,7 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    keep_freed_memory()
     from fairjax.comparison.side_by_side import side_by_side
     from fairjax.config.loading import load_config
     from fairjax.jobs.train import train

@@ -231,7 +231,7 @@ class Acquisition:
     def _check_feeding(self, causes: np.ndarray | None = None, values: np.ndarray | None = None) -> list[Doubt]:
         """The sample does not depend on which images fail, so a shard draws the one that the whole run does."""
         kept, embeddings = has_image(self.dataset.source, self.dataset.rows), None
-        if values is not None:
+        if causes is not None and values is not None:
             embeddings = np.full((np.sum(kept), values.shape[1]), np.nan, np.float32)
             embeddings[(causes == "")[kept]] = values
         identity = None if self.identity is None else self.identity[kept]

@@ -59,6 +59,18 @@ def test_a_file_of_embeddings_loads_no_library_that_it_does_not_use(tmp_path, co
     assert not modules & {"jax", "grain", *unused}
 
 
+@pytest.mark.parametrize("words", [["--config=absent", "--workdir=run"], ["demo", "--smoke"]])
+def test_training_tunes_the_allocator_before_it_loads_jax(words):
+    code = """
+import sys
+from fairjax import allocator, main
+allocator.keep_freed_memory = lambda: sys.exit(f"JAX is loaded: {'jax' in sys.modules}")
+main.main()
+"""
+    done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+    assert done.stderr == "JAX is loaded: False\n"
+
+
 def test_threads_limits_a_library_that_the_job_loads_later():
     code = """
 from fairjax.data.pipeline.threads import limited_threads
