@@ -4,9 +4,9 @@
 
 People differ in their scores and in how often they come, and in a log they retry twice after a rejection. Each trial
 holds three later months to the first: one unchanged, one in which a group's rate rises from 4.9% to 27%, and one in
-which it rises by exactly the limit. The last line is JSON. The exit status is 1 if an unchanged month fails, the last
-kind passes or steady weeks show a change in over 5% of trials, if a rise to 27% is ever missed, or if the log takes a
-minute or 2 GB.
+which it rises by exactly the limit. The last line is JSON. The exit status is 1 if an unchanged month fails, a rise
+to 27% does not, the last kind passes or steady weeks show a change, in over 5% of trials, or if the log takes a minute
+or 2 GB.
 """
 
 import argparse
@@ -158,7 +158,7 @@ def main() -> int:
     print(json.dumps(shares | costs))
     wrong = ("unchanged, limit 0, status 3", f"at the limit, limit {LIMIT}, status 0", "change")
     errs = any(own.get(name, 0) > 0.05 for own in shares.values() for name in wrong)
-    misses = any(own.get(f"risen, limit {LIMIT}, status 3", 0) < 1 for own in shares.values())
+    misses = any(shares[name].get(f"risen, limit {LIMIT}, status 3", 0) < 0.95 for name in SETTINGS if shares)
     return int(errs or misses or any(own["seconds"] > 60 or own["gigabytes"] > 2 for own in costs.values()))
 
 

@@ -327,7 +327,10 @@ def _as_embeddings(table: Columns, request: InputRequest) -> Source | None:
     vectors = embedding_columns(table.without(named), request.columns.get("embeddings", ""))
     if not vectors or (table.is_headerless and len(vectors) < MIN_UNNAMED_SIZE and not is_stated):
         if is_stated:
-            raise InputError(f"{table.source} has no embeddings. Give numbered columns, such as e0, e1, e2.")
+            raise InputError(
+                f"{table.source} has no embeddings. Give numbered columns, such as e0, e1, e2. If it is a log, name "
+                "its people with --columns=user=NAME."
+            )
         return None
     others = table.only(column for column in table.without(vectors) if column.sample)
     if table.is_headerless and len(others.members) == 1 and not (named or request.identity):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import fairjax
 from fairjax.doubts import Doubt
 from fairjax.labels.columns import Columns
 from fairjax.labels.embeddings import Embeddings
@@ -207,3 +208,13 @@ def test_nothing_is_claimed_of_every_group_while_unasked_for_attributes_leave_ou
     audit(*given, "--at-most=fnmr/male=0.25")
     audit(*given, "--at-most=fnmr/*=0.25", "--attributes=all")
     audit(*given, "--at-most=fnmr/*=0.25", "--group-by=male", status=3)
+
+
+def test_embeddings_are_chosen_by_numbers_and_dates_in_the_command_and_in_python():
+    days = np.datetime64("2026-12-01T12:00") + PERSON * np.timedelta64(1, "D")
+    np.savez("e.npz", embeddings=EMBEDDINGS, **LABELS, age=PERSON + 1, taken=days)
+    assert audit("e.npz", "--where=age>=10", "--where=taken<=2026-12-31")["counts"]["people"] == 22
+    table = {"identity": LABELS["identity"][::4], "age": 2 * np.arange(1, 41), "taken": days[::4].astype(str)}
+    where = {"age >=": 20, "taken<=": "2026-12-31"}
+    results = fairjax.evaluate(Embeddings.load(save()), groups=table, group_by="age", where=where)
+    assert results.notes["counts"]["people"] == 22
