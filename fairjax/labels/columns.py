@@ -39,6 +39,7 @@ class Column:
         lines, position: where each cell and the column stand in a table, from 1.
         table: the one that holds it at `position`. Its other columns settle what 33.767 means.
         is_score: it holds a classifier's scores for a yes or no, as the columns of `lfw_attributes.txt` do.
+        sides: in a table of pairs, the two columns that it is made of.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Column:
     position: int = 0
     table: Table | None = None
     is_score: bool = False
+    sides: tuple["Column", ...] = ()
 
     @functools.cached_property
     def _stored(self) -> np.ndarray | Coded:
@@ -145,6 +147,8 @@ class Column:
 
     def numbers(self) -> np.ndarray:
         """Returns float64 values, with NaN where one is missing."""
+        if self.sides:
+            return np.stack([dataclasses.replace(side, rows=self.rows).numbers() for side in self.sides], axis=1)
         if table := self.table:
             stored = table.values[self.position]
             if self.rows is None:
@@ -166,7 +170,9 @@ class Column:
 
     def renamed(self, name: str, read: Callable[[], np.ndarray | Coded] | None = None) -> "Column":
         """Returns a column that stands where this one does, with its cells or with those that `read` gives."""
-        return dataclasses.replace(self, name=name, read=read or self.read, table=None, position=0)
+        return dataclasses.replace(
+            self, name=name, read=read or self.read, table=None, position=0, sides=() if read else self.sides
+        )
 
     def is_called(self, *names: str) -> bool:
         return column_key(self.name) in map(column_key, names)

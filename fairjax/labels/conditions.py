@@ -43,7 +43,7 @@ class Condition:
 
 
 def _condition(column: Column) -> Condition:
-    if column.holds_numbers:
+    if any(side.holds_numbers for side in column.sides or [column]):
         numbers = column.numbers()
         return Condition(np.where(np.isfinite(numbers), numbers, np.nan))
     names, codes = factorize(read_groups(column)[0])

@@ -14,7 +14,7 @@ from fairjax.labels.attributes import AttributeRules, is_personal, read_attribut
 from fairjax.labels.audited import Evidence
 from fairjax.labels.columns import Column, Columns
 from fairjax.labels.conditions import read_conditions
-from fairjax.labels.pair_columns import sided_columns
+from fairjax.labels.pair_columns import both_sides, sided_columns
 from fairjax.labels.reading import Reading
 from fairjax.labels.rows import LabelledRows
 from fairjax.labels.sources import embedding_columns, read_vectors
@@ -141,14 +141,21 @@ def _holds_booleans(column: Column) -> bool:
 
 def _take_conditions(adjust: Labels, attributes: dict[str, np.ndarray], *, of_pairs: bool) -> list[Column]:
     """Returns the columns that `adjust` holds, or takes those that it names out of the `attributes`."""
-    names = [adjust] if isinstance(adjust, str) else adjust
+    names = () if adjust is None else [adjust] if isinstance(adjust, str) else adjust
     if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
         for name in names:
             check_choice("A name in `adjust`", name, list(attributes))
-        given = {name: attributes.pop(name) for name in dict.fromkeys(names)}
-    else:
-        given = named_labels(adjust, "condition", of_pairs=of_pairs)
-    return [Column(name, SOURCE, cells.view) for name, cells in given.items()]
+        adjust = {name: attributes.pop(name) for name in dict.fromkeys(names)}
+    if is_frame(adjust):
+        columns = Columns.of(adjust, SOURCE)
+        sided = sided_columns(columns) if of_pairs else {}
+        lone = columns.without(side for sides in sided.values() for side in sides)
+        return [*lone, *(both_sides(name, *sides) for name, sides in sided.items())]
+    given = adjust if isinstance(adjust, Mapping) else {name_of(adjust, "condition"): adjust}
+    # As labels, millions of fractions would be slow to read.
+    arrays = {name: as_array(values) for name, values in given.items()}
+    arrays |= {name: as_labels(given[name]) for name, array in arrays.items() if array.dtype.kind not in "iuf"}
+    return [Column(str(name), SOURCE, array.view) for name, array in arrays.items()]
 
 
 def read_evidence(

@@ -119,8 +119,9 @@ def _find_roles(table: Columns, named: Mapping[str, str]) -> dict[str, Column]:
     return {role: column for role, column in guessed.items() if column not in given.values()} | given
 
 
-def _both(name: str, first: Column, second: Column) -> Column:
-    return first.renamed(name, functools.cache(lambda: as_coded(first.beside(second))))
+def both_sides(name: str, first: Column, second: Column) -> Column:
+    both = first.renamed(name, functools.cache(lambda: as_coded(first.beside(second))))
+    return dataclasses.replace(both, sides=(first, second))
 
 
 def sided_columns(table: Columns, found: Mapping[str, Column] = {}) -> dict[str, tuple[Column, Column]]:
@@ -169,7 +170,7 @@ def read_pair_columns(table: Columns, named: Mapping[str, str] = {}, attributes:
     labels = free.find_all(*roles.TRUTH, *roles.TRUTH_OR_DECISION)
     labels = [column for column in labels if column.is_called(*roles.TRUTH) or column.holds_flags] or labels[:1]
     sided = sided_columns(table, found)
-    both = [_both(name, *sides) for name, sides in sided.items()]
+    both = [both_sides(name, *sides) for name, sides in sided.items()]
     # A column of people or paths that has one value for a pair describes neither image.
     columns = table.without(table.find_all(*roles.PERSON, *roles.PATH)).plus(both)
     if "group" in found:

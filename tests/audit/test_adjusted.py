@@ -120,9 +120,12 @@ def test_neither_the_order_of_rows_and_sides_nor_the_scale_or_sign_of_a_conditio
         assert audit(turned).metrics[name] == pytest.approx(audit(frame).metrics[name], rel=1e-4)
 
 
-@pytest.mark.parametrize("adjust", [None, {"camera": np.arange(3600) // 6 % 2}])
-def test_groups_that_do_not_overlap_get_no_number_and_no_pass(adjust):
-    results = audit(pairs(shift=4.5, people=600), adjust)
+@pytest.mark.parametrize("people", [40, 600])
+@pytest.mark.parametrize("condition", ["far apart", "abutting", "a camera each"])
+def test_groups_that_do_not_overlap_get_no_number_and_no_pass(condition, people):
+    frame = pairs(shift=5, people=people)
+    abutting = np.random.default_rng(0).random(len(frame)) + (frame.group == "b")
+    results = audit(frame, {"far apart": None, "abutting": abutting, "a camera each": {"x": frame.group}}[condition])
     assert {value for name, value in results.metrics.items() if "adjusted" in name} == {None}
     assert "The test cannot tell how the groups compare" in said(results)
     assert fairjax.gate(results, at_most={"fnmr_ratio_adjusted": 100}).status == 4

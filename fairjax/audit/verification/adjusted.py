@@ -68,8 +68,8 @@ class GapNote(TypedDict, total=False):
     """An entry of `adjusted` in results.json, for one family and one kind of rate.
 
     Attributes:
+        cannot_tell: why there is no figure. The other entries are then absent.
         shared: the share of the pairs whose conditions every group has.
-        cannot_tell: why there is no figure. The entries below are then absent.
         worse, better: the two groups whose gap is followed.
         before, after: the ratio of their rates, and of their adjusted rates. None if `better` has no errors.
         remains: whether their adjusted rates differ beyond noise.
@@ -169,10 +169,9 @@ def _adjust(
     terms = Terms(conditions_of(pool), shares)
     means = np.array([np.average(terms(conditions_of(each)), axis=0, weights=each.counts) for each in samples])
     standard = Standard(terms(conditions_of(pool)), shares, means, [rate.identities for rate in rates])
-    labels, note = [group.label for group in groups], GapNote(shared=min(standard.shared, 1.0))
     if standard.shared < LEAST_SHARED:
-        scarcest = labels[standard.shared_by.argmin()]
-        return {}, note | {"cannot_tell": f"{scarcest} has almost no pairs in the conditions of the other groups"}
+        scarcest = list(groups)[standard.shared_by.argmin()].label
+        return {}, GapNote(cannot_tell=f"{scarcest} has almost no pairs in the conditions of the other groups")
     adjusted = {}
     for index, (measured, sample) in enumerate(zip(groups.values(), samples, strict=True)):
         weights, imbalance = standard.weigh(index, terms(conditions_of(sample)), sample.counts)
@@ -180,8 +179,8 @@ def _adjust(
         heavy = float(np.average(weights / sample.counts, weights=weights))
         adjusted[measured.label] = rate = _rate(pairs, heavy, measured, kind, threshold, resamples)
         if imbalance > _MOST_IMBALANCE or rate.identities < LEAST_PEOPLE:
-            return {}, note | {"cannot_tell": f"{measured.label} has too few people in the other groups' conditions"}
-    return adjusted, note
+            return {}, GapNote(cannot_tell=f"{measured.label} has too few people in the other groups' conditions")
+    return adjusted, GapNote(shared=min(standard.shared, 1.0))
 
 
 def _followed_gap(plain: Mapping[str, Rate], adjusted: Mapping[str, Rate], kind: str, risk: float) -> GapNote:
