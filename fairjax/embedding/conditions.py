@@ -26,7 +26,7 @@ def _yaw(points: np.ndarray) -> np.ndarray:
 
 
 def _contrast(faces: np.ndarray) -> np.ndarray:
-    return sum(np.abs(np.diff(faces, axis=axis)).sum(axis=(1, 2)) for axis in (1, 2))
+    return np.sum([np.abs(np.diff(faces, axis=axis)).sum(axis=(1, 2)) for axis in (1, 2)], axis=0)
 
 
 def measure_conditions(points: np.ndarray, crops: np.ndarray) -> np.ndarray:
@@ -41,6 +41,6 @@ def measure_conditions(points: np.ndarray, crops: np.ndarray) -> np.ndarray:
     grey = (crops[face] @ _LUMA if crops.shape[-1] == 3 else crops[face][..., 0].astype(np.float32)) / 255
     contrast = _contrast(grey)
     lost = contrast - _contrast(ndimage.gaussian_filter(grey, _BLUR * scale, axes=(1, 2)))
-    sizes = [_EYES_APART / abs(similarity(five, TEMPLATE)[0]) for five in points]
+    sizes = _EYES_APART / np.abs([similarity(five, TEMPLATE)[0] for five in points])
     measures = [_yaw(points), sizes, lost / np.maximum(contrast, 1e-6), grey.mean(axis=(1, 2))]
     return np.column_stack(measures).astype(np.float32)

@@ -175,7 +175,8 @@ def _adjust(
     adjusted = {}
     for index, (measured, sample) in enumerate(zip(groups.values(), samples, strict=True)):
         weights, imbalance = standard.weigh(index, terms(conditions_of(sample)), sample.counts)
-        pairs = ScoredPairs(sample.scores, *source.units[sample.rows].T, weights)
+        first, second = source.units[sample.rows].T
+        pairs = ScoredPairs(sample.scores, first, second, weights)
         heavy = float(np.average(weights / sample.counts, weights=weights))
         adjusted[measured.label] = rate = _rate(pairs, heavy, measured, kind, threshold, resamples)
         if imbalance > _MOST_IMBALANCE or rate.identities < LEAST_PEOPLE:

@@ -38,7 +38,8 @@ class Terms:
         self._pooled, self._shares = pooled, shares
 
     def __call__(self, conditions: Mapping[str, np.ndarray]) -> np.ndarray:
-        terms, levels = [], []
+        terms: list[np.ndarray] = []
+        levels: list[np.ndarray] = []
         for name, pooled in self._pooled.items():
             ends = (np.min,) if (pooled[:, 0] == pooled[:, 1]).all() else (np.min, np.max)
             own = []
