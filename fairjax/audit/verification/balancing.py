@@ -14,7 +14,7 @@ MOST_WEIGHT = 5
 # Errors crowd into the extremes of a condition, so the knots do too.
 _KNOTS = (0, 0.02, 0.1, 0.35, 0.65, 0.9, 0.98, 1)
 _MOST_WHOLE_KNOTS = 12
-# How far a term may tilt the weights, as the standard deviation of a prior. They were chosen by simulation.
+# How far a term may tilt the weights, as the standard deviation of a prior.
 _ROUGH_PRIOR, _FINE_PRIOR = 1.0, 3.0
 _MOST_STEPS = 50
 
