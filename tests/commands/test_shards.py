@@ -83,6 +83,17 @@ def test_the_parts_join_into_what_one_run_writes(count):
     assert_same(Embeddings.join(embed_parts(count)[::-1]), whole)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("data", ["--data=photos --landmarks=points.csv", "--data=pack"])
+def test_images_that_a_table_of_landmarks_or_a_pack_lacks_are_joined_as_failures(data):
+    assert run("detect photos --detector=yunet.onnx --out=points.csv") == 0
+    assert run("pack photos --landmarks=points.csv --out=pack") == 0
+    assert run(f"embed m.onnx {data} --out=whole.npz") == 0
+    whole = Embeddings.load("whole.npz")
+    assert np.sum(whole.causes != "") == 4
+    assert_same(Embeddings.join(embed_parts(3, f"embed m.onnx {data}")), whole)
+
+
 def test_two_parts_give_the_audit_of_one_run():
     assert run(f"{EMBED} --out=whole.npz") == 0
     embed_parts(2)
