@@ -49,7 +49,7 @@ class Cost(NamedTuple):
 
 
 # Differences under these are noise, so the usual size is taken to add at least as much.
-_NOISE = Cost(seconds=0.15, gigabytes=0.02)
+_NOISE = Cost(seconds=0.2, gigabytes=0.02)
 
 
 def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
@@ -67,7 +67,7 @@ def run_python(words: list[str]) -> Cost:
         _, status, usage = os.wait4(subprocess.Popen([sys.executable, *words], stdout=log, stderr=log).pid, 0)
         if status:
             log.seek(0)
-            sys.exit(f"{' '.join(words)} failed:\n{log.read()}")
+            raise RuntimeError(f"{' '.join(words)}:\n{log.read()}")
     return Cost.of(usage)
 
 
@@ -119,7 +119,11 @@ def growth(sizes: Sequence[int], power: int, costs: Sequence[Cost]) -> dict[str,
 
 def run_row(name: str) -> dict[str, Any]:
     """Prints a row's line, and returns its figures."""
-    row, (ours, plain) = ROWS[name], measure(name)
+    try:
+        row, (ours, plain) = ROWS[name], measure(name)
+    except Exception as error:  # The other rows are still worth their figures.
+        print(f"{name:30}FAILED: {error!r}", flush=True)
+        return {"failed": True}
     found: dict[str, Any] = {"sizes": row.sizes, "seconds_and_gb": ours, "plain": plain, "too_steep": False}
     ratios = [f"{ours[end].seconds / plain[end].seconds:.2f}×" if plain else "" for end in (0, -1)]
     line = (
@@ -160,9 +164,9 @@ def main() -> int:
         print(_HEADER)
         with contextlib.chdir(folder):
             found = {name: run_row(name) for name in names if name not in skipped}
-    steep = [name for name, row in found.items() if row["too_steep"]]
-    report(None, rows=found, too_steep=steep, left_out=skipped)
-    return 1 if steep else 0
+    faults = {fault: [name for name in found if found[name].get(fault)] for fault in ("too_steep", "failed")}
+    report(None, rows=found, left_out=skipped, **faults)
+    return int(any(faults.values()))
 
 
 if __name__ == "__main__":

@@ -2,12 +2,16 @@
 
 import dataclasses
 import importlib
+import inspect
 import json
 import math
 import sys
 from pathlib import Path
 
 import pytest
+
+import fairjax
+from fairjax.main import VERBS
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
 MODULES = sorted(".".join(path.relative_to(FOLDER).with_suffix("").parts) for path in FOLDER.rglob("[!_.]*.py"))
@@ -46,6 +50,20 @@ def test_a_peer_keeps_its_state_and_its_failure_ends_the_benchmark(load, monkeyp
         assert peer.call("total") == 3
         with pytest.raises(SystemExit, match="ended with status 1"):
             peer.call("no_such_method")
+
+
+def test_every_verb_and_every_public_function_is_timed(load):
+    rows = load("verbs").ROWS
+    public = [getattr(module, name) for module in (fairjax, fairjax.audit, fairjax.debias) for name in module.__all__]
+    assert {f"{each.__name__}()" for each in public if inspect.isfunction(each)} <= rows.keys()
+    assert VERBS.keys() <= {name.split()[0] for name in rows if "--help" not in name}
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [((1, 2, 12), 11), ((1, 2, 122), 121), ((1, 0.9, 1.4), 2)])
+def test_growth_leaves_out_the_fixed_cost_and_the_noise(load, seconds, expected):
+    verbs = load("verbs")
+    grown = verbs.growth((10, 100, 1000), 1, [verbs.Cost(each, 0.1) for each in seconds])
+    assert grown == pytest.approx({"job": 11, "time": expected, "memory": 0})
 
 
 def test_sides_take_turns_in_both_orders(load):

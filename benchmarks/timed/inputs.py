@@ -113,7 +113,7 @@ def _map(path: Path) -> None:
     with np.load(made("embeddings", 10_000)) as arrays:
         fitted = fairjax.debias.fit_map(arrays["embeddings"], arrays["identity"])
     if fitted.design == "none":
-        raise SystemExit("The map does nothing, so its time would say nothing.")
+        raise RuntimeError("The map does nothing, so its time would say nothing.")
     fitted.save(path)
 
 

@@ -23,9 +23,8 @@ def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str,
     with open_arrays(source, renamed) as arrays:
         fitted.check(arrays.provenance, source)
         name, embeddings = arrays.find("embeddings"), arrays.read("embeddings")
-        damaged = arrays.archive.testzip()
-    if damaged:
-        raise InputError(f"{source} is damaged, in {damaged}. Write it again.")
+        for other in set(arrays.archive.namelist()) - {f"{name}.npy"}:
+            arrays.archive.read(other)  # Reading checks it, so damage is refused before anything is written.
     try:
         is_empty_part = arrays.provenance.shard and not len(embeddings)  # All its images failed.
         mapped = embeddings if is_empty_part else fitted.apply(embeddings)

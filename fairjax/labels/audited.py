@@ -25,7 +25,7 @@ from fairjax.labels.rows import LabelledRows, PeopleRule, label_rows
 from fairjax.labels.score_lists import read_score_lists
 from fairjax.labels.selection import Excluded, count_excluded, select
 from fairjax.labels.sources import MIN_UNNAMED_SIZE, Source, check_kind, embedding_columns, open_source, read_vectors
-from fairjax.labels.tables import Coded, NoHeaderError, as_names, read_lines, read_table
+from fairjax.labels.tables import Coded, NoHeaderError, as_names, read_lines, read_table, release_tables
 from fairjax.labels.tables.cells import TEXT, column_key
 from fairjax.labels.times import Periods, read_periods
 
@@ -355,6 +355,8 @@ def read_input(request: InputRequest) -> ScoreInput | LogInput | EmbeddingInput:
                 raise InputError(f"{request.file} holds embeddings. --log and --over-time are for tables of scores.")
             return label_embeddings(source, request)
         found = _read_table(source.columns, request)
+        del source
+        release_tables()
     else:
         scores, same, repeats, doubts = read_score_lists(*request.sources, counted=bool(request.impostor_counts))
         found = ScoreInput(scores, same, repeats=repeats, reading=Reading(doubts=doubts))

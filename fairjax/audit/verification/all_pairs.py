@@ -50,7 +50,7 @@ class _Sample:
         nothing = np.empty(0, np.float32), np.empty(0, np.int32), np.empty(0, np.int32)
         parts = [nothing]
         for scores, first, second in self.found:
-            kept = (scores >= low) & (scores < high)
+            kept = np.flatnonzero((scores >= low) & (scores < high))
             parts.append((scores[kept], first[kept], second[kept]))
         scores, first, second = map(np.concatenate, zip(*parts, strict=True))
         return scores, first, second

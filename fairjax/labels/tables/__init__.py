@@ -4,7 +4,7 @@ from fairjax.labels.tables.cells import factorize, merge_spellings, parse_number
 from fairjax.labels.tables.coded import Coded
 from fairjax.labels.tables.lines import read_lines
 from fairjax.labels.tables.names import as_names, group_names, identity_names
-from fairjax.labels.tables.reader import NoHeaderError, is_typed_file, read_table
+from fairjax.labels.tables.reader import NoHeaderError, is_typed_file, read_table, release_tables
 from fairjax.labels.tables.table import Table
 
 __all__ = [
@@ -20,4 +20,5 @@ __all__ = [
     "parse_numbers",
     "read_lines",
     "read_table",
+    "release_tables",
 ]

@@ -46,14 +46,6 @@ def _as_floats(values: pa.ChunkedArray) -> np.ndarray:
     return np.require(values.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
 
 
-def _encoded(values: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    """Returns the values, with few repeats, and each row's position among them."""
-    if pa.types.is_nested(values.type) or not len(values):
-        return values, np.arange(len(values), dtype=np.int32)
-    encoded = values.dictionary_encode(null_encoding="encode")
-    return encoded.chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
-
-
 def _texts(values: pa.Array) -> np.ndarray:
     if pa.types.is_floating(values.type):  # By way of text, so that a float32 keeps its shortest spelling.
         return as_names(_as_floats(pa.chunked_array([values.cast(pa.string())]))).astype(TEXT)
@@ -96,18 +88,23 @@ class ArrowColumn:
 
     @functools.cached_property
     def text(self) -> Coded:
-        distinct, codes = _encoded(self.values)
-        return Coded(_texts(distinct), codes)
+        if pa.types.is_nested(self.values.type) or not len(self.values):
+            return Coded(_texts(self.values), np.arange(len(self.values), dtype=np.int32))
+        encoded = self.values.dictionary_encode(null_encoding="encode")
+        distinct = encoded.chunks[-1].dictionary
+        # Arrow sorts several times faster than Python, and `factorize` is quick on text that is in order.
+        order = pc.sort_indices(distinct).to_numpy() if _is_text(distinct.type) else np.arange(len(distinct))
+        rank = np.empty(len(order), np.int32)
+        rank[order] = np.arange(len(order))
+        codes = np.concatenate([rank.take(chunk.indices.to_numpy()) for chunk in encoded.chunks])
+        return Coded(_texts(distinct.take(order)), codes)
 
     def beside(self, other: "ArrowColumn") -> Coded:
         """Returns two columns' text as [rows, 2]. A pair's sides share most names, so they are read as one."""
         if not (_is_text(self.values.type) and other.values.type == self.values.type):
             return Coded.side_by_side([self.text, other.text])
-        distinct, codes = _encoded(pa.chunked_array([*self.values.chunks, *other.values.chunks], self.values.type))
-        order = pc.sort_indices(distinct).to_numpy()  # `factorize` is quick on names that are in order.
-        rank = np.empty(len(order), np.int32)
-        rank[order] = np.arange(len(order))
-        return Coded(_texts(distinct.take(order)), np.stack(np.split(rank[codes], 2), axis=1))
+        both = ArrowColumn(pa.chunked_array([*self.values.chunks, *other.values.chunks], self.values.type)).text
+        return Coded(both.values, np.stack(np.split(both.codes, 2), axis=1))
 
     def sample(self, count: int) -> np.ndarray:
         """Returns the text of about `count` rows from all over the column."""

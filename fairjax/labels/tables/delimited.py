@@ -51,7 +51,6 @@ def _parse(
             delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False, invalid_row_handler=set_aside
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        pa.system_memory_pool(),  # Arrow's own pool would keep the table's memory from NumPy once it is freed.
     )
     return rows, others
 

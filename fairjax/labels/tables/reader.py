@@ -109,6 +109,13 @@ def is_typed_file(path: Path) -> bool:
         return file.read(4) in _READERS
 
 
+def release_tables() -> None:
+    """Gives back the memory of the tables that are no longer held. Arrow would keep it from NumPy."""
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()
+
+
 def read_table(path: str | os.PathLike[str], expect: Sequence[str] = (), *, header: bool | None = True) -> Table:
     """Reads delimited text, which may be compressed, a Parquet file, or a workbook with one sheet of data.
 
