@@ -37,6 +37,7 @@ COMMANDS = {f"{verb} --help": Command(f"{verb} --help") for verb in VERBS} | {
     "audit scores, image paths": _audit("scores_of_paths", SCORES),
     "audit scores, no people": _audit("scores_of_nobody", SCORES),
     "audit scores, 45 columns": _audit("wide_scores", SCORES),
+    "audit log": Command("audit {log} --threshold=0.4 --over-time=timestamp --out={out}", SCORES, "read_table {log}"),
     "audit embeddings": _audit("embeddings", (400, 10_000, 100_000)),
     "audit embeddings, 100 groups": _audit("embeddings_of_100_groups", (1600, 2000, 20_000)),
     "audit embeddings, 20 people": _audit("embeddings_of_20_people", EMBEDDINGS),

@@ -18,6 +18,7 @@ DETECTOR = "YUNET"  # The environment variable that holds --detector.
 FILES = {
     "pairs": "scores",
     "results": "scores",
+    "attempts": "log",
     "arrays": "embeddings",
     "rows": "features",
     "config": "features",
@@ -39,6 +40,10 @@ class Data:
     @property
     def pairs(self) -> Any:
         return plain.read_table(str(self.scores))
+
+    @property
+    def attempts(self) -> Any:
+        return plain.read_table(str(self.log))
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -110,6 +115,7 @@ FUNCTIONS = {
     "audit_identification()": Function(
         lambda arrays: fairjax.audit.audit_identification(*arrays.values()), EMBEDDINGS, power=2
     ),
+    "audit_log()": Function(lambda attempts: fairjax.audit.audit_log(attempts, threshold=0.4), SCORES),
     "audit_examples()": Function(_audit_examples, EMBEDDINGS),
     "gate()": Function(lambda results: fairjax.gate(results["new"], at_most={"fnmr/*": 0.05}), SCORES[:2]),
     "write_report()": Function(lambda results, out: fairjax.write_report(results["new"], out), SCORES[:2]),

@@ -51,6 +51,14 @@ def _scores(path: Path, rows: int, *, groups: int = 4, sides: str = "id", furthe
     _write_csv(path, columns | {f"note {number} of": random.integers(1000, size=rows) for number in range(further)})
 
 
+def _log(path: Path, rows: int) -> None:
+    random = np.random.default_rng(rows)
+    users, seconds = random.integers(rows // 10, size=rows), np.sort(random.integers(90 * 86_400, size=rows))
+    scores, times = random.normal(0.6, 0.13, rows).round(4), np.datetime64("2026-01-01") + seconds.astype("m8[s]")
+    labels = {"user_id": _names("user_{}", users), "group": _names("group {}", users % 4)}
+    _write_csv(path, {"timestamp": times, "score": scores, **labels})
+
+
 def _embeddings(path: Path, rows: int, *, groups: int = 4, people: Callable[[int], int] = lambda n: n // 8) -> None:
     """The people of one group in four look more alike, so that there is something to repair."""
     random, count = np.random.default_rng(rows), max(people(rows), 2 * groups)
@@ -134,6 +142,7 @@ _SIZED: dict[str, tuple[str, Callable[[Path, int], object]]] = {
     "scores_of_paths": (".csv", functools.partial(_scores, sides="path")),
     "scores_of_nobody": (".csv", functools.partial(_scores, sides="")),
     "wide_scores": (".csv", functools.partial(_scores, further=40)),
+    "log": (".csv", _log),
     "embeddings": (".npz", _embeddings),
     "embeddings_of_100_groups": (".npz", functools.partial(_embeddings, groups=100)),
     "embeddings_of_20_people": (".npz", functools.partial(_embeddings, people=lambda rows: 20)),

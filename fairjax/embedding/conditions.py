@@ -1,7 +1,7 @@
 """Measures the conditions of photographs, from their five landmarks and their aligned crops."""
 
 import numpy as np
-from scipy import ndimage
+import scipy  # It loads `ndimage` on first use, which embedding a table never makes.
 
 from fairjax.data.pipeline.alignment import TEMPLATE, similarity
 
@@ -40,7 +40,7 @@ def measure_conditions(points: np.ndarray, crops: np.ndarray) -> np.ndarray:
     face = (slice(None), *(slice(round(start * scale), round(stop * scale)) for start, stop in _FACE))
     grey = (crops[face] @ _LUMA if crops.shape[-1] == 3 else crops[face][..., 0].astype(np.float32)) / 255
     contrast = _contrast(grey)
-    lost = contrast - _contrast(ndimage.gaussian_filter(grey, _BLUR * scale, axes=(1, 2)))
+    lost = contrast - _contrast(scipy.ndimage.gaussian_filter(grey, _BLUR * scale, axes=(1, 2)))
     sizes = _EYES_APART / np.abs([similarity(five, TEMPLATE)[0] for five in points])
     measures = [_yaw(points), sizes, lost / np.maximum(contrast, 1e-6), grey.mean(axis=(1, 2))]
     return np.column_stack(measures).astype(np.float32)

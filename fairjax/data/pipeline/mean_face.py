@@ -5,7 +5,7 @@ the mean image at many scales and places.
 """
 
 import numpy as np
-from scipy import ndimage
+import scipy  # It loads `ndimage` on first use, which embedding a table never makes.
 
 # All lengths are pixels of a 112 × 112 crop. Each spot is x, y, its two standard deviations, and its darkness.
 _SPOTS = ((38.3, 50, 8, 6, 1.0), (73.5, 50, 8, 6, 1.0), (56, 78, 9, 3, 0.6), (56, 93, 14, 4, 0.6))
@@ -43,7 +43,7 @@ def _correlations(mean: np.ndarray) -> np.ndarray:
     centres = _CENTRE + _SHIFTS.T  # [shifts, 2]
     points = offsets[:, None] + centres[:, :, None]
     pixels = (points + 0.5) * len(mean) / 112 - 0.5
-    patches = ndimage.map_coordinates(mean, [pixels[:, :, 1], pixels[:, :, 0]], order=1, mode="nearest")
+    patches = scipy.ndimage.map_coordinates(mean, [pixels[:, :, 1], pixels[:, :, 0]], order=1, mode="nearest")
     return _without_shading(patches) @ _sketch()
 
 
