@@ -1,7 +1,9 @@
 """Reads a column as dates and times, and cuts those into periods."""
 
+import bisect
 import contextlib
 import dataclasses
+import functools
 import re
 from typing import TYPE_CHECKING
 
@@ -17,7 +19,8 @@ if TYPE_CHECKING:
 
 ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d.*)?)?")
 _DATE = re.compile(r"\d{4}[-/]\d\d?|(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T, ].*)?")
-_YEAR_LAST = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4})\b,?"
+_YEAR_LAST = r"^\s*(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b,?"
+_DAY_PLACES = r"^\s*(1[3-9]|[23]\d)[-/.]\d\d?[-/.]\d{4}", r"^\s*\d\d?[-/.](1[3-9]|[23]\d)[-/.]\d{4}"
 _ZONE = r"(:\d\d(?:\.\d+)?)(Z|[+-]\d\d(?::?\d\d)?)$"
 # Other spellings of ISO 8601, in the order in which they are put right.
 _RESPELLINGS = {
@@ -31,6 +34,7 @@ _RESPELLINGS = {
     r" ([+-]\d\d(:?\d\d)?)Z?$": r"\1",
 }
 _REMEDY = "Write it as 2026-12-31 or 2026-12-31T23:59:00, or as Unix time."
+_BLOCK = 2**17
 _MOST_PERIODS = 1000
 _FEW_PERIODS = 45
 
@@ -61,59 +65,54 @@ def _from_numbers(column: Column) -> np.ndarray:
     return times
 
 
-def _year_first(column: Column, text: "pa.ChunkedArray") -> "pa.ChunkedArray":
-    """Turns dates such as 31/12/2026 around, if days past the 12th show which number is the day."""
+def _year_first(column: Column, text: "pa.ChunkedArray") -> dict[str, str]:
+    """Returns the respelling of dates such as 31/12/2026, if days past the 12th show which number is the day."""
+    import pyarrow.compute as pc
+
+    row = pc.index(pc.match_substring_regex(text, _YEAR_LAST), True).as_py()
+    if row < 0:
+        return {}
+    first, second = (pc.any(pc.match_substring_regex(text, pattern)).as_py() for pattern in _DAY_PLACES)
+    if first == second:
+        raise _refuse(column, row, f"has its day or its month first, and the column does not show which. {_REMEDY}")
+    return {_YEAR_LAST: r"\3-\2-\1" if first else r"\3-\1-\2"}
+
+
+def _cast(text: "pa.ChunkedArray", *, in_utc: bool) -> np.ndarray | None:
+    """Reads ISO 8601. Regular expressions are slow, so a Z is not cut off."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    found = pc.extract_regex(text, _YEAR_LAST)
-    if found.null_count == len(found):
-        return text
-    first, second = (pc.max(pc.struct_field(found, name).cast(pa.int8())).as_py() > 12 for name in ("first", "second"))
-    if first == second:
-        row = pc.index(found.is_valid(), True).as_py()
-        raise _refuse(column, row, f"has its day or its month first, and the column does not show which. {_REMEDY}")
-    return pc.replace_substring_regex(text, _YEAR_LAST, r"\3-\2-\1" if first else r"\3-\1-\2")
-
-
-def _cast(text: "pa.ChunkedArray", zone: str | None) -> np.ndarray | None:
-    import pyarrow as pa
-
-    try:
+    zone = "UTC" if in_utc or pc.all(pc.ends_with(text, "Z")).as_py() else None
+    with contextlib.suppress(pa.ArrowInvalid):
         return text.cast(pa.timestamp("us", zone)).to_numpy()
-    except pa.ArrowInvalid:
-        return None
+    with contextlib.suppress(pa.ArrowInvalid):
+        return None if zone else pc.replace_substring_regex(text, _ZONE, r"\1").cast(pa.timestamp("us")).to_numpy()
+    return None
 
 
 def _from_text(column: Column, text: "pa.ChunkedArray", *, in_utc: bool) -> np.ndarray:
+    """Works in blocks, so that millions of rows are never copied, and one odd cell slows only its own block."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    # Regular expressions are slow, and most logs need none.
-    zone = "UTC" if in_utc or pc.all(pc.ends_with(text, "Z")).as_py() else None
-    if (times := _cast(text, zone)) is not None:
-        return times
-    text = pc.utf8_trim_whitespace(text)
-    text = _year_first(column, pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING, text.type)), None, text))
-    parts: list[np.ndarray] = []
-    for chunk in text.chunks:
-        # The first attempt suits plain ISO 8601 with offsets.
-        for respellings in ({}, _RESPELLINGS):
-            for pattern, replacement in respellings.items():
-                chunk = pc.replace_substring_regex(chunk, pattern, replacement)
-            ready = pa.chunked_array([chunk if in_utc else pc.replace_substring_regex(chunk, _ZONE, r"\1")])
-            if (times := _cast(ready, "UTC" if in_utc else None)) is not None:
-                parts.append(times)
-                break
-        else:
-            row = next(
-                row for row in range(len(ready)) if _cast(ready[row : row + 1], "UTC" if in_utc else None) is None
+    times = np.empty(len(text), "datetime64[us]")
+    year_first = functools.cache(lambda: _year_first(column, text))
+    for start in range(0, len(text), _BLOCK):
+        block = pc.utf8_trim_whitespace(text[start : start + _BLOCK])
+        block = pc.if_else(pc.is_in(pc.ascii_lower(block), pa.array(MISSING, block.type)), None, block)
+        if (found := _cast(block, in_utc=in_utc)) is None:
+            for pattern, replacement in (year_first() | _RESPELLINGS).items():
+                block = pc.replace_substring_regex(block, pattern, replacement)
+            found = _cast(block, in_utc=in_utc)
+        if found is None:
+            row = bisect.bisect(
+                range(len(block)), False, key=lambda row: _cast(block[: row + 1], in_utc=in_utc) is None
             )
-            problem = (
-                "is not a time with a zone. Leave the zone out of --where." if in_utc else f"is not a date. {_REMEDY}"
-            )
-            raise _refuse(column, sum(map(len, parts)) + row, problem)
-    return np.concatenate(parts)
+            problem = "has no zone. Leave the zone out of --where." if in_utc else f"is not a date. {_REMEDY}"
+            raise _refuse(column, start + row, problem)
+        times[start : start + _BLOCK] = found
+    return times
 
 
 def read_times(column: Column, *, in_utc: bool = False) -> np.ndarray:

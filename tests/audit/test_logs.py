@@ -67,6 +67,7 @@ def test_decisions_distances_and_repeated_rows_give_the_same_evidence():
     assert repeated.interval == pytest.approx(wanted.interval, abs=0.001)
 
 
+@pytest.mark.slow
 def test_the_command_audits_a_log_and_says_what_it_cannot_show(capsys):
     assert audit(LOG, "--threshold=0.45", "--at-most=rejection_rate/*=0.1", "--where=user_id!=u7") == 3
     page = Path("out/report.html").read_text()
@@ -135,6 +136,7 @@ def test_groups_are_joined_by_user_and_columns_are_named():
     assert results.metrics == audit_log(LOG).metrics
 
 
+@pytest.mark.slow
 def test_the_month_in_which_a_group_got_worse_fails_the_comparison():
     for month in ("11", "12"):
         assert audit(LOG, "--threshold=0.45", f"--where=timestamp=2026-{month}", out=month) == 0

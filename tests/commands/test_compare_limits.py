@@ -41,6 +41,7 @@ def judged(before, after, limit=0.03, metric="fnmr/*"):
     return compared.status, {ruling.key.group: ruling for ruling in compared.comparison.rulings}
 
 
+@pytest.mark.slow
 def test_a_rise_in_one_group_fails_the_command(before, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("fairjax.report.page.save_plot", lambda plot, stem: b"")
     fairjax.write_report(before, tmp_path / "old")

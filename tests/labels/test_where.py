@@ -45,6 +45,14 @@ def test_times_are_read_as_they_are_written(spelling):
     assert read_times(table(when=SPELLINGS[spelling])["when"]).tolist() == TIMES.tolist()
 
 
+def test_the_order_of_day_and_month_and_the_row_of_a_fault_are_those_of_the_whole_column(monkeypatch):
+    monkeypatch.setattr("fairjax.labels.times._BLOCK", 2)
+    cells = ["01/02/2026", "", "2026-03-04", "25/02/2026"]
+    assert read_times(table(when=cells)["when"])[0] == np.datetime64("2026-02-01")
+    with pytest.raises(InputError, match="row 5"):
+        read_times(table(when=[*cells, "2026-03-04", "31/02/2026"])["when"])
+
+
 def test_parquet_keeps_its_times(tmp_path):
     pd.DataFrame({"when": TIMES, "day": TIMES.date}).to_parquet(path := tmp_path / "log.parquet")
     columns = Columns.of_table(read_table(path, ["when"]))
