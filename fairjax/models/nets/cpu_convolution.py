@@ -17,7 +17,7 @@ from fairjax.fusion import materialized
 from fairjax.models.nets import winograd
 from fairjax.models.nets.cpu_products import along, image_of, mix, product, product_gradients, shifted
 
-MIN_PRODUCTS = 2**28
+MIN_PRODUCTS = 2**26
 """A layer with fewer multiplications a batch keeps the plain operation, which compiles sooner."""
 _FEW_CHANNELS = 8  # With no more than this, patches are faster than tiles.
 _MANY_CHANNELS = 256  # With fewer, moving the tiles takes longer than multiplying them, so bfloat16 gains nothing.

@@ -33,6 +33,22 @@ def mix(matrix: np.ndarray, parts: Sequence[jax.Array], *axes: int, dtype: DType
     return materialized(functools.reduce(jnp.add, terms).astype(dtype))
 
 
+def mix_apart(matrix: np.ndarray, parts: Sequence[jax.Array], dtype: DTypeLike) -> Sequence[jax.Array]:
+    """Returns `matrix` times the stack of `parts`, as an array for each row."""
+    terms = ([float(weight) * part for weight, part in zip(row, parts, strict=True) if weight] for row in matrix)
+    rows = [functools.reduce(jnp.add, row).astype(dtype) for row in terms]
+    if dtype != jnp.float32:
+        return materialized(rows)
+    # A loop for each row would read the parts again. Adding zeros to all rows jointly makes it one loop.
+    return joint_sums([jnp.where(np.array([[True], [False]]), row[..., None, :], 0) for row in rows])
+
+
+def joint_sums(terms: Sequence[jax.Array]) -> Sequence[jax.Array]:
+    """Sums each term over its last axis but one, which must be short. No other loop of XLA's has several results."""
+    add_each = functools.partial(jax.tree.map, jnp.add)
+    return materialized(jax.lax.reduce(list(terms), [0.0] * len(terms), add_each, [terms[0].ndim - 2]))
+
+
 def along(x: jax.Array, axis: int) -> list[jax.Array]:
     """Returns the slices along `axis`, as parts to `mix`."""
     x = x.astype(jnp.float32)  # XLA would write slices of bfloat16 to memory.

@@ -3,13 +3,11 @@
 Differentiating Flax's layer keeps several copies of each map until the backward pass. This keeps only the input.
 """
 
-import functools
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from fairjax.fusion import materialized
+from fairjax.models.nets.cpu_products import joint_sums
 from fairjax.models.nets.layers import MOMENTUM, leaky_relu_by_channel
 
 EPSILON = 1e-5
@@ -31,13 +29,13 @@ def _apply(x: jax.Array, factor: jax.Array, shift: jax.Array, slope: jax.Array |
 
 def _sums(*terms: jax.Array) -> Arrays:
     """Returns each term's sum over the pixels."""
-    if jax.default_backend() == "cpu":
-        # XLA would write each term to memory first. It fuses a joint sum, and vectorises it if it is this short.
-        batch, height, width, channels = terms[0].shape
-        length = max(length for length in range(1, 9) if height * width % length == 0)
-        runs = tuple(term.reshape(batch, -1, length, 1, channels) for term in terms)
-        terms = materialized(jax.lax.reduce(runs, (0.0,) * len(runs), functools.partial(jax.tree.map, jnp.add), [2]))
-    return tuple(term.sum(_PIXELS) for term in terms)
+    if jax.default_backend() != "cpu":
+        return tuple(term.sum(_PIXELS) for term in terms)
+    # XLA would write each term to memory first. This writes only the sums of short runs of pixels.
+    batch, height, width, channels = terms[0].shape
+    length = max(length for length in range(1, 9) if height * width % length == 0)
+    runs = joint_sums([term.reshape(batch, -1, length, channels) for term in terms])
+    return tuple(run.sum((0, 1)) for run in runs)
 
 
 def _forward(x: jax.Array, scale: jax.Array, bias: jax.Array, slope: jax.Array | None) -> tuple[Arrays, tuple]:

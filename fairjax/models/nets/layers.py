@@ -5,8 +5,10 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 
+from fairjax.fusion import materialized
 from fairjax.models.nets.cpu_convolution import convolve
 from fairjax.models.nets.freezing import WHOLE_STAGES, partly_frozen
 
@@ -71,6 +73,28 @@ def batch_norm(train: bool, **options: Any) -> nn.BatchNorm:
     return nn.BatchNorm(use_running_average=not train, momentum=MOMENTUM, **options)
 
 
+def _block_maximum(blocks: jax.Array) -> jax.Array:
+    top = jnp.maximum(blocks[:, :, 0, :, 0], blocks[:, :, 0, :, 1])
+    return jnp.maximum(top, jnp.maximum(blocks[:, :, 1, :, 0], blocks[:, :, 1, :, 1]))
+
+
+def _with_winners(blocks: jax.Array) -> tuple[jax.Array, jax.Array]:
+    first, second, third, fourth = (blocks[:, :, row, :, column] for row, column in np.ndindex(2, 2))
+    in_top = jnp.maximum(first, second) >= jnp.maximum(third, fourth)
+    winners = jnp.where(in_top, first < second, 2 + (third < fourth)).astype(jnp.int8)
+    return materialized((_block_maximum(blocks), winners))
+
+
+def _to_winners(winners: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
+    corners = np.arange(4, dtype=np.int8).reshape(2, 1, 2, 1)
+    return (jnp.where(winners[:, :, None, :, None] == corners, gradient[:, :, None, :, None], 0),)
+
+
+# JAX's own gradient pads four arrays and adds them. This one keeps a byte for each block: which pixel won.
+_cpu_block_maximum = jax.custom_vjp(_block_maximum)
+_cpu_block_maximum.defvjp(_with_winners, _to_winners)
+
+
 @jax.jit
 def max_pool(x: jax.Array) -> jax.Array:
     """Returns the maximum of each 2×2 block of [batch, height, width, channels], dropping an odd row or column.
@@ -79,8 +103,7 @@ def max_pool(x: jax.Array) -> jax.Array:
     """
     batch, height, width, channels = x.shape
     blocks = x[:, : height // 2 * 2, : width // 2 * 2].reshape(batch, height // 2, 2, width // 2, 2, channels)
-    top = jnp.maximum(blocks[:, :, 0, :, 0], blocks[:, :, 0, :, 1])
-    return jnp.maximum(top, jnp.maximum(blocks[:, :, 1, :, 0], blocks[:, :, 1, :, 1]))
+    return (_cpu_block_maximum if jax.default_backend() == "cpu" else _block_maximum)(blocks)
 
 
 @jax.jit

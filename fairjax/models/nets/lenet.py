@@ -7,9 +7,11 @@ from jax.typing import DTypeLike
 from ml_collections import ConfigDict
 
 from fairjax.errors import check_range
-from fairjax.models.nets.cpu_convolution import MIN_PRODUCTS
 from fairjax.models.nets.cpu_lenet import lenet_blocks
 from fairjax.models.nets.layers import Backbone, initializers, max_pool
+
+MIN_PRODUCTS = 2**28
+"""With fewer multiplications a batch, the plain operations are kept on a CPU too."""
 
 
 class LeNetTrunk(nn.Module):

@@ -13,7 +13,13 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from fairjax.fusion import materialized
-from fairjax.models.nets.cpu_products import along, image_of, mix, product, product_gradients, shifted
+from fairjax.models.nets.cpu_products import along, image_of, mix, mix_apart, product, product_gradients, shifted
+
+Operands = tuple[Sequence[jax.Array], Sequence[jax.Array]]
+"""The transformed input, [entry down, batch, rows, columns, channels], and kernel, [entry down, channels, outputs].
+
+Each entry across has its own array. XLA runs a narrow product on one core, so cores can share only separate ones.
+"""
 
 
 class Scheme(NamedTuple):
@@ -70,33 +76,31 @@ def _fold(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int, dtype: DTyp
 
 
 def _matrices(x: jax.Array) -> jax.Array:
-    return x.reshape(len(x) ** 2, -1, x.shape[-1])
+    return x.reshape(len(x), -1, x.shape[-1])
 
 
-def forward(x: jax.Array, kernel: jax.Array, scheme: Scheme) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    """Returns the convolution of [batch, height, width, channels], and the transformed operands for `backward`.
-
-    These are [entry, entry, batch, rows, columns, channels] and [entry, entry, channels, output channels].
-    """
+def forward(x: jax.Array, kernel: jax.Array, scheme: Scheme) -> tuple[jax.Array, Operands]:
+    """Returns the convolution of [batch, height, width, channels], and what `backward` needs."""
     tile, dtype = len(scheme.output), scheme.dtype
     down = mix(scheme.input, _windows(_padded(x, tile, 1), 1, tile), 2, dtype=dtype)
-    inputs = mix(scheme.input, _windows(jnp.moveaxis(down, 2, 0), 3, tile), 1, dtype=dtype)
-    weights = mix(scheme.kernel, along(mix(scheme.kernel, along(kernel, 0), 0), 1), 1, dtype=dtype)
-    outputs = product(_matrices(inputs), _matrices(weights)).reshape(*inputs.shape[:-1], -1)
-    across = mix(scheme.output, along(outputs, 1), 4)
+    inputs = mix_apart(scheme.input, _windows(jnp.moveaxis(down, 2, 0), 3, tile), dtype)
+    weights = mix_apart(scheme.kernel, along(mix(scheme.kernel, along(kernel, 0), 0), 1), dtype)
+    outputs = map(product, map(_matrices, inputs), weights)
+    across = mix(scheme.output, [part.reshape(*inputs[0].shape[:-1], -1) for part in outputs], 4)
     return image_of(mix(scheme.output, along(across, 0), 2, dtype=x.dtype), x.shape), (inputs, weights)
 
 
-def backward(operands: tuple[jax.Array, jax.Array], gradient: jax.Array, scheme: Scheme) -> tuple[jax.Array, jax.Array]:
+def backward(operands: Operands, gradient: jax.Array, scheme: Scheme) -> tuple[jax.Array, jax.Array]:
     """Returns the gradients of the input and the kernel: the steps of `forward`, transposed and in reverse."""
     inputs, weights = operands
     tile, dtype = len(scheme.output), scheme.dtype
-    batch, rows, columns = inputs.shape[2:5]
+    batch, rows, columns = inputs[0].shape[1:4]
     tiles = _padded(gradient, tile, 0).reshape(batch, rows, tile, columns, tile, -1)
     down = mix(scheme.output.T, along(tiles, 2), 2, dtype=dtype)
-    for_outputs = mix(scheme.output.T, along(jnp.moveaxis(down, 2, 0), 4), 1, dtype=dtype)
-    for_inputs, for_weights = product_gradients(_matrices(inputs), _matrices(weights), _matrices(for_outputs))
-    across = _fold(scheme.input, along(for_inputs.reshape(inputs.shape), 1), 3)
+    for_outputs = mix_apart(scheme.output.T, along(jnp.moveaxis(down, 2, 0), 4), dtype)
+    both = map(product_gradients, map(_matrices, inputs), weights, map(_matrices, for_outputs))
+    for_inputs, for_weights = zip(*both, strict=True)
+    across = _fold(scheme.input, [part.reshape(inputs[0].shape) for part in for_inputs], 3)
     for_x = image_of(_fold(scheme.input, along(across, 0), 1, gradient.dtype), gradient.shape)
-    for_rows = mix(scheme.kernel.T, along(for_weights.reshape(weights.shape), 1), 1)
+    for_rows = mix(scheme.kernel.T, for_weights, 1)
     return for_x, mix(scheme.kernel.T, along(for_rows, 0), 0)
