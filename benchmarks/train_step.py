@@ -46,7 +46,8 @@ TOLERANCE = {"float32": 1e-3, "bfloat16": 1e-2}
 MODES = {"eager": "", "graphed": "reduce-overhead", "compiled": "max-autotune"}
 CPU_TARGETS = {"float32": 1.3, "bfloat16": 1.0}
 GPU_TARGETS = {"eager": 1.3, "graphed": 1.0, "compiled": 1.0}
-OUR_ALLOCATOR = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**62)}
+_TUNABLES = "arena_max=1", "mmap_max=0", f"trim_threshold={2**62}", "hugetlb=1"
+OUR_ALLOCATOR = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{tunable}" for tunable in _TUNABLES)}
 
 
 class RandomFaces:

@@ -1,4 +1,4 @@
-"""Makes glibc's allocator keep freed memory, for training on a CPU.
+"""Makes glibc's allocator keep freed memory, in huge pages, for training on a CPU.
 
 XLA allocates one buffer for all of a step's temporaries. By default glibc maps it afresh for every step, and the page
 faults take a third of the step's time. Only a command may call this: a library does not retune its host's allocator.
@@ -23,11 +23,16 @@ def _resident_bytes() -> int:
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
-def _return_surplus(libc: ctypes.CDLL) -> None:
-    """Returns freed memory to the system whenever the process outgrows the most that it has needed, plus headroom."""
-    # An aligned block often misses the hole that its predecessor left, so the heap would grow by a buffer at a time.
-    needed = 0
+def _tend_heap(libc: ctypes.CDLL) -> None:
+    """Asks for huge pages as the heap grows. Returns freed memory whenever the process outgrows its greatest need."""
+    libc.sbrk.restype = ctypes.c_size_t
+    start = libc.sbrk(None) // mmap.PAGESIZE * mmap.PAGESIZE
+    end, needed = start, 0
     while True:
+        if libc.sbrk(None) != end:
+            end = libc.sbrk(None)
+            libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_HUGEPAGE)
+        # Now and then a step's buffer misses the hole that the last one left, and that hole would stay resident.
         if _resident_bytes() > _HEADROOM * needed:
             libc.malloc_trim(ctypes.c_size_t(0))
             needed = max(needed, _resident_bytes())
@@ -51,5 +56,10 @@ def keep_freed_memory() -> bool:
     libc.mallopt(_M_ARENA_MAX, 1)
     libc.mallopt(_M_MMAP_MAX, 0)
     libc.mallopt(_M_TRIM_THRESHOLD, -1)
-    threading.Thread(target=_return_surplus, args=(libc,), name="allocator", daemon=True).start()
+    threading.Thread(target=_tend_heap, args=(libc,), name="allocator", daemon=True).start()
+
+    import jax
+
+    # A step that is dispatched ahead allocates its buffer before the last one's is freed, so two would be kept.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     return True

@@ -66,10 +66,10 @@ def _load_job(verb: str) -> None:
     """Imports a verb's job and its libraries, with settings that hold for the whole process."""
     for name, value in _THREAD_SETTINGS.items():
         os.environ.setdefault(name, value)
-    if verb in ("train", "demo"):
-        allocator.keep_freed_memory()  # It must come before JAX.
     # Modules live until the exit, so the collector need not walk them: as they load, during the job, or at the exit.
     gc.disable()
+    if verb in ("train", "demo"):
+        allocator.keep_freed_memory()  # It must come before JAX.
     importlib.import_module(f"fairjax.jobs.{verb}")
     gc.freeze()
     gc.enable()

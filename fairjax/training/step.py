@@ -143,7 +143,11 @@ class TrainStep:
         return *jax.tree.map(lambda x: from_rows(self._mesh, x.reshape(*self._leading, *x.shape[1:])), batch), self._key
 
     def __call__(self, state: TrainState, arrays: Mapping[str, np.ndarray]) -> tuple[TrainState, Logs]:
-        return self._compiled(state, *self._inputs(arrays))
+        inputs = self._inputs(arrays)
+        if jax.default_backend() == "cpu":
+            # A step that must wait for its batch runs on another thread, where it seldom reuses the last step's memory.
+            jax.block_until_ready(inputs)
+        return self._compiled(state, *inputs)
 
     def compile(self, state: TrainState, arrays: Mapping[str, np.ndarray]) -> jax.stages.Compiled:
         """Returns the program without running it, to be measured. `state` need only have shapes and shardings."""
