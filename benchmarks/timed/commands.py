@@ -28,7 +28,7 @@ def _audit(name: str, sizes: tuple[int, ...]) -> Command:
 
 
 SCORES, EMBEDDINGS = (2000, 100_000, 1_000_000), (400, 2000, 20_000)
-FEATURES, IMAGES = (500, 5000, 50_000), (40, 200, 2000)
+FEATURES, IMAGES = (500, 2000, 20_000), (40, 100, 1000)
 _FEATURES_CONFIG = "--config=uowreg_features --config.data.bias=gender --config.data.target=topic"
 
 COMMANDS = {f"{verb} --help": Command(f"{verb} --help") for verb in VERBS} | {
@@ -44,7 +44,7 @@ COMMANDS = {f"{verb} --help": Command(f"{verb} --help") for verb in VERBS} | {
     "audit embeddings, most alone": _audit("single_embeddings", EMBEDDINGS),
     "audit search": Command("audit {embeddings} --identification --out={out}", EMBEDDINGS, power=2),
     "compare": Command("compare {audits}/old {audits}/new --out={out}", SCORES),
-    "debias fit": Command("debias fit {embeddings} --out={out}", (800, 2000, 20_000), power=2),
+    "debias fit": Command("debias fit {embeddings} --out={out}", (500, 1000, 10_000), power=2),
     "debias apply": Command(
         "debias apply {map} {embeddings} --out={out}.npz", (400, 10_000, 100_000), "copy_arrays {embeddings} {out}"
     ),
@@ -53,14 +53,16 @@ COMMANDS = {f"{verb} --help": Command(f"{verb} --help") for verb in VERBS} | {
     "train": Command(f"train {_FEATURES_CONFIG} --config.data.path={{features}} --workdir={{out}}", FEATURES, power=2),
     "train faces": Command("--config=labellessface_folder:smoke --config.data.path={faces} --workdir={out}", IMAGES),
     "sweep": Command(f"sweep {_FEATURES_CONFIG} --config.data.path={{features}} --seeds=2 --workdir={{out}}", (500,)),
-    "embed table": Command("embed {feature_run} --data={features} --out={out}.npz", FEATURES, "read_table {features}"),
+    "embed table": Command(
+        "embed {feature_run} --data={features} --out={out}.npz", (500, 5000, 50_000), "read_table {features}"
+    ),
     "embed faces": Command("embed {model} --data={faces} --threads=1 --out={out}.npz", IMAGES, "embed {model} {faces}"),
     "eval": Command(
         "eval {model} --data={faces} --groups={people} --no-flip --threads=1 --out={out}",
         IMAGES,
         "embed {model} {faces}",
     ),
-    "detect": Command("detect {photos} --detector={detector} --threads=1 --out={out}.csv", (10, 40, 400)),
+    "detect": Command("detect {photos} --detector={detector} --threads=1 --out={out}.csv", (10, 20, 200)),
     "pack": Command("pack {photos} --threads=1 --out={out}", IMAGES, "resize {photos} {out}"),
     "export": Command("export {face_run} --out={out}.onnx"),
     "figure": Command("figure engravings --out={out}.png"),

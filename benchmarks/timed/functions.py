@@ -98,7 +98,7 @@ def _split_and_save(embeddings: Path, out: Path) -> None:
 
 
 _POINTS = [[103, 115], [147, 115], [125, 143], [108, 165], [142, 165]]
-_FEW_EMBEDDINGS, _FEW_ROWS, _FEW_IMAGES = (400, 1000, 10_000), (500, 1000, 10_000), (40, 80, 800)
+_FEW_EMBEDDINGS, _FEW_ROWS, _FEW_IMAGES = (400, 500, 5000), (300, 500, 5000), (40, 50, 500)
 
 FUNCTIONS = {
     "audit_scores()": Function(

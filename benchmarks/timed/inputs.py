@@ -79,17 +79,17 @@ def _features(path: Path, rows: int) -> None:
 
 
 def _drawn_face(person: int, random: np.random.Generator) -> Image.Image:
-    """Returns 250 × 250 pixels in which YuNet finds a face."""
+    """Returns 250 × 250 pixels in which YuNet finds a face. Even a random network tells the people apart."""
     own = np.random.default_rng(person)
     skin = np.array([224, 172, 140]) * own.uniform(0.6, 1.1) + own.integers(-12, 12, 3)
-    image = Image.new("RGB", (250, 250), tuple(own.integers(60, 200, 3)))
+    image = Image.fromarray(own.integers(0, 256, (3, 3, 3), np.uint8)).resize((250, 250))
     shapes = [(125, 105, 62, 70, skin / 5), (125, 130, 52, 68, skin), (125, 143, 9, 5, skin * 0.7)]
     shapes += [(125, 165, 19, 5, skin * [0.8, 0.45, 0.5])]
     for x in (103, 147):
         shapes += [(x, 103, 13, 2, skin / 4), (x, 115, 10, 5, skin * 0 + 230), (x, 115, 5, 5, skin / 6)]
     for x, y, across, down, colour in shapes:
         ImageDraw.Draw(image).ellipse((x - across, y - down, x + across, y + down), tuple(colour.astype(int)))
-    return image.rotate(random.normal(0, 3), translate=tuple(random.normal(0, 2, 2))).filter(ImageFilter.BoxBlur(1))
+    return image.rotate(random.normal(0, 0.5)).filter(ImageFilter.BoxBlur(1))
 
 
 def _photos(path: Path, images: int, *, size: int = 250) -> None:

@@ -80,11 +80,17 @@ def link_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _by_link(pairs: ScoredPairs, start: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns the ascending keys of the links that the pairs from `start` on make, and the weight of each."""
     keys, weights = link_keys(pairs.first[start:], pairs.second[start:]), pairs.weights[start:]
-    if (weights == 1).all():  # Counting needs no sort of positions, which is several times slower.
-        links, counts = np.unique(keys, return_counts=True)
-        return links, counts.astype(float)
-    links, link = np.unique(keys, return_inverse=True)
-    return links, np.bincount(link, weights)
+    # Sorting values is several times faster than sorting positions, which is left only to merge the sorted bands.
+    bands = np.split(keys, np.flatnonzero(weights[1:] != weights[:-1]) + 1)
+    for band in bands:
+        band.sort()
+    if len(bands) > 1:
+        order = np.argsort(keys, kind="stable")
+        keys, weights = keys[order], weights[order]
+    is_new = np.ones(len(keys), bool)
+    is_new[1:] = keys[1:] != keys[:-1]
+    starts = np.flatnonzero(is_new)
+    return keys[starts], np.add.reduceat(weights, starts, dtype=float)
 
 
 class Links:

@@ -11,6 +11,7 @@ import concurrent.futures
 import dataclasses
 import itertools
 import operator
+import threading
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -169,6 +170,7 @@ class AllPairs:
         share = TAIL_PAIRS // min(max(len(groups), 1), 40)
         self._groups = {group: _Impostors(edges, share, max(share // 8, TAIL_PAIRS // 80), total) for group in groups}
         self._genuine: list[_GenuineBlock] = []
+        self._own = threading.local()
 
         blocks = [(row, column) for row in range(0, count, BLOCK) for column in range(row, count, BLOCK)]
         # Threads take whole blocks, not parts of a product, so that they share the counting too.
@@ -195,7 +197,10 @@ class AllPairs:
     def _scan(self, corner: tuple[int, int]) -> list[Callable[[], None]]:
         down, across = (slice(start, min(start + BLOCK, len(self._identity))) for start in corner)
         rows, columns = (np.arange(span.start, span.stop, dtype=np.int32) for span in (down, across))
-        scores = self._embeddings[down] @ self._embeddings[across].T
+        if not hasattr(self._own, "block"):  # Fresh memory for each block would cost a tenth of its product.
+            self._own.block = np.empty(BLOCK**2, np.float32)
+        scores = self._own.block[: len(rows) * len(columns)].reshape(len(rows), len(columns))
+        np.matmul(self._embeddings[down], self._embeddings[across].T, out=scores)
         steps: list[Callable[[], None]] = []
         if down == across or self._identity[rows[-1]] == self._identity[columns[0]]:
             same, once = self._identity[down, None] == self._identity[across], rows[:, None] < columns

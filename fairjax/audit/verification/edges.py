@@ -26,15 +26,13 @@ class _Steps:
     def scores(self) -> np.ndarray:
         return (np.arange(self.first, self.last + 1) / self.scale).astype(np.float32)
 
-    def count_above(self, scores: np.ndarray) -> np.ndarray:
-        counts = np.zeros(self.last - self.first + 2, np.int64)
-        for start in range(0, len(scores), _SCORES_AT_ONCE):
-            steps = scores[start : start + _SCORES_AT_ONCE] * self.scale
-            np.floor(steps, out=steps)
-            steps.clip(self.first - 1, self.last, out=steps)
-            steps -= self.first - 1
-            np.add.at(counts, steps.astype(np.intp), 1)  # Faster than `bincount`, which first seeks the range.
-        return np.cumsum(counts[:0:-1])[::-1]
+    def tally(self, scores: np.ndarray, counts: np.ndarray) -> None:
+        """Adds to the `counts` of the scores under the first step, and of those from each step to the next."""
+        steps = scores * self.scale
+        np.floor(steps, out=steps)
+        steps.clip(self.first - 1, self.last, out=steps)
+        steps -= self.first - 1
+        np.add.at(counts, steps.astype(np.intp), 1)  # Faster than `bincount`, which first seeks the range.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,5 +74,9 @@ class Edges:
         if self.steps is None:
             return len(scores) - np.searchsorted(np.sort(scores), self.scores)
         others = self._between_steps
-        counts = [np.count_nonzero(scores >= edge) for edge in self.scores[others]]
-        return np.insert(self.steps.count_above(scores), others - np.arange(len(others)), counts)
+        in_steps, above_others = np.zeros(len(self.scores) - len(others) + 1, np.int64), np.zeros(len(others), np.int64)
+        for start in range(0, len(scores), _SCORES_AT_ONCE):
+            cached = scores[start : start + _SCORES_AT_ONCE]
+            self.steps.tally(cached, in_steps)
+            above_others += [np.count_nonzero(cached >= edge) for edge in self.scores[others]]
+        return np.insert(np.cumsum(in_steps[:0:-1])[::-1], others - np.arange(len(others)), above_others)
