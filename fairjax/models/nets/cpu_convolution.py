@@ -37,11 +37,15 @@ def _scheme(kernel: jax.Array, stride: int) -> winograd.Scheme | None:
 
 def _patches(x: jax.Array, side: int, stride: int) -> jax.Array:
     """Returns [output pixels, side × side × channels]: the inputs of each output pixel."""
+    batch, height, width, channels = x.shape
     if side > 1 or stride > 1:
-        rows, columns = (np.arange(0, size, stride)[:, None] + np.arange(side) for size in x.shape[1:3])
         x = materialized(jnp.pad(x, [(0, 0), (side // 2,) * 2, (side // 2,) * 2, (0, 0)]))
-        x = materialized(x[:, rows[:, None, :, None], columns[None, :, None, :]])
-    return x.reshape(-1, side * side * x.shape[-1])
+        rows, columns = (np.arange(0, size, stride)[:, None] + np.arange(side) for size in (height, width))
+        pixels = np.ravel(rows[:, None, :, None] * x.shape[2] + columns[None, :, None, :])
+        # With indices that the images share, XLA gathers pixel by pixel across the batch, and then transposes.
+        gather = jax.vmap(lambda image, pixels: image.at[pixels].get(mode="promise_in_bounds"))
+        x = materialized(gather(x.reshape(batch, -1, channels), jnp.broadcast_to(pixels, (batch, len(pixels)))))
+    return x.reshape(-1, side * side * channels)
 
 
 def _overlap(patches: jax.Array, like: jax.Array) -> jax.Array:
