@@ -4,7 +4,7 @@ import numpy as np
 
 from fairjax.debias import DebiasMap
 from fairjax.debias.discovery import Sample
-from fairjax.debias.lifting import fit_lift, learn_groups
+from fairjax.debias.lifting import find_kinds, fit_lift
 from fairjax.debias.recentring import fit_recentring
 from fairjax.debias.rows import directions
 
@@ -25,12 +25,19 @@ def narrowed(people=600, *, size=64, seed=0):
     return arrays | {"embeddings": arrays["embeddings"] * np.where(arrays["group"][:, None] == "rare", rare, usual)}
 
 
+def blocks(shares, strengths, people=1500, *, seed=0):
+    """Each group has its own 16 of the 64 dimensions, which are so many times as wide as the others."""
+    arrays, rng = crowded(people, size=64, crowding=0, seed=seed), np.random.default_rng(seed)
+    group = rng.choice(len(shares), people, p=shares)[arrays["identity"]]
+    scales = np.where(np.arange(64) // 16 == group[:, None], np.array(strengths)[group, None], 1)
+    return arrays | {"embeddings": arrays["embeddings"] * scales, "group": group.astype(str)}
+
+
 def every_step(arrays):
-    """Returns a map that recentres and lifts, whether or not that would win the contest."""
+    """Returns a map that recentres and lifts, whether or not that would pass the check."""
     unit, people, rng = directions(arrays["embeddings"]), arrays["identity"], np.random.default_rng(0)
-    learnt = learn_groups(Sample(unit, people, rng), (arrays["group"][::2] == "rare").astype(int), rng)
-    recentring = fit_recentring(unit, people, rng)
-    return DebiasMap(recentring.centre, recentring, lift=fit_lift(unit, people, learnt, recentring, 0.01, rng))
+    kinds, recentring = find_kinds(Sample(unit, people, rng), rng), fit_recentring(unit, people, rng)
+    return DebiasMap(recentring.centre, recentring, lift=fit_lift(unit, people, kinds, recentring, 0.01))
 
 
 def cosines(embeddings):

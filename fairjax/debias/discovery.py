@@ -6,6 +6,7 @@ clustering of the squared cosines, and recognised by quadratic forms.
 """
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,13 +17,14 @@ from scipy.sparse.linalg import eigsh
 from fairjax.audit.evidence.groups import number_people
 from fairjax.audit.verification.embeddings import per_image, unit_rows
 from fairjax.debias.rows import random_ranks
+from fairjax.debias.steps import ROWS_AT_ONCE, GroupModel
 from fairjax.debias.vectors import means_by, normalized
 from fairjax.errors import InputError
 
 MAX_PEOPLE = 4000
 MIN_GROUP = 20
 _MOST_ROWS_EACH = 10
-_MAX_RANK = 512
+_MAX_RANK, _STORED_RANK = 512, 256
 _VARIANCE_FLOOR = 0.02  # Of the mean variance. Whitening amplifies no direction much past this.
 _CAP = 4.0  # In standard deviations, so that twins and mislabelled people make no group.
 _COORDINATES = 8
@@ -31,34 +33,11 @@ _SKEWED, _SKEW_ERRORS = 0.3, 3.5  # A skewness must pass the first, and so many 
 _LEAST_DISCRIMINANT_SIZE = 32  # In fewer dimensions, the curve of the unit sphere alone makes a skew.
 _MERGED_ABOVE = 0.35
 _RIDGE = 0.3
-_ROWS_AT_ONCE = 2048
 
 CAUTION = (
     "The groups were found in the embeddings, and no label was read. They are a lead and not a demographic audit: a "
     "group may follow pose, lighting or age, and a real group may be split, merged or missed."
 )
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class GroupModel:
-    """With q = unit((x − centre) · whitening), group k has the logit q · forms[k] · q + q · slopes[:, k] + biases[k].
-
-    The shapes are [size], [size, rank], [groups, rank, rank], [rank, groups] and [groups].
-    """
-
-    centre: np.ndarray
-    whitening: np.ndarray
-    forms: np.ndarray
-    slopes: np.ndarray
-    biases: np.ndarray
-
-    def logits(self, unit: np.ndarray) -> np.ndarray:
-        parts = []
-        for rows in np.split(unit, range(_ROWS_AT_ONCE, len(unit), _ROWS_AT_ONCE)):
-            query = normalized((rows - self.centre) @ self.whitening)
-            squares = np.stack([np.vecdot(query @ form, query) for form in self.forms], axis=1)
-            parts.append(squares + query @ self.slopes + self.biases)
-        return np.concatenate(parts)
 
 
 def _leading(points: np.ndarray, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -141,6 +120,17 @@ def _balanced_logistic(scores: np.ndarray, groups: np.ndarray) -> tuple[np.ndarr
     return (solution[:-1] / scale).astype(np.float32), solution[-1].astype(np.float32)
 
 
+def _reduced(model: GroupModel, unit: np.ndarray) -> GroupModel:
+    """Keeps the directions that the forms use most, for speed. The mean logits of `unit` stay the same."""
+    if len(model.slopes) <= _STORED_RANK:
+        return model
+    axes = np.linalg.eigh((model.forms @ model.forms).sum(axis=0))[1][:, -_STORED_RANK:]
+    kept = np.square(normalized((unit - model.centre) @ model.whitening) @ axes).sum(axis=1).mean()
+    forms, slopes = kept * axes.T @ model.forms @ axes, np.sqrt(kept) * axes.T @ model.slopes
+    reduced = GroupModel(model.centre, model.whitening @ axes, forms, slopes, model.biases)
+    return dataclasses.replace(reduced, biases=model.biases + (model.logits(unit) - reduced.logits(unit)).mean(axis=0))
+
+
 class Sample:
     """Up to `MAX_PEOPLE` people, whitened, on whom groups are found and learnt. A row of the person -1 is left out.
 
@@ -165,24 +155,31 @@ class Sample:
         self._queries = normalized(centred @ self._whitening)
         self._points = normalized(means_by(self.people, self._queries))
 
-    def find_groups(self, rng: np.random.Generator) -> np.ndarray | None:
-        """Returns each person's group, from 0, or None if the people are no more clustered than chance."""
+    def find(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray] | None:
+        """Returns each person's coordinates, and their group from 0. None says: no more clustered than chance."""
         if len(self._points) < 2 * MIN_GROUP or self._points.shape[1] < 2:
             return None
-        groups = _clusters(_by_covariance(self._points, rng), rng, by_direction=True)
+        groups = _clusters(coordinates := _by_covariance(self._points, rng), rng, by_direction=True)
         # Among means, the majority lies at the origin, where directions would share it out among the minorities.
         if not groups.any() and self._centred.shape[1] >= _LEAST_DISCRIMINANT_SIZE:
-            groups = _clusters(_by_mean(_discriminant(self._centred, self.people)), rng, by_direction=False)
+            coordinates = _by_mean(_discriminant(self._centred, self.people))
+            groups = _clusters(coordinates, rng, by_direction=False)
         if not groups.any():
-            groups = _clusters(_by_mean(self._principal), rng, by_direction=False)
-        return groups if groups.any() else None
+            groups = _clusters(coordinates := _by_mean(self._principal), rng, by_direction=False)
+        return (coordinates, groups) if groups.any() else None
 
-    def learn(self, groups: np.ndarray) -> tuple[GroupModel, np.ndarray]:
-        """Learns each person's group, from 0 or -1 for unknown, by kernel ridge regression.
+    def find_groups(self, rng: np.random.Generator) -> np.ndarray | None:
+        found = self.find(rng)
+        return None if found is None else found[1]
 
-        Also returns the logits of `rows`, each as if its person had been left out. The model's own are overconfident.
+    def _regress(
+        self, known: np.ndarray, targets: np.ndarray, calibrate: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    ) -> tuple[GroupModel, np.ndarray]:
+        """Learns the targets of the `known` people by kernel ridge regression.
+
+        Also returns the outputs for `rows`, each as if its person had been left out. The model's own are overconfident.
+        `calibrate` takes those, and returns the weights and biases of a last linear step.
         """
-        known = np.flatnonzero(groups >= 0)
         points, linear = self._points[known], np.float32(self._points.shape[1] ** -0.5)
 
         def kernel(queries: np.ndarray) -> np.ndarray:
@@ -190,20 +187,36 @@ class Sample:
             return cosines * (cosines + linear)
 
         inverse = linalg.inv(kernel(points) + _RIDGE * np.eye(len(points), dtype=np.float32), overwrite_a=True)
-        targets = np.eye(groups.max() + 1, dtype=np.float32)[groups[known]]
-        duals = inverse @ (targets - targets.mean(axis=0))
-        labelled, own = groups[self.people] >= 0, np.searchsorted(known, self.people).clip(max=len(known) - 1)
+        duals = inverse @ (targets - targets.mean(axis=0)).astype(np.float32)
+        is_known, own = np.isin(self.people, known), np.searchsorted(known, self.people).clip(max=len(known) - 1)
         scores = np.empty((len(self.rows), duals.shape[1]), np.float32)
-        for start in range(0, len(scores), _ROWS_AT_ONCE):
-            part = slice(start, start + _ROWS_AT_ONCE)
+        for start in range(0, len(scores), ROWS_AT_ONCE):
+            part = slice(start, start + ROWS_AT_ONCE)
             similar, person = kernel(self._queries[part]), own[part]
-            leverage = labelled[part] * np.vecdot(similar, inverse[person]) / inverse[person, person]
+            leverage = is_known[part] * np.vecdot(similar, inverse[person]) / inverse[person, person]
             scores[part] = similar @ duals - leverage[:, None] * duals[person]
-        weights, biases = _balanced_logistic(scores[labelled], groups[self.people][labelled])
+        weights, biases = calibrate(scores)
         duals = duals @ weights
         forms = np.stack([(points.T * column) @ points for column in duals.T])
         model = GroupModel(self._centre, self._whitening, forms, linear * points.T @ duals, biases)
         return model, scores @ weights + biases
+
+    def learn(self, groups: np.ndarray) -> tuple[GroupModel, np.ndarray]:
+        """Learns the logits of each person's group, which is from 0, or -1 for unknown."""
+        known, own = np.flatnonzero(groups >= 0), groups[self.people]
+        targets = np.eye(groups.max() + 1)[groups[known]]
+        return self._regress(known, targets, lambda scores: _balanced_logistic(scores[own >= 0], own[own >= 0]))
+
+    def learn_coordinates(self, coordinates: np.ndarray) -> tuple[GroupModel, np.ndarray]:
+        """Learns each person's coordinates, scaled to a mean of 0 and a variance of 1 over people."""
+        first = np.unique(self.people, return_index=True)[1]
+
+        def standardise(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            scales = 1 / scores[first].std(axis=0)
+            return np.diag(scales), -scales * scores[first].mean(axis=0)
+
+        model, outputs = self._regress(np.arange(len(coordinates)), coordinates, standardise)
+        return _reduced(model, self._centred[first] + self._centre), outputs
 
 
 def group_label(group: int) -> str:

@@ -1,20 +1,19 @@
-"""Tries each design on held-out people, and fits the winner, if there is one, to everyone."""
+"""Checks the repair on held-out people, and fits it to everyone if it passes."""
 
 import dataclasses
 import functools
 import logging
-import statistics
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairjax.debias import contest, discovery
+from fairjax.debias import check, discovery
 from fairjax.debias.discovery import MIN_GROUP, Sample
-from fairjax.debias.lifting import LearntGroups, fit_lift, learn_groups
+from fairjax.debias.lifting import Kinds, find_kinds, fit_lift, given_kinds
 from fairjax.debias.map import DebiasMap, values_sha256
-from fairjax.debias.recentring import Recentring, fit_recentring, mean_separation
+from fairjax.debias.recentring import fit_recentring, mean_separation
 from fairjax.debias.rows import check_not_collapsed, people_rows, person_groups, random_ranks, sample_rows
-from fairjax.debias.thresholds import sample_threshold, threshold_at, threshold_rows
+from fairjax.debias.thresholds import sample_threshold
 from fairjax.debias.vectors import means_by
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError, check_range
@@ -24,33 +23,34 @@ MAX_GROUPS = 40
 MAX_HELD_OUT_PEOPLE = 2000
 MAX_HELD_OUT_ROWS = 4000
 HOLDOUT, FMR = 0.3, 0.001
-UNCHANGED = "No design beat doing nothing on held-out people, so the map leaves the embeddings unchanged."
+UNCHANGED = "No repair was shown to help held-out people, so the map leaves the embeddings unchanged."
 _LEAST_LABELLED = 5
 _MOST_FOLDS = 3
-_SEPARATED = 0.75  # Margin-trained models measure 0.1 to 0.3, and dlib's over 2.
+_UNEVEN = 1.33  # Even within one real group, the found ones differ a little.
+_SEPARATED = 1.0  # Margin-trained models measure 0.2 to 0.8, and FaceNet and dlib's over 1.3.
 
 _logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Attempt:
-    """A design, fitted without the held-out people and tried on them.
+    """A repair, fitted without the held-out people and tried on them.
 
     Attributes:
         map: that of the first fold.
         is_labelled: whether its groups were given, and not found.
-        objection: why it loses to doing nothing. Empty if it wins.
+        objection: why it fails the check. Empty if it passes.
     """
 
     map: DebiasMap
     is_labelled: bool
-    comparison: contest.HeadToHead
+    comparison: check.HeadToHead
     objection: str
 
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
-    """The outcome of the contest. `map` is the winner's design, fitted to everyone."""
+    """The attempt that passed the check, if one did, and its `map` fitted to everyone."""
 
     map: DebiasMap
     winner: Attempt | None
@@ -91,14 +91,10 @@ def _given_groups(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
     return given
 
 
-def _learn(
-    unit: np.ndarray, people: np.ndarray, given: np.ndarray | None, rng: np.random.Generator
-) -> LearntGroups | None:
-    """Learns the given groups, or else those that it finds. Returns None if there are not two of enough people."""
+def _learn(unit: np.ndarray, people: np.ndarray, given: np.ndarray | None, rng: np.random.Generator) -> Kinds | None:
+    """Learns the given groups, or else the kinds that it finds. Returns None without two groups of enough people."""
     if given is None:
-        sample = Sample(unit, people, rng)
-        groups = sample.find_groups(rng)
-        return None if groups is None else learn_groups(sample, groups, rng, are_found=True)
+        return find_kinds(Sample(unit, people, rng), rng)
     # Labelled people come first, a person of each group in turn.
     present = np.unique(people[people >= 0])
     order = np.lexsort((random_ranks(given[present] + 1, rng), given[present] < 0))
@@ -108,41 +104,35 @@ def _learn(
     if len(names) < 2:
         return None
     groups = np.where(np.isin(given[chosen], names), np.searchsorted(names, given[chosen]), -1)
-    return learn_groups(Sample(unit, np.where(np.isin(people, chosen), people, -1), rng), groups, rng)
+    return given_kinds(Sample(unit, np.where(np.isin(people, chosen), people, -1), rng), groups, rng)
 
 
 class Fitter:
-    """Fits designs to the rows whose person is not -1. Designs share their parts, so each part is fitted once."""
+    """Fits maps to the rows whose person is not -1."""
 
     def __init__(
         self, unit: np.ndarray, people: np.ndarray, given: np.ndarray | None, fmr: float, rng: np.random.Generator
     ) -> None:
         self.unit, self.people, self.given, self.fmr, self._rng = unit, people, given, fmr, rng
-        self._learnt: dict[bool, LearntGroups | None] = {}
+        self._kinds: dict[bool, Kinds | None] = {}
 
     @functools.cached_property
     def nothing(self) -> DebiasMap:
         return DebiasMap(self.unit.mean(axis=0, dtype=np.float64, where=self.people[:, None] >= 0).astype(np.float32))
 
-    @functools.cached_property
-    def _recentring(self) -> Recentring:
-        return fit_recentring(self.unit, self.people, self._rng)
+    def kinds(self, is_labelled: bool) -> Kinds | None:
+        if is_labelled not in self._kinds:
+            self._kinds[is_labelled] = _learn(self.unit, self.people, self.given if is_labelled else None, self._rng)
+        return self._kinds[is_labelled]
 
-    def learnt(self, is_labelled: bool) -> LearntGroups | None:
-        if is_labelled not in self._learnt:
-            self._learnt[is_labelled] = _learn(self.unit, self.people, self.given if is_labelled else None, self._rng)
-        return self._learnt[is_labelled]
-
-    def fit(self, design: str, is_labelled: bool) -> DebiasMap | None:
-        """Returns None if the design needs groups, and there are none to learn."""
-        base = DebiasMap(self._recentring.centre, self._recentring) if "recentre" in design else self.nothing
-        if "lift" not in design:
-            return base
-        learnt = self.learnt(is_labelled)
-        if learnt is None:
+    def fit(self, is_labelled: bool, *, recentres: bool) -> DebiasMap | None:
+        """Returns None if there are no groups to learn."""
+        kinds = self.kinds(is_labelled)
+        if kinds is None:
             return None
-        lift = fit_lift(self.unit, self.people, learnt, base.recentring, self.fmr, self._rng)
-        return dataclasses.replace(base, lift=lift)
+        recentring = fit_recentring(self.unit, self.people, self._rng) if recentres else None
+        lift = fit_lift(self.unit, self.people, kinds, recentring, self.fmr)
+        return DebiasMap((recentring or self.nothing).centre, recentring, lift)
 
 
 class Fold:
@@ -160,20 +150,20 @@ class Fold:
         self._people, strangers = np.unique(people[self.rows], return_inverse=True)
         self.strangers, self.unseen = strangers.astype(np.int32), everyone.unit[self.rows]
         self.fitter = Fitter(everyone.unit, np.where(held, -1, people), everyone.given, everyone.fmr, rng)
-        self.old_threshold = threshold_at(self.unseen @ self.unseen.T, self.strangers, everyone.fmr)
+        self.old_threshold = sample_threshold(self.unseen, self.strangers, everyone.fmr)
 
     def groups(self, is_labelled: bool) -> np.ndarray:
         """Returns each stranger's given group, or their group among those found on the others. -1 is none."""
         if is_labelled and self.fitter.given is not None:
             return self.fitter.given[self._people]
-        learnt = self.fitter.learnt(False)
-        if learnt is None:
+        kinds = self.fitter.kinds(False)
+        if kinds is None:
             return np.full(len(self._people), -1)
-        return means_by(self.strangers, learnt.model.logits(self.unseen)).argmax(axis=1)
+        return means_by(self.strangers, kinds.group_shares(self.unseen)).argmax(axis=1)
 
-    def score(self, tried: DebiasMap | None, is_labelled: bool) -> contest.FoldScore:
+    def score(self, tried: DebiasMap | None, groups: np.ndarray) -> check.FoldScore:
         unit = tried.apply(self.unseen) if tried else self.unseen
-        return contest.score_fold(unit, self.strangers, self.groups(is_labelled), self.fitter.fmr, self.old_threshold)
+        return check.score_fold(unit, self.strangers, groups, self.fitter.fmr, self.old_threshold)
 
     def with_threshold(self, stored: DebiasMap, tried: DebiasMap | None = None) -> DebiasMap:
         """Gives `stored` the threshold that `tried`, of this fold, needs on the strangers. The default is the model's.
@@ -183,44 +173,36 @@ class Fold:
         """
         fmr, threshold = self.fitter.fmr, self.old_threshold
         if tried:
-            rows = threshold_rows(self.fitter.people)
-            known, people = self.fitter.unit[rows], self.fitter.people[rows]
-            shift = sample_threshold(stored.apply(known), people, fmr) - sample_threshold(
-                tried.apply(known), people, fmr
-            )
-            mapped = tried.apply(self.unseen)
-            threshold = threshold_at(mapped @ mapped.T, self.strangers, fmr) + shift
+            known = self.fitter.unit, self.fitter.people, fmr
+            shift = sample_threshold(*known, stored.apply) - sample_threshold(*known, tried.apply)
+            threshold = sample_threshold(self.unseen, self.strangers, fmr, tried.apply) + shift
         return dataclasses.replace(stored, threshold=threshold, fmr=fmr)
 
 
-def _try_designs(folds: list[Fold], is_labelled: bool) -> list[Attempt]:
-    before = [fold.score(None, is_labelled) for fold in folds]
-    attempts: list[Attempt] = []
-    # Where the means are alike, recentring can even out the found groups and yet widen the gap between real ones.
-    separations = (mean_separation(fold.unseen, fold.strangers, fold.groups(False)) for fold in folds)
-    may_recentre = is_labelled or statistics.median(separations) > _SEPARATED
-    for design in ("recentre", "lift", "recentre+lift"):
-        if design == "recentre+lift" and not (may_recentre and attempts[0].comparison.is_more_even):
-            continue
-        maps = [fold.fitter.fit(design, is_labelled) for fold in folds]
-        if maps[0] is None:
-            continue
-        after = [fold.score(tried, is_labelled) for fold, tried in zip(folds, maps, strict=True)]
-        comparison, objection = contest.compare(before, after), ""
-        if design == "recentre" and not may_recentre:
-            objection = "the groups hardly differ in mean"
-        elif not comparison.is_more_even:
-            objection = "no more even beyond noise"
-        elif comparison.rejects_more:
-            objection = "raises the FNMR beyond noise"
-        elif not comparison.fails_safe:
-            objection = "unsafe at the model's threshold"
-        elif not is_labelled and folds[0].fitter.given is not None:
-            sides = [(fold.score(None, True), fold.score(tried, True)) for fold, tried in zip(folds, maps, strict=True)]
-            if sum(new.variance - old.variance for old, new in sides) > 0:
-                objection = "makes the given groups less even"
-        attempts.append(Attempt(maps[0], is_labelled, comparison, objection))
-    return attempts
+def _attempt(folds: list[Fold], kinds: Kinds, is_labelled: bool) -> Attempt:
+    """`kinds` are those of the first fold."""
+    everyone = folds[0].everyone
+    one_each = np.unique(everyone.people[kinds.rows], return_index=True)[1]
+    # Where the means are alike, recentring widens the gap between real groups.
+    recentres = mean_separation(everyone.unit[kinds.rows[one_each]], kinds.groups[kinds.kinds[one_each]]) > _SEPARATED
+    maps = [fold.fitter.fit(is_labelled, recentres=recentres) for fold in folds]
+    groups = [fold.groups(is_labelled) for fold in folds]
+    before = [fold.score(None, own) for fold, own in zip(folds, groups, strict=True)]
+    after = [fold.score(tried, own) for fold, tried, own in zip(folds, maps, groups, strict=True)]
+    comparison, objection = check.compare(before, after), ""
+    if is_labelled and not comparison.is_more_even:
+        objection = "no more even beyond noise"
+    elif not is_labelled and comparison.unevenness[0] < _UNEVEN:
+        objection = "the groups are nearly even already"
+    # Found groups are finer than real ones, and hide most of the gain. So of them, it is enough that they do not lose.
+    elif comparison.is_less_even:
+        objection = "less even beyond noise"
+    elif comparison.rejects_more:
+        objection = "raises the FNMR by over a tenth"
+    elif not comparison.fails_safe:
+        objection = "unsafe at the model's threshold"
+    assert maps[0] is not None
+    return Attempt(maps[0], is_labelled, comparison, objection)
 
 
 def make_folds(
@@ -236,22 +218,19 @@ def make_folds(
 
 def choose(folds: list[Fold]) -> Choice:
     everyone = folds[0].everyone
-    attempts = [] if everyone.given is None else _try_designs(folds, is_labelled=True)
+    attempts = []
     # With few labels, the found groups may show a gain that the given ones cannot.
-    if all(each.objection for each in attempts) and folds[0].fitter.learnt(False):
-        attempts += _try_designs(folds, is_labelled=False)
-    winners = [each for each in attempts if not each.objection]
-    winner = min(
-        winners, key=lambda each: each.comparison.unevenness[1] * (each.comparison.fnmr[1] + everyone.fmr), default=None
-    )
-    if winner is None:
-        return Choice(folds[0].with_threshold(everyone.nothing), None, attempts)
-    refitted = everyone.fit(winner.map.design, winner.is_labelled)
-    return Choice(folds[0].with_threshold(refitted or winner.map, winner.map), winner, attempts)
+    for is_labelled in (False,) if everyone.given is None else (True, False):
+        if kinds := folds[0].fitter.kinds(is_labelled):
+            attempts.append(tried := _attempt(folds, kinds, is_labelled))
+            if not tried.objection:
+                refitted = everyone.fit(is_labelled, recentres=bool(tried.map.recentring))
+                return Choice(folds[0].with_threshold(refitted or tried.map, tried.map), tried, attempts)
+    return Choice(folds[0].with_threshold(everyone.nothing), None, attempts)
 
 
 def choice_doubts(folds: list[Fold], choice: Choice) -> list[Doubt]:
-    """Says what the contest could not try, or could not repeat on everyone."""
+    """Says what the check could not try, or could not repeat on everyone."""
     given, texts = folds[0].everyone.given, []
     if given is not None:
         sizes = np.bincount(given[given >= 0])
@@ -260,7 +239,7 @@ def choice_doubts(folds: list[Fold], choice: Choice) -> list[Doubt]:
                 f"{np.sum(sizes < MIN_GROUP)} of the {len(sizes)} groups have fewer than {MIN_GROUP} identities, which "
                 "is too few to learn. Their people are treated like the group that they most resemble."
             )
-        if folds[0].fitter.learnt(True) is None:
+        if folds[0].fitter.kinds(True) is None:
             texts.append(
                 f"The lift was not tried on the given groups. It needs two with at least {MIN_GROUP} identities "
                 "each, besides those held out. Label more people."
@@ -275,7 +254,7 @@ def fit_map(
 ) -> DebiasMap:
     """Returns a map that evens out the false match rates of a model: the one that `fairjax debias fit` stores.
 
-    If no design beats doing nothing on held-out people, it warns, and the map changes no cosine.
+    If the repair is not shown to help held-out people, it warns, and the map changes no cosine.
 
     Args:
         embeddings: [N, D] finite and not zero, of any length.

@@ -148,6 +148,8 @@ def verdict(changes: Mapping[str, Change], *, is_shown: bool = False) -> str:
     # The gap also carries the noise of the lowest group, which has the fewest errors, so it is often the less sure.
     if min(gap.direction, highest.direction) < 0 and max(gap.value, highest.value) < 1:
         return "trade_off" if rejects_more else "helps"
-    if rejects_more or max(gap.direction, highest.direction) > 0:
+    if max(gap.direction, highest.direction) > 0 or (rejects_more and not is_shown):
         return "harms"
+    if rejects_more:
+        return "trade_off"
     return "helps" if is_shown else "not_shown"

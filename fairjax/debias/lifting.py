@@ -1,188 +1,178 @@
-"""The lift: z = √(1 − h)·x + √h·axis, where the height h depends on the group that x seems to belong to.
+"""Fits the lift. Two faces at the height h score h + (1 − h)·s in place of s.
 
-Two faces at the height h score h + (1 − h)·s in place of s. A group whose impostors score low is lifted higher, until
-it needs the same threshold as the others. None is lifted so high that the model's own threshold would accept more of
-its impostors than it did of the worst group's, since a service may go on using that threshold.
+Faces whose impostors score low are lifted, until they need the same threshold as the crowded ones. Each face's height
+is a mean over kinds of face: the given groups, or small pools of people who lie together in the spectral coordinates.
 """
 
 import dataclasses
-from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
+from scipy.cluster import vq
 
-from fairjax.debias.discovery import GroupModel, Sample
-from fairjax.debias.recentring import Recentring, fit_recentring
+from fairjax.debias.discovery import MIN_GROUP, Sample
+from fairjax.debias.pools import gather_pools
+from fairjax.debias.recentring import fit_recentring
 from fairjax.debias.rows import random_ranks
+from fairjax.debias.steps import GroupModel, Lift, Recentring
 from fairjax.debias.thresholds import sample_threshold
-from fairjax.debias.vectors import normalized
+from fairjax.debias.vectors import means_by, normalized, softmax
 
-HEIGHTS = (0.0001, 0.9)
-_FORMAT_2_HEIGHTS = (0.01, 0.9)
-# Near 0 the square root is steep, and a small doubt about the group would pull a person's images apart. So the
-# groups are lifted this high where that is safe.
-_LOWEST_GROUP, _MEAN_HEIGHT = 0.05, 0.25
-_FOUND_SHARE = 0.7  # People who were put together for being close overstate the highest FMR of a real group.
-_SPREAD_WEIGHT = 2.5
-_MOST_PEOPLE, _MOST_ROWS_EACH, _MOST_PAIRS = 600, 5, 200_000
-_RATES = np.geomspace(0.005, 0.05, 8)
 # Pairs within a group match more often than pairs at large, by about this factor once the groups are even.
 WITHIN_GROUP = 2.5
-_FOLDS, _REPEATS, _MANY_PEOPLE = 3, 3, 3000
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Lift:
-    """The height is softmax(logits) · heights − |x · spread|, kept within `bounds`.
-
-    Attributes:
-        groups: gives the logits, from the model's own embedding.
-        heights: [groups].
-        spread: [size, size] such that |x · spread| is in proportion to the spread of x's impostor scores.
-        axis: [size] the direction of least variance, which x gives up so that the size stays the same.
-        limits: [2] the lowest and the highest height. Format 2 has none.
-    """
-
-    groups: GroupModel
-    heights: np.ndarray
-    spread: np.ndarray
-    axis: np.ndarray
-    limits: np.ndarray | None = None
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return _FORMAT_2_HEIGHTS if self.limits is None else (float(self.limits[0]), float(self.limits[1]))
-
-    def apply(self, unit: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Lifts `rows`, which are the model's embeddings `unit`, recentred or not."""
-        heights = special.softmax(self.groups.logits(unit), axis=1) @ self.heights
-        heights = np.clip(heights - np.linalg.norm(rows @ self.spread, axis=1), *self.bounds)[:, None]
-        flat = normalized(rows - np.outer(rows @ self.axis, self.axis))
-        return normalized(np.sqrt(1 - heights) * flat + np.sqrt(heights) * self.axis)
+_RATES = np.geomspace(0.005, 0.05, 8)
+_MOST_PEOPLE, _MOST_ROWS_EACH = 600, 3
+_MOST_POOLS = 128
+_PARTS = 3
+_SHARPNESS = 2.0
+_OWN_SHARE = 0.3
+_CROWDED, _TYPICAL = 0.65, 0.5  # Quantiles of the need. The ramp runs between the means beyond them.
+_ALIKE = 0.3  # The least cosine of two people's coordinates.
+_FOUND_SHARE = 0.72  # People who were put together for being close overstate the gap of a real group.
+# A service may keep its old threshold. So beyond the room that recentring makes, a face is lifted at most this high, or
+# by this share of a wider gap.
+_SAFE_HEIGHT, _SAFE_SHARE = 0.065, 0.65
+# Near 0 the square root is steep, and a small doubt about the kind pulls a person's images apart.
+_BASE = 0.2
+_HEIGHTS = (0.0001, 0.9)
 
 
 @dataclasses.dataclass(frozen=True)
-class LearntGroups:
-    """A group model, with what calibrating a lift needs.
+class Kinds:
+    """Kinds of face, and a sample of each.
 
     Attributes:
-        rows, groups: [N] some rows of the input, and the group of each or -1.
-        shares: [N, groups] their probabilities of each group, as if their person had not been learnt.
-        mix: [groups] the mean of those over the whole sample.
-        are_found: whether the groups were found and not given. Group 0 is then the largest.
+        model, anchors, anchor_biases: as in a `Lift`. Given groups have no anchors.
+        rows: [N] some rows of the input.
+        outputs: [N, outputs] the model's, as if each row's person had not been learnt.
+        kinds: [N] each row's kind.
+        groups: [kinds] the group that each kind is judged in.
     """
 
     model: GroupModel
     rows: np.ndarray
+    outputs: np.ndarray
+    kinds: np.ndarray
     groups: np.ndarray
-    shares: np.ndarray
-    mix: np.ndarray
-    are_found: bool
+    anchors: np.ndarray | None = None
+    anchor_biases: np.ndarray | None = None
+
+    def shares(self, outputs: np.ndarray) -> np.ndarray:
+        """Returns each row's probability of each kind."""
+        return softmax(outputs if self.anchors is None else outputs @ self.anchors + self.anchor_biases)
+
+    def group_shares(self, unit: np.ndarray) -> np.ndarray:
+        return self.shares(self.model.logits(unit)) @ np.eye(self.groups.max() + 1)[self.groups]
 
 
-def learn_groups(
-    sample: Sample, groups: np.ndarray, rng: np.random.Generator, *, are_found: bool = False
-) -> LearntGroups:
-    """`groups` has one entry for each person of the sample."""
+def given_kinds(sample: Sample, groups: np.ndarray, rng: np.random.Generator) -> Kinds:
+    """`groups` has a number from 0, or -1, for each person of the sample."""
     model, logits = sample.learn(groups)
-    chosen = random_ranks(groups + 1, rng) < _MOST_PEOPLE
+    chosen = (groups >= 0) & (random_ranks(groups + 1, rng) < _MOST_PEOPLE)
     kept = chosen[sample.people] & (random_ranks(sample.people, rng) < _MOST_ROWS_EACH)
-    shares = special.softmax(logits, axis=1)
-    return LearntGroups(
-        model, sample.rows[kept], groups[sample.people[kept]], shares[kept], shares.mean(axis=0), are_found
-    )
+    own = groups[sample.people[kept]]
+    return Kinds(model, sample.rows[kept], logits[kept], own, np.arange(logits.shape[1]))
 
 
-def _recentred_apart(
-    unit: np.ndarray, people: np.ndarray, rows: np.ndarray, rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yields positions in `rows`, and their embeddings under a recentring that never saw their people."""
-    for _ in range(_REPEATS if len(np.unique(people)) < _MANY_PEOPLE else 1):
-        for fold in np.array_split(rng.permutation(np.unique(people[rows])), _FOLDS):
-            held = np.flatnonzero(np.isin(people[rows], fold))
-            yield held, fit_recentring(unit, np.where(np.isin(people, fold), -1, people), rng).apply(unit[rows[held]])
+def _grouped(centres: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Gathers pools into groups, the largest first. Few clusters would merge small groups, so there are many."""
+    means = vq.kmeans(centres, min(2 * centres.shape[1] + 1, len(centres)), rng=rng)[0]
+    sizes = np.bincount(vq.vq(centres, means)[0], minlength=len(means))
+    return vq.vq(centres, means[np.argsort(-sizes, kind="stable")])[0]
 
 
-def _impostors(
-    views: list[tuple[np.ndarray, np.ndarray]], members: np.ndarray, people: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns both sides and the cosine of a sample of the impostor pairs among `members`, from all the views."""
-    parts = []
-    for positions, embeddings in views:
-        inside, embeddings = positions[members[positions]], embeddings[members[positions]]
-        first, second = np.nonzero(people[inside, None] < people[inside])
-        parts.append((inside[first], inside[second], (embeddings @ embeddings.T)[first, second]))
-    first, second, scores = map(np.concatenate, zip(*parts, strict=True))
-    kept = rng.random(len(scores)) < _MOST_PAIRS / len(scores)
-    return first[kept], second[kept], scores[kept]
+def find_kinds(sample: Sample, rng: np.random.Generator) -> Kinds | None:
+    """Returns None if the people are no more clustered than chance."""
+    found = sample.find(rng)
+    if found is None:
+        return None
+    model, outputs = sample.learn_coordinates(found[0])
+    kept = np.flatnonzero(random_ranks(sample.people, rng) == 0)
+    pools = gather_pools(outputs[kept], max(MIN_GROUP, len(kept) // _MOST_POOLS))
+    centres = means_by(pools, outputs[kept])
+    anchors, biases = _SHARPNESS * centres.T, -_SHARPNESS / 2 * np.vecdot(centres, centres)
+    return Kinds(model, sample.rows[kept], outputs[kept], pools, _grouped(centres, rng), anchors, biases)
 
 
-def _tail(scores: np.ndarray) -> tuple[float, float]:
-    """Returns the mean and the deviation of a Gaussian with the same upper tail. A small group has few high scores."""
-    return scores.mean(), (scores.mean() - np.quantile(scores, 1 - _RATES).mean()) / special.ndtri(_RATES).mean()
+def _needed(rows: np.ndarray, pairs: np.ndarray, fmr: float) -> float:
+    """Returns the threshold for the [N, N] chosen pairs. Few score that high, so it is a Gaussian's with their tail."""
+    scores = (rows @ rows.T)[pairs]
+    reach = special.ndtri(WITHIN_GROUP * fmr) / special.ndtri(_RATES).mean()
+    return float(scores.mean() + reach * (np.quantile(scores, 1 - _RATES).mean() - scores.mean()))
 
 
-def _old_operating_point(
-    unit: np.ndarray, people: np.ndarray, learnt: LearntGroups, members: list[np.ndarray], fmr: float
-) -> tuple[float, float]:
-    """Returns the model's own threshold, and the highest FMR that a lifted group may have at it."""
-    rng = np.random.default_rng(0)
-    threshold = sample_threshold(unit, people, fmr)
-    views = [(np.arange(len(learnt.rows)), unit[learnt.rows])]
-    means, deviations = np.transpose([_tail(_impostors(views, own, people[learnt.rows], rng)[2]) for own in members])
-    highest = special.ndtr((means - threshold) / np.maximum(deviations, 1e-9)).max()
-    share = _FOUND_SHARE if learnt.are_found else 1.0
-    return threshold, float(np.clip(share * highest, fmr, 0.5))
+def _needs(kinds: Kinds, rows: np.ndarray, people: np.ndarray, fmr: float, parts: int = 1) -> np.ndarray:
+    """Returns each kind's threshold. People are paired only within one of so many parts, by their number."""
+    needs = []
+    for kind in range(kinds.kinds.max() + 1):
+        own = people[kinds.kinds == kind]
+        pairs = (own[:, None] < own) & (own[:, None] % parts == own % parts)
+        needs.append(_needed(rows[kinds.kinds == kind], pairs, fmr))
+    return np.array(needs)
 
 
-def fit_lift(
-    unit: np.ndarray,
-    people: np.ndarray,
-    learnt: LearntGroups,
-    recentring: Recentring | None,
-    fmr: float,
-    rng: np.random.Generator,
-) -> Lift:
-    """Sets the heights so that every group needs the same threshold, as far as is safe, after any recentring."""
-    rows = unit[learnt.rows] if recentring is None else recentring.apply(unit[learnt.rows])
+def _recentred_apart(unit: np.ndarray, people: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Returns the embeddings of `rows`, each under a recentring that never saw its part of the people."""
+    recentred, rng = unit[rows], np.random.default_rng(0)
+    for part in np.unique(people[rows] % _PARTS):
+        held = people[rows] % _PARTS == part
+        others = np.where(np.isin(people, people[rows[held]]), -1, people)
+        recentred[held] = fit_recentring(unit, others, rng).apply(recentred[held])
+    return recentred
+
+
+def _given_profile(kinds: Kinds, needs: np.ndarray) -> tuple[np.ndarray, float]:
+    gaps = (needs.max() - needs) / np.maximum(1 - needs, 0.01)
+    # A face is partly taken for other groups, so the heights are set wider apart than their effect.
+    confusion = means_by(kinds.kinds, kinds.shares(kinds.outputs))
+    heights = np.linalg.lstsq(confusion, gaps, rcond=0.2)[0]
+    return heights / max(gaps.max(), 1e-9), gaps.max()
+
+
+def _found_profile(kinds: Kinds, rows: np.ndarray, needs: np.ndarray, fmr: float) -> tuple[np.ndarray, float]:
+    # A pool's own need is noisy. It also understates a small group's, whose pools take in strangers, and overstates a
+    # large group's, whose pools are narrower than it is. So it is drawn towards its trend with the distance from the
+    # typical face.
+    distances = np.linalg.norm(means_by(kinds.kinds, kinds.outputs), axis=1)
+    trend = np.polynomial.Polynomial.fit(distances, needs, 1)(distances)
+    needs = trend + _OWN_SHARE * (needs - trend)
+    each = kinds.shares(kinds.outputs) @ needs
+    top = each[each >= np.quantile(each, _CROWDED)].mean()
+    typical = each <= np.quantile(each, _TYPICAL)
+    profile = (top - needs) / max(top - each[typical].mean(), 1e-9)
+
+    crowded = np.argsort(-each)[: max(np.sum(each > top), MIN_GROUP)]
+    directions = normalized(kinds.outputs[crowded])
+    likeness = (directions @ directions.T)[np.triu_indices(len(crowded), 1)]
+    alike = np.triu(directions @ directions.T >= min(_ALIKE, np.quantile(likeness, 0.9)), 1)
+    high = _needed(rows[crowded], alike, fmr)
+    low = _needed(rows[typical], ~np.tri(typical.sum(), dtype=bool), fmr)
+    return profile, _FOUND_SHARE * max(high - low, 0) / max(1 - low, 0.01)
+
+
+def fit_lift(unit: np.ndarray, people: np.ndarray, kinds: Kinds, recentring: Recentring | None, fmr: float) -> Lift:
+    """Sets the heights so that every kind needs the same threshold, as far as is safe, after any recentring.
+
+    A kind's profile is about 0 if it is among the most crowded, and 1 if it is among the least.
+    """
+    rows, room = unit[kinds.rows], 0.0
+    if recentring:
+        rows = recentring.apply(rows)
+        old, new = sample_threshold(unit, people, fmr), sample_threshold(unit, people, fmr, recentring.apply)
+        room = max(old - new, 0) / max(1 - new, 0.01)
+    needs = _needs(kinds, rows, people[kinds.rows], fmr)
+    if kinds.anchors is not None:
+        profile, gap = _found_profile(kinds, rows, needs, fmr)
+    elif recentring:
+        # Recentring flatters a small group's own people, and does worse when fitted to fewer. The mean is fair.
+        apart = _needs(kinds, _recentred_apart(unit, people, kinds.rows), people[kinds.rows], fmr, _PARTS)
+        profile, gap = _given_profile(kinds, (needs + apart) / 2)
+    else:
+        profile, gap = _given_profile(kinds, needs)
+    ceiling = room + (1 - room) * max(_SAFE_HEIGHT, _SAFE_SHARE * gap)
+    rise = min(gap, ceiling)
+    base = min(_BASE, room, max(ceiling - rise, 0) / max(1 - rise, 0.01))
+    heights = (base + (1 - base) * rise * profile).astype(np.float32)
+    limits = np.clip([base, base + (1 - base) * rise], *_HEIGHTS).astype(np.float32)
     axis = np.linalg.eigh(rows.T @ rows)[1][:, 0]
-    variances, axes = np.linalg.eigh(np.cov(rows.T, dtype=np.float32))
-    # Recentring has already evened out the people of one group. Within a found group, this term would lift
-    # any minority that it hides.
-    spread = (0 if recentring or learnt.are_found else _SPREAD_WEIGHT) * axes * np.sqrt(np.maximum(variances, 0))
-    spreads = np.linalg.norm(rows @ spread, axis=1)
-
-    # Recentring flatters a small group's own people, and does worse when fitted to fewer. Both views together are fair.
-    views = [(np.arange(len(rows)), rows)]
-    if recentring is not None:
-        views += _recentred_apart(unit, people, learnt.rows, rng)
-    members = [learnt.groups == group for group in range(learnt.shares.shape[1])]
-    pairs = [_impostors(views, own, people[learnt.rows], rng) for own in members]
-    usual = np.array([spreads[own].mean() for own in members])
-
-    old_threshold, most_fmr = _old_operating_point(unit, people, learnt, members, fmr)
-
-    def settled(levels: np.ndarray, ceilings: np.ndarray) -> np.ndarray:
-        if learnt.are_found:
-            # A small found group may mix several real ones. It then looks better served than any of them is.
-            levels = np.minimum(levels, levels[0])
-        wanted = max(_MEAN_HEIGHT - learnt.mix @ levels, _LOWEST_GROUP - levels.min())
-        offset = max(min(wanted, (ceilings - levels).min()), -levels.min())
-        return np.minimum(levels + offset, np.clip(ceilings, 0, HEIGHTS[1]))
-
-    levels = np.full(len(members), _MEAN_HEIGHT)
-    for _ in range(6):
-        height = np.clip(learnt.shares @ (levels + usual) - spreads, *HEIGHTS)
-        flat, up = np.sqrt(1 - height), np.sqrt(height)
-        means, deviations = np.transpose([_tail(flat[i] * flat[j] * scores + up[i] * up[j]) for i, j, scores in pairs])
-        needed = means - deviations * special.ndtri(WITHIN_GROUP * fmr)
-        safe = means - deviations * special.ndtri(most_fmr)
-        ceilings = levels + (old_threshold - safe) * (1 - levels) / np.maximum(1 - safe, 0.01)
-        levels = levels + (learnt.mix @ needed - needed) * (1 - levels) / np.maximum(1 - needed, 0.01)
-        levels = settled(levels, ceilings)
-
-    # A small group's level is uncertain, so it is drawn towards the others' (empirical Bayes).
-    sizes = np.array([len(np.unique(people[learnt.rows[own]])) for own in members])
-    noise = np.array([scores.var() for _, _, scores in pairs]) / sizes
-    levels = settled(levels + (levels.mean() - levels) * noise / (noise + levels.var(ddof=1) + 1e-12), ceilings)
-    return Lift(learnt.model, (levels + usual).astype(np.float32), spread, axis, np.array(HEIGHTS, np.float32))
+    return Lift(kinds.model, heights, axis, limits, kinds.anchors, kinds.anchor_biases)

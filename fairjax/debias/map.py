@@ -12,10 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairjax.audit.verification.embeddings import unit_rows
-from fairjax.debias.discovery import GroupModel
-from fairjax.debias.lifting import Lift
-from fairjax.debias.recentring import CAP_RANK, Recentring
 from fairjax.debias.rows import directions
+from fairjax.debias.steps import CAP_RANK, ROWS_AT_ONCE, GroupModel, Lift, Recentring
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.embeddings import Embeddings
@@ -24,14 +22,13 @@ from fairjax.migrations import current_map
 from fairjax.outputs.archives import read_archive, write_archive
 from fairjax.outputs.folder import OutputFolder
 
-FORMAT = 3
-_ROWS_AT_ONCE = 4096
-# The axes of each stored array: d is the size, p the pools, r the rank and g the groups. Format 1 has the first five.
+FORMAT = 4
+# The axes of each stored array: d is the size, p the pools, r the rank, g the logits and k the kinds of face.
 _AXES = {
     **{"centre": "d", "metric": "dd", "keys": "pd", "log_weights": "p", "shifts": "pd", "scaling": "dd"},
-    **{"lift/heights": "g", "lift/spread": "dd", "lift/axis": "d", "lift/limits": "2"},
+    **{"lift/heights": "k", "lift/spread": "dd", "lift/axis": "d", "lift/limits": "2"},
     **{"groups/centre": "d", "groups/whitening": "dr", "groups/forms": "grr", "groups/slopes": "rg"},
-    "groups/biases": "g",
+    **{"groups/biases": "g", "lift/anchors": "gk", "lift/anchor_biases": "k"},
 }
 _OPERATING_POINT = ("threshold", "fmr")
 
@@ -43,7 +40,10 @@ def _is_whole(arrays: Mapping[str, np.ndarray]) -> bool:
             return False
         if array.shape != tuple(map(lengths.setdefault, _AXES[name], array.shape)) or not array.size:
             return False
-    return lengths.get("p", CAP_RANK) >= CAP_RANK
+    if ("lift/anchors" in arrays) != ("lift/anchor_biases" in arrays):
+        return False
+    has_each_height = "lift/anchors" in arrays or lengths.get("g") == lengths.get("k")
+    return has_each_height and lengths.get("p", CAP_RANK) >= CAP_RANK
 
 
 def values_sha256(embeddings: ArrayLike) -> str:
@@ -125,7 +125,7 @@ class DebiasMap:
             provenance = self.recorded_in(embeddings.provenance, embeddings.values, is_own=is_own)
             return dataclasses.replace(embeddings, values=mapped, provenance=provenance)
         unit = directions(embeddings, self.size)
-        for rows in np.split(unit, range(_ROWS_AT_ONCE, len(unit), _ROWS_AT_ONCE)):
+        for rows in np.split(unit, range(ROWS_AT_ONCE, len(unit), ROWS_AT_ONCE)):
             recentred = self.recentring.apply(rows) if self.recentring else rows
             rows[:] = self.lift.apply(rows, recentred) if self.lift else recentred
         return unit

@@ -5,9 +5,8 @@ import json
 import numpy as np
 import onnx
 
-from fairjax.debias.lifting import Lift
 from fairjax.debias.map import FORMAT, DebiasMap
-from fairjax.debias.recentring import CAP_RANK, Recentring
+from fairjax.debias.steps import CAP_RANK, Lift, Recentring
 from fairjax.errors import InputError
 from fairjax.models.onnx.export import OPSET, new_model
 from fairjax.models.onnx.graph import Graph
@@ -45,10 +44,13 @@ def _lifted(graph: Graph, unit: str, rows: str, lift: Lift) -> str:
     query = _unit(graph, graph.add("MatMul", graph.add("Sub", unit, groups.centre), groups.whitening))
     squares = [dots(graph.add("MatMul", query, form), query, len(form)) for form in groups.forms]
     linear = graph.add("Add", graph.add("MatMul", query, groups.slopes), groups.biases)
-    shares = graph.add("Softmax", graph.add("Add", graph.add("Concat", *squares, axis=1), linear), axis=1)
-    spread = graph.add("MatMul", rows, lift.spread)
-    length = graph.add("Sqrt", dots(spread, spread, len(lift.axis)))
-    height = graph.add("Sub", graph.add("MatMul", shares, lift.heights[:, None]), length)
+    logits = graph.add("Add", graph.add("Concat", *squares, axis=1), linear)
+    if lift.anchors is not None and lift.anchor_biases is not None:
+        logits = graph.add("Add", graph.add("MatMul", logits, lift.anchors), lift.anchor_biases)
+    height = graph.add("MatMul", graph.add("Softmax", logits, axis=1), lift.heights[:, None])
+    if lift.spread is not None:
+        spread = graph.add("MatMul", rows, lift.spread)
+        height = graph.add("Sub", height, graph.add("Sqrt", dots(spread, spread, len(lift.axis))))
     lowest, highest = lift.bounds
     height = graph.add("Min", graph.add("Max", height, lowest), highest)
     along = graph.add("Mul", graph.add("MatMul", rows, lift.axis[:, None]), lift.axis)

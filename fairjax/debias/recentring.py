@@ -1,62 +1,29 @@
-"""Recentring, the design for a model whose groups have different means.
+"""Fits the recentring, for a model whose groups have different means.
 
 Impostors score high where people are crowded, because everyone there shares one large component. Recentring estimates
 that component as a soft mean over similar people, and takes it away.
 """
-
-import dataclasses
 
 import numpy as np
 from scipy import special
 
 from fairjax.debias.pools import gather_pools
 from fairjax.debias.rows import sample_rows
+from fairjax.debias.steps import Recentring, capped
 from fairjax.debias.vectors import means_by, normalized
 
 MAX_PEOPLE = 20_000
 MAX_ROWS = 100_000
-# Part of the format. Without the cap, a person who was in the fit would have their own pool subtracted from them.
-CAP_RANK = 3
 _MOST_ROWS_EACH = 20
 _LEAST_POOL = 5
-_MOST_POOLS = 2000
+_MOST_POOLS = 500
+_LEAST_SHARE = 0.03  # Any model has a few people who lie close together.
 
 _WHITENING, _SHRINKAGE = 0.25, 0.1
 _SHARPNESS = 1.4  # Per standard deviation of the cosines between people, so that it carries over to other models.
 _CENTRING = 0.8
 _STRENGTH = 1.1  # Above 1, since a soft mean falls short of the centre of a small crowd.
 _SCALING, _SCALING_SHRINKAGE = 0.5, 2.0
-
-
-def _capped(affinities: np.ndarray) -> np.ndarray:
-    """Lowers the highest values of each row to its `CAP_RANK`-th highest."""
-    return np.minimum(affinities, np.partition(affinities, -CAP_RANK, axis=1)[:, -CAP_RANK, None])
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Recentring:
-    """Gives unit((x − softmax(capped(q · keysᵀ) + log_weights) · shifts) · scaling).
-
-    Here q = unit((x − centre) · metric).
-
-    Attributes:
-        centre: [size] the mean embedding.
-        metric: [size, size] a whitening, after which the cosine says who is similar.
-        keys, log_weights, shifts: [pools, size], [pools] and [pools, size], for each pool of similar people.
-        scaling: [size, size] shrinks the directions in which one person's images vary. Format 1 has none.
-    """
-
-    centre: np.ndarray
-    metric: np.ndarray
-    keys: np.ndarray
-    log_weights: np.ndarray
-    shifts: np.ndarray
-    scaling: np.ndarray | None = None
-
-    def apply(self, unit: np.ndarray) -> np.ndarray:
-        affinities = _capped(normalized((unit - self.centre) @ self.metric) @ self.keys.T)
-        rows = unit - special.softmax(affinities + self.log_weights, axis=1) @ self.shifts
-        return normalized(rows if self.scaling is None else rows @ self.scaling)
 
 
 def _whitening(centred: np.ndarray, power: float, shrinkage: float) -> np.ndarray:
@@ -72,13 +39,12 @@ def _cosine_spread(points: np.ndarray) -> float:
     return float(np.sqrt(max(square - mean**2, 1e-12)))
 
 
-def mean_separation(unit: np.ndarray, people: np.ndarray, groups: np.ndarray) -> float:
-    """Returns the highest mean cosine within a group of centred people, in standard deviations of all their cosines."""
-    means = means_by(people, unit)
-    points = normalized(means - means.mean(axis=0))
+def mean_separation(unit: np.ndarray, groups: np.ndarray) -> float:
+    """Returns the highest mean cosine within a group of centred rows, in standard deviations of all their cosines."""
+    points = normalized(unit - unit.mean(axis=0))
     sizes = np.unique(groups, return_counts=True)[1]
     cosines = (sizes * np.square(means_by(groups, points)).sum(axis=1) - 1) / np.maximum(sizes - 1, 1)
-    return float(cosines[sizes >= _LEAST_POOL].max(initial=0) / _cosine_spread(points))
+    return float(cosines[sizes >= min(_LEAST_SHARE * len(points), np.median(sizes))].max() / _cosine_spread(points))
 
 
 def fit_recentring(unit: np.ndarray, people: np.ndarray, rng: np.random.Generator) -> Recentring:
@@ -99,7 +65,7 @@ def fit_recentring(unit: np.ndarray, people: np.ndarray, rng: np.random.Generato
     keys = means_by(pools, points) * np.float32(_SHARPNESS / _cosine_spread(points))
     log_sizes = np.log(np.bincount(pools), dtype=np.float32)
     blocks = np.array_split(points, -(-len(points) // 2048))
-    crowding = np.concatenate([special.logsumexp(_capped(block @ keys.T) + log_sizes, axis=1) for block in blocks])
+    crowding = np.concatenate([special.logsumexp(capped(block @ keys.T) + log_sizes, axis=1) for block in blocks])
     # Weighing a pool by its crowding draws the soft mean to the heart of a crowd, where the false matches are.
     log_weights = log_sizes + means_by(pools, crowding)
     shifts = _CENTRING * centre + _STRENGTH * means_by(pools, offsets)

@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike
 from fairjax.audit.evidence.fingerprint import fingerprint
 from fairjax.audit.evidence.groups import GroupFamily, make_families
 from fairjax.debias.asnorm import as_norm
-from fairjax.debias.discovery import group_label
+from fairjax.debias.discovery import MAX_PEOPLE, group_label
 from fairjax.debias.faircal import calibrate_rows
 from fairjax.debias.falcon import fit_falcon
 from fairjax.debias.fitting import FMR, HOLDOUT, MAX_GROUPS, Attempt, Fold, choice_doubts, choose, make_folds
 from fairjax.debias.judging import Change, audit_square, change, judged_groups, verdict
 from fairjax.debias.map import DebiasMap
-from fairjax.debias.recentring import MAX_PEOPLE
 from fairjax.debias.rows import people_rows
 from fairjax.doubts import Doubt
 from fairjax.errors import InputError
@@ -25,6 +24,7 @@ MIN_PEOPLE = 60
 MIN_REPEATED = 10
 COMPARED = ("safe_fnmr", "fmr_gap", "fnmr", "highest_fmr", "eer")
 _ADVISED_PEOPLE = 1000
+_LEAST_JUDGED = 40
 _CHANCE_EER = 0.4
 _FAIRCAL_CLUSTERS = 100
 
@@ -36,7 +36,7 @@ class Trial:
     Attributes:
         map: fitted to everyone, as by `fit_map`. The audits are of one that never saw the held-out people.
             If that one harms, this one changes nothing.
-        attempts, winner: the designs that were tried, and the one that was kept.
+        attempts, winner: on the given groups and on the found ones, and the one that passed.
         results: the audits `before`, `after`, `faircal`, `asnorm` and `falcon`.
         changes: from `before` to `after`, for each metric of `COMPARED`.
         group_changes: the same for each group's FMR and FNMR.
@@ -62,10 +62,16 @@ class Trial:
 
 
 def _found_families(fold: Fold) -> list[GroupFamily]:
-    """Returns the found groups of the held-out images, or one group of everyone if there are not two."""
+    """Returns the found groups of the held-out images, or one group of everyone if there are not two.
+
+    A group too small for a rate of its own counts only in the overall rates.
+    """
     found, names = fold.groups(is_labelled=False), np.full(len(fold.strangers), "everyone")
-    if np.sum(np.bincount(found[found >= 0]) > 1) > 1:
-        names = np.array([group_label(group) for group in found])[fold.strangers]
+    groups, sizes = np.unique(found, return_counts=True)
+    kept = groups[sizes >= np.clip(len(found) // 20, 2, _LEAST_JUDGED)]
+    if len(kept) > 1:
+        labels = {group: group_label(number) for number, group in enumerate(kept)}
+        names = np.array([labels.get(group, "") for group in found])[fold.strangers]
     return make_families({"found": names}, names.shape, either=False, intersect=False)[0]
 
 
@@ -177,11 +183,12 @@ def run_trial(
     group_changes = {key: change(before, after, key) for key in keys}
     outcome, near_chance = "not_shown", _chance_doubts(before)
     if winner and not near_chance:
-        # On the groups of the contest, which is the more sensitive test, the winner is already shown to help.
+        # The check is the more sensitive test, on the groups that it used.
         is_given = (
             bool(labels) and given is not None and all(np.array_equal(values, given) for values in labels.values())
         )
-        outcome = verdict(changes, is_shown=is_given if winner.is_labelled else not labels)
+        is_checked = is_given if winner.is_labelled else not labels
+        outcome = verdict(changes, is_shown=is_checked and winner.comparison.is_more_even)
     if outcome == "helps" and any(doubt.stops_pass and not doubt.of_absent_images for doubt in of_images):
         outcome = "not_shown"
     doubts = [*of_images, *doubts, *near_chance]

@@ -81,7 +81,7 @@ def _design_table(trial: Trial) -> DisplayTable:
             f"{each.map.design}, on {'given' if each.is_labelled else 'found'} groups",
             "{:.2f}× → {:.2f}×".format(*each.comparison.unevenness),
             " → ".join(map(percent, each.comparison.fnmr)),
-            "kept" if each is trial.winner else each.objection or "wins, by less",
+            each.objection or "kept",
         ]
         for each in trial.attempts
     ]
@@ -89,7 +89,7 @@ def _design_table(trial: Trial) -> DisplayTable:
         "Unevenness is the factor by which the FMR of a person's group typically differs from the mean, so 1× is even. "
         "These figures pool up to three folds of held-out people. The rest of the report is on the first."
     )
-    return DisplayTable("Each design against doing nothing", ["Design", "Unevenness", "FNMR", "Outcome"], rows, note)
+    return DisplayTable("The check against doing nothing", ["Design", "Unevenness", "FNMR", "Outcome"], rows, note)
 
 
 def _methods_table(trial: Trial, caption: str, figures: dict[str, str], note: str = "") -> DisplayTable:
@@ -204,9 +204,17 @@ def _effects(trial: Trial) -> list[str]:
 
 def _summary(trial: Trial) -> list[str]:
     sentences = _effects(trial) if trial.winner else [UNCHANGED]
+    if not trial.winner and _has_groups(trial):
+        before = trial.results["before"]
+        sentences.append(
+            f"The model's safe FNMR is {percent(before.metrics['safe_fnmr'])}, and "
+            f"{percent(before.metrics['oracle_fnmr'])} with a threshold for each group. Its FMR ratio is "
+            f"{_times(before.metrics['fmr_gap'] or 1.0)}, where equal groups would show "
+            f"{_cell(before, _EQUAL_GROUPS)} on average."
+        )
     if not trial.attempts:
         sentences.append(
-            "No groups were found in the embeddings, so no design could be judged. That does not show that the model "
+            "No groups were found in the embeddings, so no repair could be tried. That does not show that the model "
             "is fair. Give more people, or label some and add --fit-groups."
         )
     elif not trial.judged_by:
@@ -240,5 +248,5 @@ def trial_chapter(trial: Trial) -> Chapter:
             Section("Groups", [_group_plot(trial), _group_table(trial, "fmr"), _group_table(trial, "fnmr")])
         )
     if trial.attempts:
-        sections.append(Section("Designs", [_design_table(trial)]))
+        sections.append(Section("Check", [_design_table(trial)]))
     return Chapter([Finding(Topic.SHOWN, text) for text in _summary(trial)], sections)

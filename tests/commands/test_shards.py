@@ -16,7 +16,7 @@ from PIL import Image
 import fairjax
 from fairjax import Embeddings, InputError
 from fairjax.debias import DebiasMap
-from fairjax.debias.recentring import Recentring
+from fairjax.debias.steps import Recentring
 from fairjax.files import file_digest
 from fairjax.main import main
 from fairjax.models.detection import yunet

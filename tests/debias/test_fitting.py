@@ -1,15 +1,16 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
 from fairjax.debias import DebiasMap, fit_faircal, fit_map, recentring
-from fairjax.debias.discovery import Sample
 from fairjax.debias.fitting import choose, make_folds
-from fairjax.debias.lifting import fit_lift, learn_groups
+from fairjax.debias.lifting import fit_lift
 from fairjax.debias.pools import gather_pools
 from fairjax.debias.rows import directions, person_groups
 from fairjax.debias.vectors import normalized
 from fairjax.errors import InputError
-from tests.crowds import cosines, crowded, every_step, narrowed, rates
+from tests.crowds import blocks, cosines, crowded, every_step, narrowed, rates
 
 pytestmark = pytest.mark.slow
 
@@ -46,8 +47,12 @@ def test_it_lifts_groups_that_differ_only_in_covariance(labelled):
     assert np.mean(after[impostor] > fitted.threshold) == pytest.approx(0.01, rel=0.25)
 
 
-def test_a_design_that_is_unsafe_at_the_old_threshold_does_not_win(monkeypatch):
-    monkeypatch.setattr("fairjax.debias.lifting._old_operating_point", lambda *_: (1.0, 0.5))
+def test_a_repair_that_is_unsafe_at_the_old_threshold_is_not_kept(monkeypatch):
+    def too_high(*arguments):
+        lift = fit_lift(*arguments)
+        return dataclasses.replace(lift, heights=lift.heights + 0.3, limits=lift.limits + 0.3)
+
+    monkeypatch.setattr("fairjax.debias.fitting.fit_lift", too_high)
     arrays = narrowed(600)
     choice = choose(make_folds(directions(arrays["embeddings"]), arrays["identity"], None, 0.3, 0.01, 0))
     assert choice.attempts[-1].objection == "unsafe at the model's threshold"
@@ -63,25 +68,26 @@ def test_a_fair_model_is_left_alone(seed, labelled, caplog):
     np.testing.assert_array_equal(fitted.apply(arrays["embeddings"]), directions(arrays["embeddings"]))
 
 
-def test_a_found_group_is_never_lifted_above_the_largest():
-    arrays = narrowed(600)
-    unit, people, rng = directions(arrays["embeddings"]), arrays["identity"], np.random.default_rng(0)
-    # Group 1 is the better served here, so only labels may lift it.
-    sample, groups = Sample(unit, people, rng), (arrays["group"][::2] == "usual").astype(int)
-    given, found = (
-        fit_lift(unit, people, learn_groups(sample, groups, rng, are_found=are_found), None, 0.01, rng).heights
-        for are_found in (False, True)
-    )
-    assert given[1] > given[0] + 0.05 and found[1] == pytest.approx(found[0])
+@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.2, 0.8)])
+def test_distinct_groups_that_are_served_alike_are_left_alone(shares):
+    arrays = blocks(shares, [2] * len(shares))
+    assert fit_map(arrays["embeddings"], arrays["identity"], fmr=0.01).design == "none"
 
 
-def test_found_groups_with_one_mean_are_not_recentred():
-    arrays = narrowed(600)
-    attempts = choose(make_folds(directions(arrays["embeddings"]), arrays["identity"], None, 0.3, 0.01, 0)).attempts
-    assert {each.map.design: each.objection for each in attempts} == {
-        "recentre": "the groups hardly differ in mean",
-        "lift": "",
-    }
+@pytest.mark.parametrize(
+    ("shares", "strengths"), [((0.25,) * 4, (2.5, 2, 1.6, 1.6)), ((0.75, 0.25), (3, 2)), ((0.15, 0.85), (3, 1.8))]
+)
+def test_it_lifts_whichever_groups_are_less_crowded_whatever_their_size(shares, strengths):
+    known, unseen = blocks(shares, strengths), blocks(shares, strengths, 800, seed=1)
+    fitted = fit_map(known["embeddings"], known["identity"], fmr=0.01)
+    impostor, ratios = unseen["identity"][:, None] < unseen["identity"], []
+    for scores in (cosines(unseen["embeddings"]), cosines(fitted.apply(unseen["embeddings"]))):
+        accepted = scores > np.quantile(scores[impostor], 0.99)
+        members = [unseen["group"] == name for name in np.unique(unseen["group"])]
+        fmrs = [accepted[impostor & np.outer(own, own)].mean() for own in members]
+        ratios.append(max(fmrs) / min(fmrs))
+    assert fitted.design == "lift"
+    assert ratios[1] < 0.7 * ratios[0]
 
 
 def test_people_who_were_in_the_fit_are_still_recognised():
@@ -108,11 +114,12 @@ def test_a_stored_map_means_what_its_format_says(fitted, tmp_path):
     weights = np.exp(np.minimum(affinities, sorted(affinities)[-3]) + stored["log_weights"])
     (moved,) = normalized((row - np.average(stored["shifts"], axis=0, weights=weights))[None] @ stored["scaling"])
     (query,) = normalized((row - stored["groups/centre"])[None] @ stored["groups/whitening"])
-    logits = stored["groups/forms"] @ query @ query + query @ stored["groups/slopes"] + stored["groups/biases"]
-    height = np.average(stored["lift/heights"], weights=np.exp(logits)) - np.linalg.norm(moved @ stored["lift/spread"])
+    coordinates = stored["groups/forms"] @ query @ query + query @ stored["groups/slopes"] + stored["groups/biases"]
+    weights = np.exp(coordinates @ stored["lift/anchors"] + stored["lift/anchor_biases"])
+    height = np.clip(np.average(stored["lift/heights"], weights=weights), *stored["lift/limits"])
     flat = moved - (moved @ stored["lift/axis"]) * stored["lift/axis"]
     wanted = np.sqrt(1 - height) * flat / np.linalg.norm(flat) + np.sqrt(height) * stored["lift/axis"]
-    assert stored["format"] == 3 and stored["design"] == "recentre+lift"
+    assert stored["format"] == 4 and stored["design"] == "recentre+lift"
     np.testing.assert_allclose(DebiasMap.load(tmp_path).apply([row])[0], wanted, atol=1e-5)
 
 
@@ -126,13 +133,15 @@ def test_no_stored_row_is_one_persons_embedding(fitted, tmp_path):
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
-        ({"format": 4}, "Upgrade fairjax"),
+        ({"format": 5}, "Upgrade fairjax"),
         ({"threshold": np.nan}, "damaged"),
         ({"format": "2"}, "no format version"),
         ({"keys": np.zeros((4, 32), np.float32)}, "damaged"),
         ({"centre": np.full(32, np.nan, np.float32)}, "damaged"),
-        ({"groups/forms": np.zeros((3, 32, 32), np.float32)}, "damaged"),
+        ({"groups/forms": np.zeros((9, 32, 32), np.float32)}, "damaged"),
         ({"lift/axis": None}, "damaged"),
+        ({"lift/anchor_biases": None}, "damaged"),
+        ({"lift/anchors": None, "lift/anchor_biases": None}, "damaged"),
         ({"shifts": np.array([None])}, "could run code"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 
 from fairjax.audit import audit_embeddings
 from fairjax.audit.evidence.groups import make_families
-from fairjax.debias import contest, fit_map, fitting, trial
+from fairjax.debias import check, fit_map, fitting, trial
 from fairjax.debias.asnorm import as_norm
 from fairjax.debias.judging import Change, audit_square, verdict
 from fairjax.debias.rows import directions
@@ -45,24 +45,24 @@ def test_the_held_out_people_touch_the_stored_map_but_not_the_judged_one():
     assert other.attempts[-1].map.digest == found.attempts[-1].map.digest and other.map.digest != found.map.digest
 
 
-def test_the_contest_seldom_takes_noise_for_a_gain_and_sees_a_cost():
+def test_the_check_seldom_takes_noise_for_a_gain_and_sees_a_cost():
     people, groups, wins, costs = np.repeat(np.arange(120), 2), np.arange(120) % 5, 0, 0
     for seed in range(30):
         rng = np.random.default_rng(seed)
         rows = crowded(120, crowding=0.5, noise=0.7, seed=seed)["embeddings"]
         before, alike, worse = (
-            [contest.score_fold(directions(rows + noise * rng.standard_normal(rows.shape)), people, groups, 0.003, 0.5)]
+            [check.score_fold(directions(rows + noise * rng.standard_normal(rows.shape)), people, groups, 0.003, 0.5)]
             for noise in (0.3, 0.3, 1)
         )
-        by_chance = contest.compare(before, alike)
+        by_chance = check.compare(before, alike)
         wins += by_chance.is_more_even + by_chance.rejects_more
-        costs += contest.compare(before, worse).rejects_more
+        costs += check.compare(before, worse).rejects_more
     assert wins <= 6 and costs == 30
 
 
-def test_a_design_that_rejects_more_is_not_kept(monkeypatch):
-    compare = contest.compare
-    monkeypatch.setattr(contest, "compare", lambda *sides: dataclasses.replace(compare(*sides), rejects_more=True))
+def test_a_repair_that_rejects_more_is_not_kept(monkeypatch):
+    compare = check.compare
+    monkeypatch.setattr(check, "compare", lambda *sides: dataclasses.replace(compare(*sides), rejects_more=True))
     arrays = crowded(300)
     choice = fitting.choose(
         fitting.make_folds(directions(arrays["embeddings"]), arrays["identity"], None, 0.3, 0.01, 0)
@@ -123,6 +123,12 @@ def test_a_large_set_of_mostly_single_images_holds_out_genuine_pairs():
 def test_verdicts(gap, highest, fnmr, wanted, cost):
     moves = {"fmr_gap": gap, "highest_fmr": highest, "fnmr": (0, 0), "safe_fnmr": (0, 0), cost: (0, fnmr)}
     assert verdict({name: Change(value, (0, 0), direction) for name, (value, direction) in moves.items()}) == wanted
+
+
+def test_a_cost_beside_a_gain_that_the_check_showed_is_a_trade_off():
+    moves = {"fmr_gap": (0.5, 0), "highest_fmr": (0.5, 0), "fnmr": (0, 1), "safe_fnmr": (0, 0)}
+    changes = {name: Change(value, (0, 0), direction) for name, (value, direction) in moves.items()}
+    assert verdict(changes, is_shown=True) == "trade_off"
 
 
 def test_it_repairs_a_real_model_without_labels(shared_data):

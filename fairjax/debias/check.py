@@ -1,6 +1,6 @@
-"""Compares a design with doing nothing, on the same held-out people.
+"""Compares a map with doing nothing, on the same held-out people.
 
-A small group's FMR rests on a handful of errors, and is too noisy to choose by. So the contest extrapolates the
+A small group's FMR rests on a handful of errors, and is too noisy to choose by. So the check extrapolates the
 threshold that each group would need from its highest 5% of impostor scores, and gives each pair of people one vote.
 """
 
@@ -11,14 +11,14 @@ import numpy as np
 from scipy import stats
 
 from fairjax.debias.lifting import WITHIN_GROUP
-from fairjax.debias.thresholds import threshold_at
 from fairjax.debias.vectors import means_by
+from fairjax.metrics.verification import ErrorCurve
 
 _TAIL = 0.05
 _MOST_EXCESS = 3.0  # In standard deviations, so that a mislabelled pair does not decide.
 _LEAST_PEOPLE = 5
 _NORMAL_QUANTILE = 1.645  # Both tests are one-sided, at 5%.
-_SAFE_FACTOR = 2.0
+_FNMR_FACTOR, _SAFE_FACTOR = 1.1, 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,27 +83,29 @@ def _highest_fmr(accepted: np.ndarray, people: np.ndarray, groups: np.ndarray) -
 def score_fold(unit: np.ndarray, people: np.ndarray, groups: np.ndarray, fmr: float, old_threshold: float) -> FoldScore:
     """Scores all pairs of unit rows. `groups` has each numbered person's group, or -1."""
     scores = unit @ unit.T
-    threshold = threshold_at(scores, people, fmr)
+    threshold = ErrorCurve([], scores[people[:, None] < people]).threshold_at(fmr)
     first, second = np.nonzero(np.triu(people[:, None] == people, 1))
-    misses = np.bincount(people[first], scores[first, second] <= threshold, len(groups))
+    misses = np.bincount(people[first], scores[first, second] < threshold, len(groups))
     genuine = np.bincount(people[first], minlength=len(groups))
-    highest_fmr = _highest_fmr(scores > old_threshold, people, groups)
+    highest_fmr = _highest_fmr(scores >= old_threshold, people, groups)
     return FoldScore(*_variance_of_groups(scores, people, groups, fmr), misses, genuine, highest_fmr)
 
 
 @dataclasses.dataclass(frozen=True)
 class HeadToHead:
-    """Two designs' scores, pooled over folds. Pairs that share a person count as dependent.
+    """The scores without and with a map, pooled over folds. Pairs that share a person count as dependent.
 
     Attributes:
         unevenness: the factor by which the FMR of a person's group typically differs from the mean, on each side.
-        is_more_even, rejects_more: whether that falls, and whether the FNMR rises, beyond noise.
+        is_more_even, is_less_even: whether that falls, or rises, beyond noise.
+        rejects_more: whether the FNMR rises by over a tenth, beyond noise.
         fails_safe: whether, at the model's own threshold, the highest FMR stays within twice the model's.
     """
 
     unevenness: tuple[float, float]
     fnmr: tuple[float, float]
     is_more_even: bool
+    is_less_even: bool
     rejects_more: bool
     fails_safe: bool
 
@@ -118,11 +120,12 @@ def compare(before: Sequence[FoldScore], after: Sequence[FoldScore]) -> HeadToHe
     variances = np.array([sum(fold.variance for fold in side) for side in (before, after)])
     misses = np.array([np.concatenate([fold.misses for fold in side]) for side in (before, after)])
     genuine = np.concatenate([fold.genuine for fold in before])
-    fnmr, extra = misses.sum(axis=1) / max(genuine.sum(), 1), misses[1] - misses[0]
+    fnmr, extra = misses.sum(axis=1) / max(genuine.sum(), 1), misses[1] - _FNMR_FACTOR * misses[0]
     return HeadToHead(
         tuple(np.exp(np.sqrt(variances / len(before))).tolist()),
         tuple(fnmr.tolist()),
         bool(variances[0] - variances[1] > _NORMAL_QUANTILE * np.sqrt(noise)),
-        bool(extra.sum() > _NORMAL_QUANTILE * np.linalg.norm(extra - (fnmr[1] - fnmr[0]) * genuine)),
+        bool(variances[1] - variances[0] > _NORMAL_QUANTILE * np.sqrt(noise)),
+        bool(extra.sum() > _NORMAL_QUANTILE * np.linalg.norm(extra - (fnmr[1] - _FNMR_FACTOR * fnmr[0]) * genuine)),
         sum(fold.highest_fmr for fold in after) <= _SAFE_FACTOR * sum(fold.highest_fmr for fold in before),
     )
