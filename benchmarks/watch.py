@@ -15,6 +15,7 @@ import dataclasses
 import json
 import sys
 import tempfile
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -120,13 +121,14 @@ def false_changes(rng: np.random.Generator, trials: int) -> float:
 
 
 def write_log(path: Path, rows: int) -> None:
-    """Writes 90 days of attempts, ten for each user."""
+    """Writes 90 days of attempts, ten for each user, with UUIDs, milliseconds and zones."""
     rng = np.random.default_rng(0)
-    user, seconds = rng.integers(rows // 10, size=rows), np.sort(rng.integers(90 * 86_400, size=rows))
+    user, milliseconds = rng.integers(rows // 10, size=rows), np.sort(rng.integers(90 * 86_400_000, size=rows))
+    times = pc.replace_substring(pa.array(np.datetime64("2026-10-01", "ms") + milliseconds).cast(pa.string()), " ", "T")
     scores = (rng.normal(0.6, 0.07, rows // 10)[user] + rng.normal(0, 0.1, rows)).round(4)
     columns = {
-        "timestamp": pc.strftime(pa.array(np.datetime64("2026-10-01", "s") + seconds), "%Y-%m-%dT%H:%M:%SZ"),
-        "user_id": pc.binary_join_element_wise("user", pa.array(user).cast(pa.string()), "_"),
+        "timestamp": pc.binary_join_element_wise(times, pa.array(["+01:00", "-05:00"]).take(user % 2), ""),
+        "user_id": pa.array([str(uuid.UUID(bytes=rng.bytes(16))) for _ in range(rows // 10)]).take(user),
         "score": scores,
         "decision": pa.array(["reject", "accept"]).take((scores >= 0.4).astype(int)),
         "group": pa.array(["African", "Asian", "Caucasian", "Indian"]).take(user % 4),

@@ -128,7 +128,7 @@ class Column:
         """Returns the rows that a mask selects. They keep their lines."""
         if selection.all():
             return self
-        rows = np.flatnonzero(selection) if self.rows is None else self.rows[selection]
+        rows = (np.arange(len(selection), dtype=np.int32) if self.rows is None else self.rows)[selection]
         return dataclasses.replace(self, rows=rows)
 
     def line(self, row: int) -> str:
@@ -153,13 +153,14 @@ class Column:
             stored = table.values[self.position]
             if self.rows is None:
                 return stored.numbers(self.place, lambda: table.decimal_marks)
-            # A cell that no row has need not be a number.
-            used = np.zeros(len(table), bool)
-            used[self.rows[self.rows >= 0]] = True
-            place = dataclasses.replace(self, rows=np.flatnonzero(used)).place
-            numbers = np.full(len(used) + 1, np.nan)
-            numbers[:-1][used] = stored.take(used).numbers(place, lambda: table.decimal_marks)
-            return numbers[self.rows]
+            if (numbers := stored.plain_numbers()) is None:  # A cell that no row has need not be a number.
+                used = np.zeros(len(table), bool)
+                used[self.rows[self.rows >= 0]] = True
+                numbers = np.full(len(used), np.nan)
+                numbers[used] = stored.take(used).numbers(self.whole().take(used).place, lambda: table.decimal_marks)
+            numbers = numbers[self.rows]
+            numbers[self.rows < 0] = np.nan
+            return numbers
         if self._stored.dtype.kind in "biuf" and self.values.dtype.kind in "biuf":
             return self.values.astype(np.float64)
         cells = as_coded(self.coded)

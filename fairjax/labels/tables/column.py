@@ -14,6 +14,7 @@ from fairjax.labels.tables.cells import MISSING, TEXT, FileMarks, Place, decimal
 from fairjax.labels.tables.coded import Coded
 from fairjax.labels.tables.names import as_names
 
+_BLOCK = 2**16
 _PRINTED_VALUES = 6  # What NumPy prints of a long array. A box has fewer.
 
 
@@ -43,13 +44,20 @@ def _as_text(value: object) -> str:
 
 
 def _as_floats(values: pa.ChunkedArray) -> np.ndarray:
-    return np.require(values.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
+    floats, start = np.empty(len(values)), 0
+    for chunk in values.chunks:
+        floats[start : start + len(chunk)] = chunk.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        start += len(chunk)
+    return floats
 
 
 def _texts(values: pa.Array) -> np.ndarray:
     if pa.types.is_floating(values.type):  # By way of text, so that a float32 keeps its shortest spelling.
         return as_names(_as_floats(pa.chunked_array([values.cast(pa.string())]))).astype(TEXT)
-    return np.array(list(map(_as_text, values.to_pylist())), TEXT)
+    texts = np.empty(len(values), TEXT)
+    for start in range(0, len(values), _BLOCK):
+        texts[start : start + _BLOCK] = list(map(_as_text, values[start : start + _BLOCK].to_pylist()))
+    return texts
 
 
 def _blank_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -83,8 +91,9 @@ class ArrowColumn:
     def _is_list(self) -> bool:
         return isinstance(self.values.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
-    def take(self, rows: np.ndarray) -> "ArrowColumn":
-        return ArrowColumn(self.values.filter(rows) if rows.dtype == bool else self.values.take(rows))
+    def take(self, mask: np.ndarray) -> "ArrowColumn":
+        """Given positions instead, Arrow would first copy all the chunks into one."""
+        return ArrowColumn(self.values.filter(mask))
 
     @functools.cached_property
     def text(self) -> Coded:
@@ -97,6 +106,8 @@ class ArrowColumn:
         rank = np.empty(len(order), np.int32)
         rank[order] = np.arange(len(order))
         codes = np.concatenate([rank.take(chunk.indices.to_numpy()) for chunk in encoded.chunks])
+        del encoded
+        pa.default_memory_pool().release_unused()  # The table of hashes may be larger than the result.
         return Coded(_texts(distinct.take(order)), codes)
 
     def beside(self, other: "ArrowColumn") -> Coded:
@@ -108,19 +119,24 @@ class ArrowColumn:
 
     def sample(self, count: int) -> np.ndarray:
         """Returns the text of about `count` rows from all over the column."""
-        rows = np.arange(0, len(self.values), len(self.values) // count + 1)
-        return np.asarray(self.take(rows).text)
+        mask = np.zeros(len(self.values), bool)
+        mask[:: len(mask) // count + 1] = True
+        return np.asarray(self.take(mask).text)
 
     def numbers(self, place: Place, file_marks: FileMarks) -> np.ndarray:
-        if self.is_typed:
-            return _as_floats(self.values)
-        if _is_text(self.values.type) and (numbers := self._plain_numbers()) is not None:
+        if (numbers := self.plain_numbers()) is not None:
             return numbers
-        codes = self.text.codes
-        return parse_written(self.text.values, lambda code: place(int(np.argmax(codes == code))), file_marks)[codes]
+        text = self.text
+        first_rows = np.full(len(text.values), len(text))
+        np.minimum.at(first_rows, text.codes, np.arange(len(text)))
+        order = np.argsort(first_rows)  # So that a message names the first fault.
+        numbers = parse_written(text.values[order], lambda index: place(int(first_rows[order[index]])), file_marks)
+        return numbers[np.argsort(order)][text.codes]
 
-    def _plain_numbers(self) -> np.ndarray | None:
+    def plain_numbers(self) -> np.ndarray | None:
         """Returns the numbers if Arrow can read them, which is if they have no unit and no mark of thousands."""
+        if not _is_text(self.values.type):
+            return _as_floats(self.values) if self.is_typed else None
         text = self.values
         marks = decimal_marks(map(_as_text, text[:20].to_pylist()))
         if "," in marks and pc.any(pc.match_substring(text, ".")).as_py():

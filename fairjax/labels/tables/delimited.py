@@ -1,10 +1,12 @@
 """Reads delimited text with Arrow, and keeps the line of each row."""
 
 import collections
+import dataclasses
+import functools
 import io
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +18,11 @@ from fairjax.doubts import Doubt
 from fairjax.errors import InputError
 from fairjax.labels.tables.delimiters import split
 from fairjax.labels.tables.headers import Header
-from fairjax.labels.tables.lines import count_lines, not_text
+from fairjax.labels.tables.lines import count_lines, not_text, open_bytes
 
 _BLOCK_BYTES = 2**22
+# Longer text is let go and read again as a stream, since its rows take as much memory as it does.
+_MOST_HELD_BYTES = 2**28
 _NO_ROW = re.compile(r"[\s\x1a]*|```.*")
 _OPEN_QUOTE = "a quote opens and swallows the next rows. Close it."
 
@@ -33,7 +37,7 @@ def _single_spaced(text: bytes) -> bytes:
 
 
 def _parse(
-    text: bytes | pa.Buffer, delimiter: str, width: int, quoted: bool
+    text: pa.NativeFile, delimiter: str, width: int, quoted: bool
 ) -> tuple[pa.Table, list[pyarrow.csv.InvalidRow]]:
     """Returns the rows that have `width` values, as text, and the others."""
     others: list[pyarrow.csv.InvalidRow] = []
@@ -44,7 +48,7 @@ def _parse(
 
     names = [str(position) for position in range(width)]
     rows = pyarrow.csv.read_csv(
-        pa.BufferReader(text),
+        text,
         # With threads, Arrow does not know the number of a row.
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
         pyarrow.csv.ParseOptions(
@@ -56,7 +60,7 @@ def _parse(
 
 
 def _parse_ragged(
-    text: bytes | pa.Buffer, delimiter: str, width: int, quoted: bool
+    text: pa.NativeFile, delimiter: str, width: int, quoted: bool
 ) -> tuple[pa.Table, np.ndarray, np.ndarray]:
     """Returns the rows in order, with nulls after those that end early, and the place and the width of each.
 
@@ -72,7 +76,8 @@ def _parse_ragged(
             by_width[row.actual_columns].append(row)
     parts, widths = [rows], np.broadcast_to(width, len(rows))
     for own_width, alike in by_width.items():
-        part, _ = _parse("".join(f"{row.text}\n" for row in alike).encode(), delimiter, own_width, quoted)
+        own = pa.BufferReader("".join(f"{row.text}\n" for row in alike).encode())
+        part, _ = _parse(own, delimiter, own_width, quoted)
         if own_width > width:
             rest = pc.binary_join_element_wise(*part.columns[width:], "")
             part = part.select(range(width)).append_column("rest", rest)
@@ -113,34 +118,62 @@ def _line_breaks(path: Path, rows: pa.Table, starts: np.ndarray, top: Header) ->
     return breaks
 
 
-def read_rows(
-    path: Path, text: bytes, head: Sequence[str], top: Header
-) -> tuple[list[pa.ChunkedArray], np.ndarray, tuple[Doubt, ...]]:
-    """Returns the columns below a header, as text, the line on which each row ends, and doubts."""
-    delimiter, named = top.delimiter, len(top.names)
-    skipped = top.lines
+@dataclasses.dataclass(frozen=True)
+class Body:
+    """The text below a header.
+
+    Attributes:
+        skipped: the number of lines above it.
+        width: the usual number of values in a row.
+        line_ends: how many it has before its last byte. They are counted only if it is `quoted`.
+    """
+
+    open: Callable[[], pa.NativeFile]
+    top: Header
+    skipped: int
+    width: int
+    quoted: bool
+    line_ends: int
+
+
+def find_body(path: Path, text: bytes, head: Sequence[str], top: Header, *, is_as_stored: bool) -> Body:
+    """`is_as_stored` says that the text is the file's own bytes, once unpacked."""
+    delimiter, skipped = top.delimiter, top.lines
     if skipped < len(head) and "---" in head[skipped] and not head[skipped].strip("-|:+ \r\n"):
         skipped += 1  # The rule under a Markdown table's header.
     start = len("".join(head[:skipped]).encode())
     quoted = text.find(b'"', start) >= 0
     if delimiter == " ":
-        text, start = _single_spaced(text[start:]), 0
+        text, start, is_as_stored = _single_spaced(text[start:]), 0, False
     elif quoted and b' "' in text:  # Arrow sees no quote that follows a space.
         opening = rb'(?:^|(?<=[%b\r\n])) *("[^"]*"(?:"[^"]*")*)' % delimiter.encode()
-        text, start = re.sub(opening, rb"\1", text[start:]), 0
+        text, start, is_as_stored = re.sub(opening, rb"\1", text[start:]), 0, False
     # Rows of another width are slow, and some programs end every row with a delimiter.
     widths_below = collections.Counter(len(split(line, delimiter)) for line in head[skipped:][:5])
-    width = max([named, *(width for width, _ in widths_below.most_common(1))])
+    width = max([len(top.names), *(width for width, _ in widths_below.most_common(1))])
+    if is_as_stored and len(text) - start > _MOST_HELD_BYTES:
+        stream = functools.partial(open_bytes, path, start)
+    else:
+        stream = functools.partial(pa.BufferReader, pa.py_buffer(text)[start:] or b"\n")
+    return Body(stream, top, skipped, width, quoted, count_lines(memoryview(text)[start:-1]) if quoted else 0)
+
+
+def read_rows(path: Path, body: Body) -> tuple[list[pa.ChunkedArray], np.ndarray, tuple[Doubt, ...]]:
+    """Returns the columns, as text, the line on which each row ends, and doubts."""
+    top, skipped, width = body.top, body.skipped, body.width
+    delimiter, named = top.delimiter, len(top.names)
     try:
-        rows, places, widths = _parse_ragged(pa.py_buffer(text)[start:] or b"\n", delimiter, width, quoted)
+        with body.open() as text:
+            rows, places, widths = _parse_ragged(text, delimiter, width, body.quoted)
     except pa.ArrowInvalid as error:
         if "UTF8" in str(error):
             raise not_text(path) from error
-        odd = (row for row, line in enumerate(io.BytesIO(text[start:]), skipped + 1) if line.count(b'"') % 2)
+        with body.open() as text:
+            odd = (row for row, line in enumerate(io.BytesIO(text.read()), skipped + 1) if line.count(b'"') % 2)
         line = next(odd, None)
         raise InputError(f"{path}, line {line}: {_OPEN_QUOTE}" if line else f"Cannot read {path}: {error}.") from error
     lines = places + (skipped + 1)
-    if quoted and count_lines(memoryview(text)[start:-1]) > places.max(initial=0):
+    if body.line_ends > places.max(initial=0):
         lines += np.cumsum(_line_breaks(path, rows, lines, top))
 
     idle = _rows_that_read(rows.columns, [])

@@ -4,10 +4,14 @@ import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fairjax.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 MAX_BYTES = 4 * 2**30
 MAX_LINES = 50_000_000
@@ -32,11 +36,24 @@ def count_lines(text: bytes | memoryview) -> int:
     return sum(int(np.count_nonzero(codes[start : start + _CHUNK] == 10)) for start in range(0, len(codes), _CHUNK))
 
 
-def _unpack(path: Path, packed: bytes, codec: str) -> bytes:
+def _codec(path: Path) -> str | None:
+    with path.open("rb") as file:
+        first = file.read(max(map(len, _CODECS)))
+    return next((codec for start, codec in _CODECS.items() if first.startswith(start)), None)
+
+
+def open_bytes(path: Path, start: int = 0) -> "pa.NativeFile":
+    """Returns a stream of a file's unpacked content, from `start` on."""
     import pyarrow as pa
 
+    stream = pa.input_stream(pa.OSFile(os.fsencode(path)), compression=_codec(path))
+    stream.read(start)
+    return stream
+
+
+def _unpack(path: Path) -> bytes:
     content = io.BytesIO()
-    with pa.input_stream(pa.py_buffer(packed), compression=codec) as stream:
+    with open_bytes(path) as stream:
         while content.write(stream.read(_CHUNK)):
             if content.tell() > MAX_BYTES:
                 raise past_the_limit(path)
@@ -50,9 +67,7 @@ def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise past_the_limit(path)
-        content = path.read_bytes()
-        codec = next((codec for start, codec in _CODECS.items() if content.startswith(start)), None)
-        return _unpack(path, content, codec) if codec else content
+        return _unpack(path) if _codec(path) else path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
 

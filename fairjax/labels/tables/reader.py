@@ -8,6 +8,7 @@ import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from fairjax.labels.tables import lines
 from fairjax.labels.tables.cells import column_key
 from fairjax.labels.tables.headers import Header, find_header, guess_header, no_header
 from fairjax.labels.tables.table import Table
+
+if TYPE_CHECKING:
+    from fairjax.labels.tables.delimited import Body
 
 MAX_COLUMNS = 5_000
 _HEADER_SEARCH_LINES = 100
@@ -50,13 +54,20 @@ def _top(path: Path, head: Sequence[str], expect: Sequence[str], header: bool | 
     return top
 
 
-def _read_text(path: Path, content: bytes, expect: Sequence[str], header: bool | None) -> Table:
-    from fairjax.labels.tables.delimited import read_rows
+def _scan_text(path: Path, content: bytes, expect: Sequence[str], header: bool | None) -> tuple["Body", str]:
+    """Returns what lies below the header, and the file's encoding."""
+    from fairjax.labels.tables.delimited import find_body
 
     text, encoding = lines.as_utf8(path, content)
     head = list(itertools.islice(lines.split_lines(path, text), _HEADER_SEARCH_LINES))
-    top = _top(path, head, expect, header)
-    columns, numbers, doubts = read_rows(path, text, head, top)
+    return find_body(path, text, head, _top(path, head, expect, header), is_as_stored=text is content), encoding
+
+
+def _read_text(path: Path, body: "Body", encoding: str) -> Table:
+    from fairjax.labels.tables.delimited import read_rows
+
+    top = body.top
+    columns, numbers, doubts = read_rows(path, body)
     if encoding == "Windows-1252":
         finding = f"{path.name} is not UTF-8, so it is read as Windows-1252. If names look wrong, save it as UTF-8."
         doubts += (Doubt(finding, stops_pass=False),)
@@ -129,7 +140,12 @@ def read_table(path: str | os.PathLike[str], expect: Sequence[str] = (), *, head
     """
     path = Path(path)
     content = lines.read_bytes(path)
-    table = _READERS.get(content[:4], _read_text)(path, content, expect, header)
+    if read_typed := _READERS.get(content[:4]):
+        table = read_typed(path, content, expect, header)
+    else:
+        body, encoding = _scan_text(path, content, expect, header)
+        del content
+        table = _read_text(path, body, encoding)
     if not len(table):
         raise InputError(f"{path} has a header but no rows.")
     return table

@@ -19,6 +19,14 @@ def read_columns(*arguments, **options):
     return Columns.of_table(read_table(*arguments, **options))
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_long_text_is_read_again_as_a_stream(tmp_path, monkeypatch, pack):
+    monkeypatch.setattr(delimited, "_MOST_HELD_BYTES", 0)
+    columns = table_of(tmp_path, pack('títle\nscore,same,note\n1,1,"a\nb"\n2,0\n3,0,c\n'.encode()))
+    assert columns["note"].text.tolist() == ["a\nb", "", "c"]
+    assert columns["score"].line(2) == "line 6"
+
+
 def table_of(tmp_path, content, expect=("score", "same")):
     (tmp_path / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     return read_columns(tmp_path / "t.csv", expect)
