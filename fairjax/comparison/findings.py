@@ -11,7 +11,7 @@ from fairjax.comparison.pooling import pool
 from fairjax.comparison.selection import Comparison, limit_for_each
 from fairjax.doubts import Doubt
 from fairjax.errors import format_names
-from fairjax.report.first_page import Finding, Topic
+from fairjax.report.first_page import Finding, Topic, in_words, plain_figures
 from fairjax.report.numbers import percent, signed, span, with_interval
 from fairjax.report.tables import shortened
 
@@ -31,8 +31,8 @@ def _verdict(entry: Entry, baseline: Entry, metric: str) -> str:
     return "is worse than" if goal.cost(entry) > goal.cost(baseline) else "is better than"
 
 
-def _shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> str:
-    """Names the differences that are beyond noise, the largest for their metric's size first."""
+def _beyond_noise(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> dict[str, list[str]]:
+    """Returns by verdict the metrics that differ beyond noise, the largest difference for its metric's size first."""
 
     def relative_size(metric: str) -> float:
         pooled = pool(baseline.runs, metric)
@@ -40,12 +40,31 @@ def _shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> str:
 
     by_verdict: dict[str, list[str]] = {"is worse than": [], "is better than": [], "differs from": []}
     for metric in sorted((metric for metric in gaps if gaps[metric].beyond_noise), key=relative_size, reverse=True):
-        by_verdict[_verdict(entry, baseline, metric)].append(f"{metric} ({signed(gaps[metric].value)})")
-    return " ".join(
-        f"{entry.label} {verdict} {baseline.label} beyond noise in {format_names(metrics, _MOST_NAMED)}."
-        for verdict, metrics in by_verdict.items()
-        if metrics
-    )
+        by_verdict[_verdict(entry, baseline, metric)].append(metric)
+    return {verdict: metrics for verdict, metrics in by_verdict.items() if metrics}
+
+
+def _shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> str:
+    sentences = []
+    for verdict, metrics in _beyond_noise(entry, baseline, gaps).items():
+        listing = format_names([f"{metric} ({signed(gaps[metric].value)})" for metric in metrics], _MOST_NAMED)
+        sentences.append(f"{entry.label} {verdict} {baseline.label} beyond noise in {listing}.")
+    return " ".join(sentences)
+
+
+def _shown_plainly(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> Iterator[Finding]:
+    """Words the largest difference of each verdict. A rate comes before a spread, which takes more explaining."""
+    for verdict, metrics in _beyond_noise(entry, baseline, gaps).items():
+        key = min(map(entry.runs[0].key, metrics), key=lambda key: (key.about.across_groups, not key.about.meaning))
+        new, old = (pool(side.runs, str(key)) for side in (entry, baseline))
+        assert new and old
+        show, others = plain_figures(key), len(metrics) - 1
+        text = (
+            f"{entry.label} {verdict} {baseline.label} in the {in_words(key)}: {show(new.mean)} against "
+            f"{show(old.mean)}. This is beyond noise"
+        )
+        more = f", as in {others:,} more of the measures" if others else ""
+        yield Finding(Topic.SHOWN, f"{text}{more}.", verdict == "is worse than")
 
 
 def _not_shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> str:
@@ -80,7 +99,7 @@ def _own_thresholds(entries: Sequence[Entry]) -> list[Finding]:
     return [Finding(Topic.TESTED, text) for text in [f"{lead} {texts[0]}", *texts[1:]]]
 
 
-def findings_of(comparison: Comparison) -> list[Finding]:
+def _findings(comparison: Comparison) -> list[Finding]:
     """Returns a finding on each model, those that differ from the baseline beyond noise first."""
     baseline, *others = comparison.entries
     shown, not_shown, tests = [], [], 0
@@ -105,7 +124,17 @@ def findings_of(comparison: Comparison) -> list[Finding]:
 
 
 def summarize(comparison: Comparison) -> list[str]:
-    return [str(finding.content) for finding in findings_of(comparison)]
+    return [str(finding.content) for finding in _findings(comparison)]
+
+
+def findings_of(comparison: Comparison) -> list[Finding]:
+    """Returns those of the page. The first page has plain words, and the lists of metrics follow it."""
+    baseline, *others = comparison.entries
+    plain = [each for entry in others for each in _shown_plainly(entry, baseline, _gaps(comparison, entry))]
+    listed = [
+        Finding(Topic.DETAIL, each.content) if each.topic is Topic.SHOWN else each for each in _findings(comparison)
+    ]
+    return plain + listed
 
 
 def _cautions(comparison: Comparison) -> Iterator[str]:

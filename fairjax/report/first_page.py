@@ -9,11 +9,13 @@ import enum
 import itertools
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
-from fairjax.outputs.metrics import METRICS
-from fairjax.report.tables import TERMINAL_WIDTH, DisplayTable, as_paragraph, as_text, one_line
+from fairjax.outputs.metrics import METRICS, Kind, Unit
+from fairjax.outputs.results import MetricKey
+from fairjax.report.numbers import percent
+from fairjax.report.tables import TERMINAL_WIDTH, DisplayTable, as_paragraph, as_text, one_line, shortened
 
 Tone = Literal["pass", "fail", "doubt"]
 # In lines of the terminal. The first leaves room on one sheet of A4 or Letter for the title and the signature.
@@ -81,6 +83,23 @@ class FirstPage:
 def abridged(warning: str) -> str:
     """Returns as much of a warning as the first page has room for. The report has all of it."""
     return textwrap.shorten(warning, _MOST_QUOTED, placeholder=" …")
+
+
+def in_words(key: MetricKey) -> str:
+    """Returns a metric's name for a sentence, as in "rejection rate for asian"."""
+    about = key.about
+    name = f"{METRICS[about.rates[0]].term} {about.words}" if about.kind is Kind.RELATIVE else about.term
+    scopes = {"for": key.group, "by": key.attribute, "in": key.evaluator}
+    return " ".join([name, *(f"{word} {shortened(scope)}" for word, scope in scopes.items() if scope)])
+
+
+def is_percentage(key: MetricKey) -> bool:
+    return key.about.unit is Unit.FRACTION and not key.about.measure
+
+
+def plain_figures(key: MetricKey) -> Callable[[float], str]:
+    """Returns how a sentence writes a metric's values."""
+    return percent if is_percentage(key) else "{:.4g}".format
 
 
 def _as_lines(block: str | DisplayTable, *, is_item: bool) -> str:

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from fairjax.audit.evidence.worst_case import ends_of
 from fairjax.audit.gate.limits import Ruling, Verdict, overall_verdict
 from fairjax.audit.gate.sample_size import MOST_GROWTH
-from fairjax.outputs.metrics import METRICS, Kind, Unit
-from fairjax.report.first_page import Finding, Tone, Topic, abridged
-from fairjax.report.numbers import UNDEFINED, figure, percent, span, with_interval
+from fairjax.report.first_page import Finding, Tone, Topic, abridged, in_words, is_percentage, plain_figures
+from fairjax.report.numbers import UNDEFINED, figure, span, three_digits, with_interval
 from fairjax.report.page import Chapter, Section
 from fairjax.report.tables import DisplayTable, shortened
 
@@ -35,7 +34,7 @@ def _needed(ruling: Ruling) -> str:
     if ruling.growth is None:
         return "the limit is in the interval" if ruling.estimate.interval else "no interval"
     if ruling.growth >= MOST_GROWTH:
-        return "too near the limit to settle"
+        return f"needs over {MOST_GROWTH:,} times the data"
     if ruling.more_people is None:
         return f"needs about {ruling.growth:,.1f} times the data"
     return f"needs about {float(f'{ruling.more_people:.2g}'):,.0f} more people"
@@ -80,13 +79,9 @@ def gate_section(rulings: Sequence[Ruling]) -> Section:
 
 def _plain(ruling: Ruling) -> str:
     """Words one ruling, with the first thing that stops it."""
-    key, about, limit = ruling.key, ruling.key.about, ruling.limit
-    is_rate = about.unit is Unit.FRACTION and not about.measure
-    name = f"{METRICS[about.rates[0]].term} {about.words}" if about.kind is Kind.RELATIVE else about.term
-    scopes = {"for": key.group, "by": key.attribute, "in": key.evaluator}
-    subject = " ".join([name, *(f"{word} {shortened(scope)}" for word, scope in scopes.items() if scope)])
+    limit, subject, is_rate = ruling.limit, in_words(ruling.key), is_percentage(ruling.key)
     bound = f"{100 * limit.bound:g}%" if is_rate else f"{limit.bound:g}"
-    found = with_interval(ruling.estimate, percent if is_rate else "{:.4g}".format)
+    found = with_interval(ruling.estimate, plain_figures(ruling.key))
     text = f"The {subject} must be {limit.side} {bound}. It is {found}."
     if ruling.contrast:
         scale, unit = (100, " in percentage points") if is_rate else (1, "")
@@ -94,13 +89,12 @@ def _plain(ruling: Ruling) -> str:
         text = f"From {baseline} to {model}, the change{unit} in the {subject} must be {limit.side} "
         text += f"{scale * limit.bound:+g}."
         if ruling.estimate.value is not None:
-            text += f" It is {with_interval(ruling.estimate, lambda change: f'{scale * change:+.3g}')}."
+            text += f" It is {with_interval(ruling.estimate, lambda change: three_digits(scale * change, sign=True))}."
     if ruling.verdict is not Verdict.TOO_LITTLE_DATA:
         return text
     if ruling.reasons:
         return f"{text} {abridged(ruling.reasons[0])}"
-    is_in_reach = ruling.growth and ruling.growth < MOST_GROWTH
-    return f"{text} {'Settling it' if is_in_reach else 'It is unsettled:'} {_needed(ruling)}."
+    return f"{text} {'Settling it' if ruling.growth else 'It is unsettled:'} {_needed(ruling)}."
 
 
 def _margin(ruling: Ruling) -> float:

@@ -14,6 +14,7 @@ from fairjax.report.plots import COLOURS, Plot, panels, plot_label
 History = Sequence[Mapping[str, Any]]
 
 _NOT_CURVES = ("step", "epoch")
+_COLUMNS = 3
 _MOST_CURVES = 16
 _MOST_POINTS = 500
 _BINS = 48
@@ -33,7 +34,7 @@ def _curves(series: dict[str, np.ndarray]) -> Plot:
     shown = dict(itertools.islice(series.items(), _MOST_CURVES))
 
     def draw(figure: Figure) -> None:
-        for axes, (name, points) in zip(panels(figure, len(shown), 4), shown.items(), strict=True):
+        for axes, (name, points) in zip(panels(figure, len(shown), _COLUMNS), shown.items(), strict=True):
             if len(points) > _MOST_POINTS:
                 points = np.array([run.mean(axis=0) for run in np.array_split(points, _MOST_POINTS)])
             axes.plot(*points.T, color=COLOURS[0], linewidth=1.2, marker="." if len(points) < 30 else "")
@@ -42,7 +43,7 @@ def _curves(series: dict[str, np.ndarray]) -> Plot:
             axes.yaxis.set_major_locator(MaxNLocator(3))
         figure.supxlabel("Step", fontsize="medium")
 
-    size = 2.35 * min(len(shown), 4), 0.3 + 1.7 * -(-len(shown) // 4)
+    size = 2.35 * min(len(shown), _COLUMNS), 0.3 + 1.7 * -(-len(shown) // _COLUMNS)
     return Plot("training", "The logged values over the steps of training.", draw, size)
 
 

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from fairjax.audit.intervals.rates import MIN_ERRORS, MIN_IDENTITIES
 from fairjax.outputs.results import Estimate, Interval
 
@@ -27,10 +29,15 @@ def signed(value: float) -> str:
     return f"+{number(value)}" if value > 0 else number(value)
 
 
+def three_digits(value: float, *, sign: bool = False) -> str:
+    """Writes no exponent, which a reader of the first page may not know."""
+    return np.format_float_positional(round(value, 12), 3, fractional=False, trim="-", sign=sign)
+
+
 def percent(value: float | None) -> str:
     if value is None:
         return UNDEFINED
-    return f"{100 * value:.2f}%" if 0.001 <= abs(value) < 1 else f"{100 * value:.3g}%"
+    return f"{100 * value:.2f}%" if 0.001 <= abs(value) < 1 else f"{three_digits(100 * value)}%"
 
 
 def span(interval: Interval, show: Callable[[float], str] = number) -> str:

@@ -44,17 +44,22 @@ def _costs(results: Results) -> dict[str, Estimate]:
     return {label: Estimate(cost["value"], tuple(cost["interval"])) for label, cost in stored.items() if cost}
 
 
+def _promise(results: Results, choice: ThresholdChoice) -> str:
+    whose = "every group's" if results.sections["families"] else "the"
+    return f"{whose} false match rate is within {100 * choice.limit:g}%"
+
+
 def _choice_findings(results: Results, choice: ThresholdChoice) -> list[Finding]:
     """Names no group as paying the most, which would need allowing for their number. The table has each."""
     before, after = choice.at_pooled[""][1], results.metrics["fnmr"]
     text = (
-        f"Keeping every group within {100 * choice.limit:g}%, and not only all people together, raises the false "
-        f"non-match rate from {percent(before)} to {percent(after)}. In percentage points that is "
+        f"A threshold that only meets {100 * choice.limit:g}% over these pairs as a whole would give a false non-match "
+        f"rate of {percent(before)}. This one gives {percent(after)}. In percentage points the rise is "
         f"{with_interval(_costs(results)[''], _points)}."
     )
     findings = [Finding(Topic.TESTED, text)]
     if choice.worst_case > choice.threshold or any(doubt.stops_pass for doubt in results.doubts):
-        text = f"The test does not show that every group is within {100 * choice.limit:g}%: see the warnings."
+        text = f"The test does not show that {_promise(results, choice)}: see the warnings."
         findings.append(Finding(Topic.NOT_SHOWN, text, 1))
     return findings
 
@@ -141,10 +146,9 @@ def _findings(results: Results, findings: VerificationFindings) -> list[Finding]
         f"Its threshold is {results.estimate('threshold').value:.6g}"
     )
     if choice := findings.choice:
-        tested += (
-            f", chosen to keep every group's false match rate within {100 * choice.limit:g}%, allowing for the sample. "
-            f"It is set by {shortened(choice.set_by) or 'all pairs together'}"
-        )
+        tested += f", chosen so that {_promise(results, choice)}, allowing for the sample"
+        if findings.families:
+            tested += f". It is set by {shortened(choice.set_by) or 'all pairs together'}"
     elif findings.target_fmr:
         tested += ", and was fitted to these pairs"
     low, high = map(percent, eer.bounds())

@@ -1,3 +1,4 @@
+import html
 import json
 import re
 
@@ -103,7 +104,7 @@ def test_people_who_may_be_a_group_of_their_own_stop_every_pass_at_the_threshold
     chosen = audit_embeddings(embeddings, identity, attributes, fmr_each=0.01)
     assert fairjax.gate(chosen, at_most={"fnmr": 0.9}).status == 4
     assert fairjax.gate(chosen, at_most={"eer": 0.3}).passed
-    assert "does not show that every group is within 1%" in chosen._repr_html_()
+    assert "does not show that every group's false match rate is within 1%" in html.unescape(chosen._repr_html_())
     assert "does not show" not in audit_embeddings(*people(80), fmr_each=0.01)._repr_html_()
 
 

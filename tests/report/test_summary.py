@@ -6,6 +6,7 @@ from fairjax.audit import audit_embeddings
 from fairjax.doubts import Doubt
 from fairjax.jobs.gate import gate
 from fairjax.report.first_page import TERMINAL_LINES, Finding, Topic, first_page
+from fairjax.report.numbers import percent
 from fairjax.report.output import brief_page
 
 
@@ -80,3 +81,7 @@ def test_a_pass_without_groups_says_that_it_saw_none():
     text = printed(results, gate(results, at_most={"eer": 0.3}).rulings)
     assert text.startswith("The gate passes.")
     assert "No groups were given" in text
+
+
+def test_a_small_rate_is_written_without_an_exponent():
+    assert [percent(rate) for rate in (4.381e-7, 0.0005, 0, 1)] == ["0.0000438%", "0.05%", "0%", "100%"]
