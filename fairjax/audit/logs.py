@@ -32,6 +32,7 @@ from fairjax.labels.request import InputRequest
 from fairjax.outputs.results import Estimate, MetricKey, Results
 
 REJECTION = "rejection_rate"
+MEANS = ("mean_score", "mean_distance")
 # Users are resampled in lots, chosen by their names. So two logs share their resamples wherever they share users.
 _LOTS = 4096
 _FINGERPRINT = f"users in {_LOTS} lots"
@@ -48,6 +49,7 @@ class LogFindings:
         threshold: None if the rejections are the logged decisions.
         distances: whether the scores were distances. The groups' `thresholds` are then negated.
         has_users: whether any attempt names its user.
+        unknown, overruled: by group, and for "", the attempts that have no outcome, and those of `_overruled`.
     """
 
     overall: GroupFindings
@@ -56,6 +58,8 @@ class LogFindings:
     threshold: float | None
     distances: bool
     has_users: bool
+    unknown: dict[str, int]
+    overruled: dict[str, int]
 
 
 class _Attempts:
@@ -159,7 +163,29 @@ def _outcome(log: LogInput, threshold: float | None) -> np.ndarray:
     if log.scores is None:
         raise InputError("The log has no scores for --threshold. Leave it out, or give --columns=score=NAME.")
     is_rejected = log.scores > threshold if log.distances else log.scores < threshold
-    return np.where(np.isfinite(log.scores), is_rejected, np.int8(-1))
+    # No threshold would change what became of an attempt with no score, such as one in which no face was found.
+    return np.where(np.isfinite(log.scores), is_rejected, np.int8(-1) if log.decisions is None else log.decisions)
+
+
+def _overruled(log: LogInput, outcome: np.ndarray) -> np.ndarray:
+    """Marks the attempts that reach the threshold and score as well as an accepted one, yet were not accepted.
+
+    The system had another reason than their score, such as a test of liveness, which a new threshold would not lift.
+    """
+    if log.scores is None or log.decisions is None:
+        return np.zeros(len(outcome), bool)
+    scores = -log.scores if log.distances else log.scores
+    lowest = scores.min(where=(log.decisions == 0) & np.isfinite(scores), initial=np.inf)
+    return (outcome == 0) & (log.decisions != 0) & (scores >= lowest)
+
+
+def _or_rejected(slack: Slack, overruled: int, label: str) -> Slack:
+    if not overruled:
+        return slack
+    cause = (
+        f"{overruled:,} attempts{f' in {label}' if label else ''} reach --threshold, but the log does not accept them"
+    )
+    return dataclasses.replace(slack, most=slack.most + overruled, causes=(*slack.causes, cause))
 
 
 def _check_outcomes(log: LogInput, outcome: np.ndarray, coverage: Coverage, threshold: float | None) -> Iterator[Doubt]:
@@ -182,7 +208,6 @@ def _check_outcomes(log: LogInput, outcome: np.ndarray, coverage: Coverage, thre
 
 
 def _record_disagreements(results: Results, decisions: np.ndarray, outcome: np.ndarray, coverage: Coverage) -> None:
-    """A system may reject for other reasons than the score, such as a failed test of liveness."""
     ways = {"rejected": (decisions == 1) & (outcome == 0), "accepted": (decisions == 0) & (outcome == 1)}
     results.sections["counts"] |= {f"{way}_against_threshold": int(rows.sum()) for way, rows in ways.items()}
     if (rows := ways["rejected"] | ways["accepted"]).any():
@@ -235,17 +260,21 @@ def audit_attempts(
     doubts += coverage.note_unlabelled("attempts", attempts.users)
     results = Results(doubts=doubts, fingerprint=_FINGERPRINT)
     everyone, slacks = attempts.by_user(outcome >= 0, outcome), {}
+    unknown, overruled = (
+        {"": int(rows.sum())} | coverage.count_by_group(rows) for rows in (outcome < 0, _overruled(log, outcome))
+    )
 
     def measure(group: Group | None) -> GroupFindings:
         label, members = (group.label, group.members) if group else ("", np.ones(len(outcome), bool))
         found, key = attempts.measure(label, members, everyone), MetricKey(REJECTION, label)
         rate = found.rates[REJECTION]
         results.add(key, rate.estimate(counted=True) if rate else Estimate(None))
+        lacking = attempts.slack(found, group, independent=independent_pairs) if rate else []
         if rate:
-            slacks[key] = attempts.slack(found, group, independent=independent_pairs)
+            slacks[key] = [_or_rejected(slack, overruled.get(label, 0), label) for slack in lacking]
         if log.scores is not None:
-            results.add(mean := MetricKey("mean_score", label), attempts.mean_score(members))
-            causes = [cause for slack in slacks.get(key, ()) for cause in slack.causes]
+            results.add(mean := MetricKey(MEANS[log.distances], label), attempts.mean_score(members))
+            causes = [cause for slack in lacking for cause in slack.causes]
             if causes or not np.isfinite(log.scores[members]).all():  # A score has no bounds.
                 cause = "; ".join(causes) or "some attempts have no score"
                 results.sections.setdefault("worst_case", {})[str(mean)] = WorstCase(interval=(None, None), cause=cause)
@@ -266,12 +295,16 @@ def audit_attempts(
     record_families(results, families, {group.label: group.people for group in audited} if attempts.names else {})
     record_worst_cases(results, families, slacks, reference)
     results.doubts += _check_users(attempts, audited, independent=independent_pairs)
-    if threshold is not None and log.decisions is not None:
+    if threshold is not None and log.decisions is not None and log.scores is not None:
+        results.sections["counts"]["decided_with_no_score"] = int(np.sum(~np.isfinite(log.scores) & (outcome >= 0)))
         _record_disagreements(results, log.decisions, outcome, coverage)
     if log.periods:
         record_over_time(results, log.periods, coverage.groups, attempts.count)
     results.record(log.reading)
-    results.details = LogFindings(overall, measured, coverage, threshold, log.distances, bool(attempts.names))
+    if log.span:
+        results.sections["span"] = {"first": log.span[0], "last": log.span[1]}
+    has_users = bool(attempts.names)
+    results.details = LogFindings(overall, measured, coverage, threshold, log.distances, has_users, unknown, overruled)
     results.request = {"threshold": threshold, "declined": declined, "independent_pairs": independent_pairs}
     return results
 
@@ -297,11 +330,12 @@ def audit_log(
     Args:
         log: a DataFrame, or columns by name, with a row for each attempt: `user_id`, `group`, and a `score`, a
             `decision` or both. They are read as in a file.
-        threshold: a score under it is a rejection. By default the rejections are the logged decisions.
+        threshold: a score under it is a rejection. By default, and where a score is missing, the decision counts.
         group_by: the columns of groups. Several add their intersections. The default is `group`.
         groups: a table of attributes by user, if the log has none.
         columns: the log's own names for `score`, `decision`, `user` or `group`.
         distances: whether lower scores mean more alike. By default, whether their column is called a distance.
+            The mean is then `mean_distance`.
         over_time: a column of times. `notes["over_time"]` then has each group's rate in each period.
         period: by default the shortest of which there are at most 45.
         reference, declined, independent_pairs: as for `audit_scores`.

@@ -114,6 +114,17 @@ def _rule(limit: Limit, subject: Subject, entry: Entry, baseline: Entry, tests: 
     return dataclasses.replace(ruling, reasons=reasons, growth=growth if math.isfinite(reach) else None)
 
 
+def check_order(entries: Sequence[Entry]) -> None:
+    """Refuses a baseline that is the later log, as `audits/*` makes of December. A rise would pass as a fall."""
+    spans = [entry.runs[0].sections.get("span") for entry in entries]
+    for entry, span in zip(entries[1:], spans[1:], strict=True):
+        if spans[0] and span and all(span[end] < spans[0][end] for end in ("first", "last")):
+            raise InputError(
+                f"Limits are on the change from the first, {entries[0].label}, but {entry.label} is the earlier log. "
+                "Give the earlier first, or name the baseline with --baseline."
+            )
+
+
 def judge_differences(limits: Sequence[Limit], entries: Sequence[Entry]) -> list[Ruling]:
     """Returns a ruling on each model after the first, for each metric of any model that each limit matches."""
     if not limits:

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from fairjax.audit.gate.limits import Limit, Verdict, overall_verdict
 from fairjax.comparison.entries import Folder, Model, load_entries, named_entries
 from fairjax.comparison.findings import doubts_of, summarize
-from fairjax.comparison.limits import judge_differences
+from fairjax.comparison.limits import check_order, judge_differences
 from fairjax.comparison.output import records_of, sections_of
 from fairjax.comparison.selection import Comparison, Display, arrange
 from fairjax.comparison.side_by_side import difference_tables, value_tables
-from fairjax.errors import InputError
+from fairjax.errors import InputError, format_names
 from fairjax.jobs.gate import limits_of
 from fairjax.outputs.frames import as_frame
 from fairjax.report.display import as_brief, as_figures, as_html
@@ -134,5 +134,14 @@ def compare_within(
         folders = [models] if isinstance(models, str | os.PathLike) else models
         entries, doubts = load_entries(folders)
         description = {"folders": [str(Path(folder).expanduser().resolve()) for folder in folders]}
+        first = description["folders"][0]
+        within = [entry.label for entry in entries if entry.folders[0].path.resolve().is_relative_to(first)]
+        if limits and display.baseline is None and len(within) > 1:
+            raise InputError(
+                f"{folders[0]} holds {format_names(within)}, and limits are on the change from one of them. "
+                "Name it with --baseline."
+            )
+    if limits and display.baseline is None:
+        check_order(entries)
     comparison = arrange(entries, doubts, display)
     return Compared(dataclasses.replace(comparison, rulings=judge_differences(limits, comparison.entries)), description)

@@ -86,12 +86,14 @@ class LogInput(Evidence):
         scores: [N], NaN where a score is missing.
         decisions: [N] 1 for a rejection, 0 for an acceptance, and -1 for neither.
         distances: whether lower scores mean more alike.
+        span: the first and the last day, if a column gives them.
     """
 
     scores: np.ndarray | None
     decisions: np.ndarray | None
     users: Coded | None
     distances: bool
+    span: tuple[str, str] | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -175,15 +177,22 @@ def read_log(columns: Columns, request: InputRequest) -> LogInput:
         columns = columns.plus([columns[request.columns["group"]].renamed("group")])
     rule = PeopleRule(column=found.user.name if found.user else "", flag="--columns=user=")
     rows = label_rows(columns, request.groups, rule, request.columns.get("key", ""))
+    users = rows.people.coded if rows.people else None  # First, as it takes the most memory on the way.
     kept, evidence = _choose_rows(rows, request, [column for column in (found.score, found.decision) if column])
+    periods = evidence["periods"]
+    with contextlib.suppress(InputError):  # Nobody asked for these times, so they need not be readable.
+        if not periods and (times := columns.find(*roles.TIME)):
+            periods = read_periods(times.take(kept), "month")
+    scores = found.score.take(kept).numbers() if found.score else None
     decisions, doubts = read_decisions(found.decision.take(kept)) if found.decision else (None, ())
     evidence["reading"] |= Reading(pairs="attempts in a log, none known to be genuine", doubts=doubts)
     named = found.score and _named_direction(found.score)
     return LogInput(
-        found.score.take(kept).numbers() if found.score else None,
+        scores,
         decisions,
-        rows.people.take(kept).coded if rows.people else None,
+        None if users is None else users[kept],
         request.scores == "distances" if request.scores else bool(named),
+        periods.span if periods else None,
         **evidence,
     )
 

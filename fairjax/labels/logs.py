@@ -1,6 +1,7 @@
 """Tells a production log from a table of scored pairs, and reads its columns. A log has attempts, and no truth."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,8 +17,9 @@ from fairjax.labels.tables.cells import MISSING, column_key
 ROLES = ("score", "decision", "user", "group", "key")
 _ACCEPTED = "1 true t yes y accept accepted allow allowed pass passed success succeeded ok match matched verified"
 _ACCEPTED += " approve approved grant granted"
-_REJECTED = "0 false f no n reject rejected deny denied fail failed failure nomatch nonmatch mismatch notverified"
-_REJECTED += " decline declined block blocked refused"
+# A reason may follow these, as in REJECT_LIVENESS. Not so the others: MATCH_FAILED is no match.
+_TURNED_AWAY = "reject rejected deny denied decline declined block blocked refused"
+_REJECTED = f"{_TURNED_AWAY} 0 false f no n fail failed failure nomatch nonmatch mismatch notmatched notverified"
 _IS_REJECTED = dict.fromkeys(_ACCEPTED.split(), 0) | dict.fromkeys(_REJECTED.split(), 1)
 
 
@@ -75,10 +77,16 @@ def find_log_columns(columns: Columns, named: Mapping[str, str]) -> LogColumns:
     return LogColumns(score, decision, next(iter(users), None))
 
 
+def _meaning(decision: str) -> int:
+    if re.split(r"[\W_]", decision.casefold())[0] in _TURNED_AWAY.split():
+        return 1
+    return -1 if decision.startswith("-") else _IS_REJECTED.get(column_key(decision), -1)
+
+
 def read_decisions(column: Column) -> tuple[np.ndarray, tuple[Doubt, ...]]:
     """Returns 1 for each rejection, 0 for each acceptance, and -1 for anything else, such as `review`."""
     words, codes = factorize(column.coded_text)
-    meanings = np.array([_IS_REJECTED.get(column_key(word), -1) if word[:1] != "-" else -1 for word in words], np.int8)
+    meanings = np.array([_meaning(word) for word in words], np.int8)
     others = [
         word for word, meaning in zip(words, meanings, strict=True) if meaning < 0 and word.lower() not in MISSING
     ]
@@ -87,6 +95,6 @@ def read_decisions(column: Column) -> tuple[np.ndarray, tuple[Doubt, ...]]:
             f"{column.place(int(np.argmax(codes == words.index(others[0]))))}: {others[0][:60]!r} is neither accept "
             f"nor reject. Write those, or 1 and 0. If the column is the truth, give --columns=same={column.name}."
         )
-    text = f"{len(others):,} values in {column.label} are neither accept nor reject, so they count as no decision."
+    text = f"Some values in {column.label} are neither accept nor reject, so they count as no decision."
     doubts = (Doubt(text, stops_pass=False, private=f"They are {format_names(others)}."),) if others else ()
     return meanings[codes], doubts

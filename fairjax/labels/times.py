@@ -140,7 +140,10 @@ def read_times(column: Column, *, in_utc: bool = False) -> np.ndarray:
         times = _from_text(
             whole, values.cast(pa.large_string()) if values.type != pa.string() else values, in_utc=in_utc
         )
-    return times if column.rows is None else np.where(column.rows < 0, np.datetime64("NaT"), times[column.rows])
+    if column.rows is not None:
+        times = times[column.rows]
+        times[column.rows < 0] = np.datetime64("NaT")
+    return times
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -151,12 +154,14 @@ class Periods:
         column: the name of the column of times.
         starts: the first day of each period, as in 2026-12-01.
         codes: each row's period, or -1 if it has no time.
+        span: the first and the last day that have a row.
     """
 
     column: str
     unit: str
     starts: list[str]
     codes: np.ndarray
+    span: tuple[str, str]
 
 
 def read_periods(column: Column, unit: str | None = None) -> Periods:
@@ -181,5 +186,8 @@ def read_periods(column: Column, unit: str | None = None) -> Periods:
             f"{column.source}: {column.name!r} runs from {first} to {last}, which is past the limit of "
             f"{_MOST_PERIODS:,} {unit}s. Choose a longer --period, or fewer rows with --where."
         )
-    codes = np.where(known, np.searchsorted(starts[unit], days, side="right").astype(np.int16) - 1, -1)
-    return Periods(column.name, unit, starts[unit].astype(str).tolist(), codes)
+    codes = np.full(len(days), -1, np.int16)
+    for start in range(0, len(days), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        codes[block] = np.where(known[block], np.searchsorted(starts[unit], days[block], side="right") - 1, -1)
+    return Periods(column.name, unit, starts[unit].astype(str).tolist(), codes, (str(first), str(last)))

@@ -82,7 +82,7 @@ class _Cells:
             below, above, missing = self._against_date(value)
         elif number is not None and (is_order or column.holds_fractions) and not holds_dates:
             below, above, missing = self._against_number(number)
-        elif is_order:
+        elif is_order or (holds_dates and number is not None):
             wanted = "a date such as 2026-12-31 or 2026-12" if holds_dates else "a number, or a date such as 2026-12-31"
             raise InputError(f"--where compares {column.name!r} by {sign} with {value!r}. Give {wanted}.")
         else:
@@ -116,6 +116,8 @@ def rows_meeting(columns: Columns, conditions: Sequence[Condition]) -> tuple[np.
         possible &= (holds | missing).reshape(columns.size, -1).all(axis=1)
         if np.any(missing):
             lacking[name] = f"--where='{name}!='"
+    if not columns.size:
+        raise InputError(f"{columns.source} has no rows.")
     if not kept.any():
         raise InputError(f"No row of {columns.source} meets every --where. Leave one out.")
     if not (count := np.sum(possible & ~kept)):

@@ -143,7 +143,8 @@ METRICS = {
     "fnmr_to_reference": _relative("over the reference group", "fnmr", "reference"),
     # Production logs.
     "rejection_rate": Metric("rejection rate", at_threshold=True, meaning="the share of attempts that are turned away"),
-    "mean_score": Metric("mean score", None, unit=Unit.SCORE),
+    "mean_score": Metric("mean score", Better.HIGHER, unit=Unit.SCORE),
+    "mean_distance": Metric("mean distance", Better.LOWER, unit=Unit.SCORE),
     "rejection_rate_ratio": _ratio("rejection ratio (highest over lowest)", "rejection_rate", "is rejected"),
     "rejection_rate_max_to_overall": _highest("highest rejection rate over the overall", "rejection_rate", "overall"),
     "rejection_rate_max_to_geomean": _highest(

@@ -11,6 +11,7 @@ import fairjax
 from fairjax.audit import audit_log, audit_scores
 from fairjax.errors import InputError
 from fairjax.main import main
+from fairjax.report.output import brief_page
 
 
 def make_log(seed=0, users=1200, rows=6000):
@@ -81,6 +82,13 @@ def test_the_command_audits_a_log_and_says_what_it_cannot_show(capsys):
     [
         (LOG, ["--at-most=fnmr/*=0.5"], "A log cannot show fnmr/*"),
         (LOG, ["--fmr=0.001"], "no known impostors"),
+        (LOG, ["--at-most=mean_score=0.9"], "Use --at-least"),
+        (
+            LOG.rename(columns={"score": "distance"}).assign(distance=-LOG.score),
+            ["--at-least=mean_distance=-1"],
+            "Use --at-most",
+        ),
+        (LOG, ["--where=timestamp!=2026"], "Give a date such as"),
         (LOG, ["--period=day"], "--over-time=COLUMN"),
         (LOG.drop(columns="decision"), [], "Give the deployed --threshold"),
         (LOG[["score", "group"]], ["--threshold=0.45"], "give --log"),
@@ -96,6 +104,40 @@ def test_what_reads_two_ways_or_cannot_be_shown_is_refused(frame, words, message
     assert message in " ".join(capsys.readouterr().err.split())
 
 
+def first_page_of(results):
+    return " ".join(str(brief_page(results)).split())
+
+
+FAILED = (LOG.group == "b") & (LOG.index % 4 == 0)
+SHARE = f"They are {FAILED.sum() / np.sum(LOG.group == 'b'):.2%} of the attempts for b"
+
+
+@pytest.mark.parametrize("threshold", [None, 0.45])
+@pytest.mark.parametrize("word", ["reject", "REJECT_NO_FACE", "Not matched"])
+def test_a_rejection_with_no_score_is_a_rejection(word, threshold):
+    log = LOG.assign(score=LOG.score.mask(FAILED), decision=LOG.decision.mask(FAILED, word))
+    wanted = np.mean((FAILED | (LOG.score < 0.45))[LOG.group == "b"])
+    assert audit_log(log, threshold=threshold).metrics["rejection_rate/b"] == pytest.approx(wanted)
+
+
+def test_the_first_page_tells_of_attempts_that_the_rates_leave_out():
+    page = first_page_of(audit_log(LOG.assign(decision=LOG.decision.mask(FAILED, "MATCH_FAILED"))))
+    assert "has 6,000 attempts, from 2026-11-01 to 2026-12-31." in page
+    assert f"leave out {FAILED.sum()} attempts whose outcome the log does not give. {SHARE}" in page
+
+
+def test_only_rejections_that_the_score_does_not_explain_count_against_a_lower_threshold():
+    assert reasons(audit_log(LOG, threshold=0.35), limit=0.06) == ""
+    page = first_page_of(audit_log(LOG.assign(decision=LOG.decision.mask(FAILED, "reject")), threshold=0.35))
+    assert f"did not accept {np.sum(FAILED & (LOG.score >= LOG.score[~FAILED & (LOG.score >= 0.45)].min()))} " in page
+
+
+def test_the_first_page_says_which_side_of_the_threshold_is_rejected():
+    distances = LOG.drop(columns="score").assign(distance=1 - LOG.score)
+    assert "if its distance is over 0.55" in first_page_of(audit_log(distances, threshold=0.55))
+    assert "if its score is under 0.45" in first_page_of(audit_log(LOG, threshold=0.45))
+
+
 def test_disagreements_with_the_threshold_are_counted():
     results = audit_log(LOG, threshold=0.5)
     count = int(((LOG.score >= 0.45) & (LOG.score < 0.5)).sum())
@@ -109,7 +151,9 @@ def test_disagreements_with_the_threshold_are_counted():
     [
         (LOG.drop(columns="user_id"), None, "people retry"),
         (LOG.assign(user_id=LOG.user_id.where(LOG.index % 2 == 0)), None, "may repeat others"),
-        (LOG.assign(score=LOG.score.where(LOG.index % 3 > 0)), 0.45, "are missing"),
+        (LOG.drop(columns="decision").assign(score=LOG.score.where(LOG.index % 3 > 0)), 0.45, "are missing"),
+        (LOG.assign(decision=LOG.decision.where(LOG.index % 3 > 0, "reject")), 0.45, "does not accept them"),
+        (LOG.assign(decision=LOG.decision.where(LOG.index % 3 > 0, "timeout")), 0.45, "does not accept them"),
         (LOG.assign(decision=LOG.decision.where(LOG.index % 3 > 0, "review")), None, "are missing"),
         (LOG.assign(group=LOG.group.where(LOG.user_id.str[-1] != "3")), None, "group of their own"),
         (LOG.assign(score=100 * LOG.score), 0.45, "Check its scale"),
@@ -138,9 +182,17 @@ def test_groups_are_joined_by_user_and_columns_are_named():
 
 @pytest.mark.slow
 def test_the_month_in_which_a_group_got_worse_fails_the_comparison():
-    for month in ("11", "12"):
-        assert audit(LOG, "--threshold=0.45", f"--where=timestamp=2026-{month}", out=month) == 0
-    assert main(["compare", "11", "12", "--at-most=rejection_rate/*=0.03", "--out=both"]) == 3
+    months, limit = {"11": "audits/november", "12": "audits/december"}, {"rejection_rate/*": 0.03}
+    for month, folder in months.items():
+        assert audit(LOG, "--threshold=0.45", f"--where=timestamp=2026-{month}", out=folder) == 0
+    with pytest.raises(InputError, match="audits holds december, november"):
+        fairjax.compare("audits", at_most=limit)
+    with pytest.raises(InputError, match="november is the earlier log"):
+        fairjax.compare(sorted(months.values()), at_most=limit)
+    assert fairjax.compare("audits", at_most=limit, baseline="november").status == 3
+    assert main(["compare", *months.values(), "--at-most=rejection_rate/*=0.03", "--out=both"]) == 3
+    before, after = (LOG.decision == "reject")[LOG.group == "b"].groupby(LOG.timestamp.dt.month).mean()
+    assert f"for b: {after:.2%} against {before:.2%}. This is beyond noise" in Path("both/report.html").read_text()
     limits = json.loads(Path("both/results.json").read_text())["limits"]
     assert [row["verdict"] for row in limits] == ["passes", "fails"]
 
