@@ -58,12 +58,13 @@ def _overlap(patches: jax.Array, like: jax.Array) -> jax.Array:
 
 
 def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[jax.Array, tuple]:
+    # Of what is saved, XLA keeps only what `_backward` reads.
     if scheme := _scheme(kernel, stride):
         y, operands = winograd.forward(x, kernel, scheme)
-    else:
-        operands = _patches(x, len(kernel), stride), kernel.reshape(-1, kernel.shape[-1])
-        y = product(*operands).astype(x.dtype).reshape(len(x), -(-x.shape[1] // stride), -(-x.shape[2] // stride), -1)
-    return y, (x, kernel, operands)  # XLA keeps only those that `_backward` reads.
+        return y, (x, kernel, operands)
+    patches, weights = _patches(x, len(kernel), stride), kernel.reshape(-1, kernel.shape[-1])
+    y = product(patches, weights).astype(x.dtype)
+    return y.reshape(len(x), -(-x.shape[1] // stride), -(-x.shape[2] // stride), -1), (x, kernel, (patches, weights))
 
 
 def _backward(stride: int, saved: tuple, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -71,7 +72,8 @@ def _backward(stride: int, saved: tuple, gradient: jax.Array) -> tuple[jax.Array
     if scheme := _scheme(kernel, stride):
         for_x, for_kernel = winograd.backward(operands, gradient, scheme)
     else:
-        for_patches, for_kernel = product_gradients(*operands, gradient.reshape(-1, gradient.shape[-1]))
+        patches, weights = operands
+        for_patches, for_kernel = product_gradients(patches, weights, gradient.reshape(-1, gradient.shape[-1]))
         if (len(kernel), stride) == (1, 1):
             for_x = for_patches.reshape(x.shape).astype(x.dtype)
         elif (len(kernel), stride) == (3, 2):
