@@ -14,6 +14,7 @@ import concurrent.futures
 import contextlib
 import fnmatch
 import inspect
+import logging
 import multiprocessing
 import os
 import re
@@ -48,8 +49,9 @@ class Cost(NamedTuple):
         return cls(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
 
 
-# Differences under these are noise, so the usual size is taken to add at least as much.
-_NOISE = Cost(seconds=0.2, gigabytes=0.02)
+# Differences under these, or under that share of the small input's cost, are noise,
+# so the usual size is taken to add at least as much.
+_NOISE, _DRIFT = Cost(seconds=0.2, gigabytes=0.02), 0.2
 
 
 def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
@@ -83,6 +85,7 @@ def time_command(line: str, sizes: Sequence[int], start: list[str]) -> list[Cost
 
 def time_function(name: str, side: str, sizes: Sequence[int]) -> list[Cost]:
     """The peak is that of the whole process, with the inputs in it."""
+    logging.disable()
     call, costs = getattr(FUNCTIONS[name], side), []
     for size in [sizes[0], *sizes]:
         with tempfile.TemporaryDirectory(dir=".") as folder:
@@ -113,7 +116,10 @@ def needs(row: Command | Function) -> list[str]:
 
 def growth(sizes: Sequence[int], power: int, costs: Sequence[Cost]) -> dict[str, float]:
     small, usual, large = (size**power for size in sizes)
-    ratios = [(high - low) / max(middle - low, noise) for low, middle, high, noise in zip(*costs, _NOISE, strict=True)]
+    ratios = [
+        (high - low) / max(middle - low, noise, _DRIFT * low)
+        for low, middle, high, noise in zip(*costs, _NOISE, strict=True)
+    ]
     return {"job": (large - small) / (usual - small), "time": ratios[0], "memory": ratios[1]}
 
 

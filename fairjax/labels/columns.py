@@ -163,8 +163,7 @@ class Column:
             return numbers
         if self._stored.dtype.kind in "biuf" and self.values.dtype.kind in "biuf":
             return self.values.astype(np.float64)
-        cells = as_coded(self.coded)
-        return parse_numbers(cells.values, lambda code: self.place(int(np.argmax(cells.codes == code))))[cells.codes]
+        return self.coded.read(parse_numbers, self.place)
 
     def flags(self) -> np.ndarray:
         return parse_flags(self.coded_text, self.place)

@@ -41,7 +41,7 @@ def unit_rows(embeddings: Values) -> np.ndarray:
     for start in range(0, len(raw), _ROWS_AT_ONCE):
         rows = raw[start : start + _ROWS_AT_ONCE].astype(np.float64)
         with np.errstate(invalid="ignore", divide="ignore"):
-            unit[start : start + _ROWS_AT_ONCE] = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+            unit[start : start + _ROWS_AT_ONCE] = rows / np.sqrt(np.vecdot(rows, rows))[:, None]
     return unit
 
 

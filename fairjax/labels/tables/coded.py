@@ -61,6 +61,21 @@ class Coded:
     def tolist(self) -> list[Any]:
         return np.asarray(self).tolist()
 
+    def read(
+        self, parse: Callable[[np.ndarray, Callable[[int], str]], np.ndarray], place: Callable[[int], str]
+    ) -> np.ndarray:
+        """Returns each row's entry of `parse(values, their place)`.
+
+        It is given the values as they first appear, so that a fault is named on its first line.
+        """
+        first_rows = np.full(len(self.values), self.codes.size)
+        np.minimum.at(first_rows, self.codes.ravel(), np.arange(self.codes.size))
+        order = np.argsort(first_rows)[: np.count_nonzero(first_rows < self.codes.size)]
+        parsed = parse(self.values[order], lambda index: place(int(first_rows[order[index]])))
+        by_value = np.zeros(len(self.values), parsed.dtype)
+        by_value[order] = parsed
+        return by_value[self.codes]
+
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Coded":
         """Applies a function that treats each value by itself."""
         return Coded(function(self.values), self.codes)

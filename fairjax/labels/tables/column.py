@@ -126,12 +126,7 @@ class ArrowColumn:
     def numbers(self, place: Place, file_marks: FileMarks) -> np.ndarray:
         if (numbers := self.plain_numbers()) is not None:
             return numbers
-        text = self.text
-        first_rows = np.full(len(text.values), len(text))
-        np.minimum.at(first_rows, text.codes, np.arange(len(text)))
-        order = np.argsort(first_rows)  # So that a message names the first fault.
-        numbers = parse_written(text.values[order], lambda index: place(int(first_rows[order[index]])), file_marks)
-        return numbers[np.argsort(order)][text.codes]
+        return self.text.read(functools.partial(parse_written, file_marks=file_marks), place)
 
     def plain_numbers(self) -> np.ndarray | None:
         """Returns the numbers if Arrow can read them, which is if they have no unit and no mark of thousands."""
