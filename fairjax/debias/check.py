@@ -8,7 +8,7 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads `stats` on first use, which applying a map never makes.
 
 from fairjax.debias.lifting import WITHIN_GROUP
 from fairjax.debias.vectors import means_by
@@ -47,14 +47,14 @@ def _votes(scores: np.ndarray, people: np.ndarray, level: float) -> tuple[np.nda
     impostor = scores[people[:, None] < people]
     cut, spread = np.quantile(impostor, 1 - _TAIL), float(impostor.std())
     shortfall = cut + np.clip(scores - cut, 0, _MOST_EXCESS * spread) / _TAIL
-    reach = level * _TAIL / stats.norm.pdf(stats.norm.isf(_TAIL))
+    reach = level * _TAIL / scipy.stats.norm.pdf(scipy.stats.norm.isf(_TAIL))
     return means_by(people, means_by(people, scores + reach * (shortfall - scores)).T), spread
 
 
 def _variance_of_groups(
     scores: np.ndarray, people: np.ndarray, groups: np.ndarray, fmr: float
 ) -> tuple[float, np.ndarray]:
-    influence, level = np.zeros((len(groups), len(groups)), np.float32), stats.norm.isf(WITHIN_GROUP * fmr)
+    influence, level = np.zeros((len(groups), len(groups)), np.float32), scipy.stats.norm.isf(WITHIN_GROUP * fmr)
     members = [own for group in range(groups.max() + 1) if (own := groups == group).sum() >= _LEAST_PEOPLE]
     if len(members) < 2:
         return 0.0, influence
@@ -63,7 +63,9 @@ def _variance_of_groups(
     pairs, weights = sizes * (sizes - 1) / 2, sizes / sizes.sum()
     thresholds = np.array([np.triu(votes, 1).sum() for votes, _ in found]) / pairs
     # How fast the log FMR falls as the threshold rises.
-    slope = stats.norm.pdf(level) / stats.norm.sf(level) / max(weights @ [spread for _, spread in found], 1e-9)
+    slope = (
+        scipy.stats.norm.pdf(level) / scipy.stats.norm.sf(level) / max(weights @ [spread for _, spread in found], 1e-9)
+    )
     deviations = slope * (thresholds - weights @ thresholds)
     pulls = 2 * weights * deviations * slope / pairs
     for own, (votes, _), threshold, pull in zip(members, found, thresholds, pulls, strict=True):

@@ -18,9 +18,6 @@ from fairjax.labels.request import InputRequest, RowChoice
 from fairjax.outputs.folder import OutputFolder
 from fairjax.outputs.new_files import check_new_file, new_file
 from fairjax.outputs.results import Estimate, Results, combine
-from fairjax.report.debias import VERDICTS, trial_cautions, trial_chapter
-from fairjax.report.page import count_facts, write_page
-from fairjax.report.tables import one_line
 
 _VERB = "debias fit"
 _MIRRORED = Doubt(
@@ -96,6 +93,11 @@ def fit(
     file: Path, folder: OutputFolder, settings: FitSettings, more_parts: Sequence[Path] = (), *, overwrite: bool = False
 ) -> Trial:
     """Tries each design on held-out people, fits the winner to everyone, and writes the map and its report."""
+    # `apply` draws nothing, and Matplotlib would be a tenth of its time.
+    from fairjax.report.debias import trial_cautions, trial_chapter
+    from fairjax.report.page import count_facts, write_page
+    from fairjax.report.tables import one_line
+
     folder.check(_VERB)
     found, files = _read(file, more_parts, settings), sorted([file, *more_parts])
     digests = [file_digest(path) for path in files]
@@ -153,8 +155,11 @@ def open_map(path: Path) -> DebiasMap:
     fitted = DebiasMap.load(path)
     if fitted.design == "none":
         _logger.warning("No design was shown to help, so this map leaves the embeddings unchanged.")
-    elif fitted.verdict in VERDICTS and fitted.verdict != "helps":
-        _logger.warning("%s See the report of its fit.", VERDICTS[fitted.verdict])
+    elif fitted.verdict not in ("", "helps"):
+        from fairjax.report.debias import VERDICTS
+
+        if fitted.verdict in VERDICTS:
+            _logger.warning("%s See the report of its fit.", VERDICTS[fitted.verdict])
     return fitted
 
 

@@ -20,7 +20,7 @@ def test_a_coded_column_reads_as_the_array_that_it_stands_for(read):
 def test_a_fault_is_named_on_its_first_row_and_an_unused_value_is_not_read():
     cells = Coded(np.array(["a", "1", "b", "2"], TEXT), np.array([3, 1, 2, 0, 2]))
     assert cells[:2].read(parse_numbers, str).tolist() == [2, 1]
-    with pytest.raises(InputError, match="^2: 'b'"):
+    with pytest.raises(InputError, match=r"^2: 'b'"):
         cells.read(parse_numbers, str)
 
 
