@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
-from fairjax.audit.evidence.coverage import Coverage
+from fairjax.audit.evidence.coverage import PAIR_KINDS, Coverage
 from fairjax.outputs.metrics import METRICS, Better, Unit
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.first_page import Finding, Topic
@@ -64,13 +64,24 @@ def plain_rates(results: Results, labels: Sequence[str], metrics: Sequence[str],
 
 
 def acquisition_findings(results: Results) -> list[Finding]:
-    """Returns a finding if some images have no embedding, since the error rates leave those out."""
-    if not (share := results.metrics.get("fta")):
+    """Returns a finding if images have no embedding or pairs no score, since the error rates leave those out."""
+    omitted = results.sections.get("omitted", {})
+    if share := results.metrics.get("fta"):
+        text = f"The system could not process {percent(share)} of the images"
+    elif unscored := sum(omitted.get(f"missing_{kind}_scores", {}).get("count", 0) for kind in PAIR_KINDS):
+        text = f"The system gave no score to {unscored:,} of the pairs"
+    else:
         return []
-    text = f"The system could not process {percent(share)} of the images, which the error rates leave out."
+    text, rises = f"{text}, which the error rates leave out.", {"": 0.0}
     if frr := results.metrics.get("frr"):
+        for label, own in results.by_group.get("frr", {}).items():
+            if own.value and not own.too_few_errors:
+                rises[label] = own.value - (results.estimate(MetricKey("fnmr", label)).value or 0)
         text += f" With them, a person is not recognised {percent(frr)} of the time."
-    return [Finding(Topic.SHOWN, text, 1)]
+        if label := max(rises, key=rises.__getitem__):
+            own_frr = percent(results.estimate(MetricKey("frr", label)).value)
+            text += f" They add most for {shortened(label)}, where it is {own_frr}."
+    return [Finding(Topic.SHOWN, text, 1 + 10 * max(rises.values()))]
 
 
 def acquisition_tables(results: Results, labels: list[str]) -> list[DisplayTable]:

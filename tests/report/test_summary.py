@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 
-from fairjax.audit import audit_embeddings
+from fairjax.audit import audit_embeddings, audit_scores
 from fairjax.doubts import Doubt
 from fairjax.jobs.gate import gate
 from fairjax.report.first_page import TERMINAL_LINES, Finding, Topic, first_page
@@ -85,3 +85,12 @@ def test_a_pass_without_groups_says_that_it_saw_none():
 
 def test_a_small_rate_is_written_without_an_exponent():
     assert [percent(rate) for rate in (4.381e-7, 0.0005, 0, 1)] == ["0.0000438%", "0.05%", "0%", "100%"]
+
+
+def test_pairs_with_no_score_are_on_the_first_page_with_the_group_that_has_them():
+    row = np.arange(2000)
+    same, group = row % 2 == 0, np.where(row < 1000, "a", "b")
+    scores = np.where(same & (row >= 1700), np.nan, 0.8 * same + row / 10**5)
+    text = printed(audit_scores(scores, same, None, group, threshold=0.5))
+    assert "gave no score to 150 of the pairs" in text
+    assert "not recognised 15.00% of the time. They add most for b, where it is 30.00%." in text
