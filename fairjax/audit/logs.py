@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from fairjax.audit.evidence.coverage import Coverage, among
-from fairjax.audit.evidence.groups import Group, make_families, number_people
+from fairjax.audit.evidence.groups import Group, GroupFamily, make_families, number_people
 from fairjax.audit.evidence.slack import OpenTrials, Slack, unless_few_people
 from fairjax.audit.evidence.worst_case import WorstCase, record_families, record_worst_cases
 from fairjax.audit.intervals.people import PersonCounts
@@ -241,6 +241,20 @@ def _check_users(attempts: _Attempts, groups: Sequence[GroupFindings], *, indepe
         yield Doubt(text, stops_pass=False, private=format_names(f"{name} has {share}" for name, share in busy))
 
 
+def _check_moves(attempts: _Attempts, families: Sequence[GroupFamily]) -> Iterator[Doubt]:
+    for family in (family for family in families if len(family.columns) == 1):
+        known = (family.groups[0].codes >= 0) & ~attempts.nameless
+        users, codes = attempts.users[known], family.groups[0].codes[known]
+        last = np.zeros(len(attempts.names), codes.dtype)
+        last[users] = codes
+        if count := len(np.unique(users[codes != last[users]])):
+            text = (
+                f"{count:,} users have more than one {family.name!r}, and each attempt counts for its own. If that is "
+                "estimated from the image, a bad image may change it. Give each user's with --groups."
+            )
+            yield Doubt(text, stops_pass=False)
+
+
 def audit_attempts(
     log: LogInput,
     *,
@@ -258,6 +272,7 @@ def audit_attempts(
     coverage, attempts, reference = Coverage(families), _Attempts(log, outcome), find_reference(reference, families)
     doubts += [*attempts.doubts, *_check_outcomes(log, outcome, coverage, threshold)]
     doubts += coverage.note_unlabelled("attempts", attempts.users)
+    doubts += _check_moves(attempts, families)
     results = Results(doubts=doubts, fingerprint=_FINGERPRINT)
     everyone, slacks = attempts.by_user(outcome >= 0, outcome), {}
     unknown, overruled = (

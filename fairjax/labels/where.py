@@ -104,10 +104,14 @@ def rows_meeting(columns: Columns, conditions: Sequence[Condition]) -> tuple[np.
     A row that only a missing number or date keeps out may belong in the audit, so it stops a pass.
     """
     cells = functools.cache(_Cells)
-    clauses = collections.defaultdict(list)
+    clauses, doubts = collections.defaultdict(list), []
     for position, (name, sign, value) in enumerate(conditions):
         column = columns[name]
-        clauses[column.name, -1 if sign == "=" else position].append(cells(column).meet(sign, value))
+        holds, missing = cells(column).meet(sign, value)
+        clauses[column.name, -1 if sign == "=" else position].append((holds, missing))
+        if sign == "!=" and value and np.all(holds | missing):
+            text = f"No row has the {column.name!r} that --where is to leave out. Check its spelling."
+            doubts.append(Doubt(text, stops_pass=False, private=f"It is {value!r}."))
     kept, possible, lacking = np.ones(columns.size, bool), np.ones(columns.size, bool), {}
     for (name, _), alternatives in clauses.items():
         holds = np.any([holds for holds, _ in alternatives], axis=0)
@@ -121,9 +125,9 @@ def rows_meeting(columns: Columns, conditions: Sequence[Condition]) -> tuple[np.
     if not kept.any():
         raise InputError(f"No row of {columns.source} meets every --where. Leave one out.")
     if not (count := np.sum(possible & ~kept)):
-        return kept, ()
+        return kept, tuple(doubts)
     text = (
         f"{count:,} rows have no {format_names(map(repr, lacking), separator=' or no ')}, so --where cannot tell "
         f"whether they belong, and leaves them out. Fill them in, or confirm with {' '.join(lacking.values())}."
     )
-    return kept, (Doubt(text, stops_pass=True),)
+    return kept, (*doubts, Doubt(text, stops_pass=True))

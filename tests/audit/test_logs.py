@@ -132,6 +132,16 @@ def test_only_rejections_that_the_score_does_not_explain_count_against_a_lower_t
     assert f"did not accept {np.sum(FAILED & (LOG.score >= LOG.score[~FAILED & (LOG.score >= 0.45)].min()))} " in page
 
 
+def test_attempts_with_no_group_and_users_with_two_are_counted():
+    rejected = LOG.decision == "reject"
+    blank = audit_log(LOG.assign(group=LOG.group.mask(rejected)))
+    assert f"The {rejected.sum()} attempts with no 'group' count in the rates for everyone" in first_page_of(blank)
+    moved = LOG.assign(group=LOG.group.mask(rejected, "a"))
+    count = np.sum(moved.groupby("user_id").group.nunique() > 1)
+    assert audit_log(moved).warnings[0].startswith(f"{count} users have more than one 'group'")
+    assert audit_log(moved, groups=LOG[["user_id", "group"]].drop_duplicates()).metrics == audit_log(LOG).metrics
+
+
 def test_the_first_page_says_which_side_of_the_threshold_is_rejected():
     distances = LOG.drop(columns="score").assign(distance=1 - LOG.score)
     assert "if its distance is over 0.55" in first_page_of(audit_log(distances, threshold=0.55))

@@ -130,3 +130,9 @@ def test_periods_follow_the_calendar(unit, first, codes):
     periods = read_periods(table(when=[*SPELLINGS["plain"], ""])["when"], unit)
     assert periods.starts[0] == first
     assert periods.codes.tolist() == [*codes, -1]
+
+
+def test_a_value_to_leave_out_that_no_row_has_is_doubted():
+    columns = table(traffic=["live", "test"])
+    assert rows_meeting(columns, [("traffic", "!=", "test")])[1] == ()
+    assert "Check its spelling" in rows_meeting(columns, [("traffic", "!=", "tset")])[1][0].text
