@@ -9,8 +9,9 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import linalg, optimize, special, stats
+from scipy import linalg, optimize, special
 from scipy.cluster import vq
 from scipy.sparse.linalg import eigsh
 
@@ -69,7 +70,7 @@ def _by_mean(principal: np.ndarray) -> np.ndarray:
     """
     varied = principal[:, principal.std(axis=0) > 1e-4]
     least = max(_SKEWED, _SKEW_ERRORS * np.sqrt(6 / len(varied)))
-    return varied[:, np.abs(stats.skew(varied)) > least] if varied.size else varied
+    return varied[:, np.abs(scipy.stats.skew(varied)) > least] if varied.size else varied
 
 
 def _discriminant(centred: np.ndarray, people: np.ndarray) -> np.ndarray:

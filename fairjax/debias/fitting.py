@@ -27,7 +27,8 @@ UNCHANGED = "No repair was shown to help held-out people, so the map leaves the 
 _LEAST_LABELLED = 5
 _MOST_FOLDS = 3
 _UNEVEN = 1.33  # Even within one real group, the found ones differ a little.
-_SEPARATED = 1.0  # Margin-trained models measure 0.2 to 0.8, and FaceNet and dlib's over 1.3.
+# Margin-trained models measure up to 0.3 and 0.8, and FaceNet and dlib's over 1.3. Found groups are the narrower.
+_SEPARATED_GIVEN, _SEPARATED_FOUND = 0.6, 1.0
 
 _logger = logging.getLogger(__name__)
 
@@ -156,10 +157,14 @@ class Fold:
         """Returns each stranger's given group, or their group among those found on the others. -1 is none."""
         if is_labelled and self.fitter.given is not None:
             return self.fitter.given[self._people]
+        return self.found(as_clusters=False)
+
+    def found(self, *, as_clusters: bool) -> np.ndarray:
         kinds = self.fitter.kinds(False)
         if kinds is None:
             return np.full(len(self._people), -1)
-        return means_by(self.strangers, kinds.group_shares(self.unseen)).argmax(axis=1)
+        members = kinds.clusters if as_clusters else np.eye(kinds.groups.max() + 1)[kinds.groups]
+        return means_by(self.strangers, kinds.shares(kinds.model.logits(self.unseen)) @ members).argmax(axis=1)
 
     def score(self, tried: DebiasMap | None, groups: np.ndarray) -> check.FoldScore:
         unit = tried.apply(self.unseen) if tried else self.unseen
@@ -184,7 +189,8 @@ def _attempt(folds: list[Fold], kinds: Kinds, is_labelled: bool) -> Attempt:
     everyone = folds[0].everyone
     one_each = np.unique(everyone.people[kinds.rows], return_index=True)[1]
     # Where the means are alike, recentring widens the gap between real groups.
-    recentres = mean_separation(everyone.unit[kinds.rows[one_each]], kinds.groups[kinds.kinds[one_each]]) > _SEPARATED
+    separation = mean_separation(everyone.unit[kinds.rows[one_each]], kinds.groups[kinds.kinds[one_each]])
+    recentres = separation > (_SEPARATED_GIVEN if is_labelled else _SEPARATED_FOUND)
     maps = [fold.fitter.fit(is_labelled, recentres=recentres) for fold in folds]
     groups = [fold.groups(is_labelled) for fold in folds]
     before = [fold.score(None, own) for fold, own in zip(folds, groups, strict=True)]

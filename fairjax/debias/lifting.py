@@ -46,7 +46,8 @@ class Kinds:
         rows: [N] some rows of the input.
         outputs: [N, outputs] the model's, as if each row's person had not been learnt.
         kinds: [N] each row's kind.
-        groups: [kinds] the group that each kind is judged in.
+        groups: [kinds] the group that each kind is checked in.
+        clusters: [kinds, clusters] each kind's share of the few clusters that a report shows, if none were given.
     """
 
     model: GroupModel
@@ -56,13 +57,11 @@ class Kinds:
     groups: np.ndarray
     anchors: np.ndarray | None = None
     anchor_biases: np.ndarray | None = None
+    clusters: np.ndarray | None = None
 
     def shares(self, outputs: np.ndarray) -> np.ndarray:
         """Returns each row's probability of each kind."""
         return softmax(outputs if self.anchors is None else outputs @ self.anchors + self.anchor_biases)
-
-    def group_shares(self, unit: np.ndarray) -> np.ndarray:
-        return self.shares(self.model.logits(unit)) @ np.eye(self.groups.max() + 1)[self.groups]
 
 
 def given_kinds(sample: Sample, groups: np.ndarray, rng: np.random.Generator) -> Kinds:
@@ -86,12 +85,14 @@ def find_kinds(sample: Sample, rng: np.random.Generator) -> Kinds | None:
     found = sample.find(rng)
     if found is None:
         return None
-    model, outputs = sample.learn_coordinates(found[0])
+    coordinates, clusters = found
+    model, outputs = sample.learn_coordinates(coordinates)
     kept = np.flatnonzero(random_ranks(sample.people, rng) == 0)
     pools = gather_pools(outputs[kept], max(MIN_GROUP, len(kept) // _MOST_POOLS))
     centres = means_by(pools, outputs[kept])
     anchors, biases = _SHARPNESS * centres.T, -_SHARPNESS / 2 * np.vecdot(centres, centres)
-    return Kinds(model, sample.rows[kept], outputs[kept], pools, _grouped(centres, rng), anchors, biases)
+    clusters = means_by(pools, np.eye(clusters.max() + 1)[clusters[sample.people[kept]]])
+    return Kinds(model, sample.rows[kept], outputs[kept], pools, _grouped(centres, rng), anchors, biases, clusters)
 
 
 def _needed(rows: np.ndarray, pairs: np.ndarray, fmr: float) -> float:

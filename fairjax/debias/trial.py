@@ -24,7 +24,6 @@ MIN_PEOPLE = 60
 MIN_REPEATED = 10
 COMPARED = ("safe_fnmr", "fmr_gap", "fnmr", "highest_fmr", "eer")
 _ADVISED_PEOPLE = 1000
-_LEAST_JUDGED = 40
 _CHANCE_EER = 0.4
 _FAIRCAL_CLUSTERS = 100
 
@@ -62,16 +61,10 @@ class Trial:
 
 
 def _found_families(fold: Fold) -> list[GroupFamily]:
-    """Returns the found groups of the held-out images, or one group of everyone if there are not two.
-
-    A group too small for a rate of its own counts only in the overall rates.
-    """
-    found, names = fold.groups(is_labelled=False), np.full(len(fold.strangers), "everyone")
-    groups, sizes = np.unique(found, return_counts=True)
-    kept = groups[sizes >= np.clip(len(found) // 20, 2, _LEAST_JUDGED)]
-    if len(kept) > 1:
-        labels = {group: group_label(number) for number, group in enumerate(kept)}
-        names = np.array([labels.get(group, "") for group in found])[fold.strangers]
+    """Returns the clusters of the held-out images, or one group of everyone if there are not two."""
+    found, names = fold.found(as_clusters=True), np.full(len(fold.strangers), "everyone")
+    if np.sum(np.bincount(found[found >= 0]) > 1) > 1:
+        names = np.array([group_label(group) for group in found])[fold.strangers]
     return make_families({"found": names}, names.shape, either=False, intersect=False)[0]
 
 
@@ -183,11 +176,11 @@ def run_trial(
     group_changes = {key: change(before, after, key) for key in keys}
     outcome, near_chance = "not_shown", _chance_doubts(before)
     if winner and not near_chance:
-        # The check is the more sensitive test, on the groups that it used.
+        # The check is the more sensitive test. But its found groups are finer than these, so these must agree.
         is_given = (
             bool(labels) and given is not None and all(np.array_equal(values, given) for values in labels.values())
         )
-        is_checked = is_given if winner.is_labelled else not labels
+        is_checked = is_given if winner.is_labelled else not labels and changes["fmr_gap"].value < 1
         outcome = verdict(changes, is_shown=is_checked and winner.comparison.is_more_even)
     if outcome == "helps" and any(doubt.stops_pass and not doubt.of_absent_images for doubt in of_images):
         outcome = "not_shown"
