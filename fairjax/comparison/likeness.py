@@ -39,8 +39,10 @@ def _covered_groups(run: Results, spread: MetricKey) -> frozenset[str]:
 
 
 def _standard(run: Results, key: MetricKey) -> tuple[str | None, ...]:
-    """Rates are adjusted to the conditions of the set that they are measured on."""
-    return run.fingerprint_of(key), *sorted(map(column_key, run.sections["adjusted"]["conditions"]))
+    """Rates are adjusted to the conditions of the set that they are measured on, without the groups left out."""
+    section, kind = run.sections["adjusted"], key.metric.split("_")[0]
+    left_out = [label for notes in section["families"].values() for label in notes[kind].get("left_out", ())]
+    return run.fingerprint_of(key), *sorted(map(column_key, section["conditions"])), *sorted(left_out)
 
 
 def why_unlike(entries: Sequence[Entry], metric: str) -> str:

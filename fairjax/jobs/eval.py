@@ -1,8 +1,9 @@
 """Evaluates a model on a face data set: embeds it once, and audits the embeddings."""
 
+import contextlib
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from fairjax.data.failures import UNREADABLE
 from fairjax.debias.discovery import Discovery
 from fairjax.defaults import DEFAULT_REPORT_FMRS, WHERE_SIGNS
 from fairjax.embedding.acquisition import Acquisition
+from fairjax.embedding.conditions import CONDITIONS
 from fairjax.embedding.faces import AnyPath
 from fairjax.embedding.keeping import embed_once
 from fairjax.embedding.models import AnyModel, Model, as_model, name_of
@@ -24,6 +26,7 @@ from fairjax.jobs.audit_options import AuditOptions
 from fairjax.jobs.gate import Decision
 from fairjax.labels.attributes import AttributeRules
 from fairjax.labels.audited import asked_for, choose_evidence, label_embeddings
+from fairjax.labels.columns import NoColumnError
 from fairjax.labels.embeddings import Embeddings
 from fairjax.labels.request import InputRequest, RowChoice
 from fairjax.labels.rows import PeopleRule, label_rows
@@ -38,6 +41,20 @@ from fairjax.report.page import count_facts
 _logger = logging.getLogger(__name__)
 
 
+@contextlib.contextmanager
+def _explaining_conditions() -> Iterator[None]:
+    try:
+        yield
+    except NoColumnError as error:
+        if column_key(error.column) not in map(column_key, CONDITIONS):
+            raise
+        raise InputError(
+            f"{error} With --detect or --landmarks, {error.column!r} is measured for --adjust and --where. It makes no "
+            f"groups, since the two photographs of a pair differ in it: give --adjust={error.column}."
+        ) from None
+
+
+@_explaining_conditions()
 def _open(model: Model, request: ImageRequest, options: AuditOptions) -> Acquisition:
     """Refuses, before any embedding, an unknown column or person and a set that is too large."""
     check_tells_people_apart(model)

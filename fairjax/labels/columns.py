@@ -23,6 +23,12 @@ _MIN_COUNTED_ROWS = 20
 _FRACTION = re.compile(r"[.,]\d*[1-9]\d*(?![\deE])|[eE]-\d")
 
 
+class NoColumnError(InputError):
+    """A column that the user named is not there. `column` is that name."""
+
+    column: str
+
+
 def _spaced(cells: np.ndarray | Coded) -> np.ndarray:
     flat = cells.ravel()
     return as_names(flat[:: len(flat) // _SAMPLED_ROWS + 1])
@@ -275,7 +281,9 @@ class Columns:
         found = self.find(name) or next((column for column in self if str(column.position or "") == name), None)
         if not (found and name):
             choices = describe_choices(name, self.names) if self.members else "Give its labels too."
-            raise InputError(f"{self.source} has no column {name!r}. {choices}")
+            error = NoColumnError(f"{self.source} has no column {name!r}. {choices}")
+            error.column = name
+            raise error
         return found
 
     def only(self, members: Iterable[Column]) -> "Columns":

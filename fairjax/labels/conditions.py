@@ -29,17 +29,17 @@ class Condition:
 
     def unknown(self, among: np.ndarray) -> int:
         """Counts those of the rows in a mask that lack a value."""
-        return int(np.isnan(self.values[among]).reshape(among.sum(), -1).any(axis=1).sum())
+        return int(np.isnan(self.values).reshape(len(among), -1).any(axis=1)[among].sum())
 
     def of_rows(self, rows: np.ndarray) -> np.ndarray:
         """Returns [pairs, 2, columns] numbers, for [pairs, 2] rows of images or [pairs] rows of a list.
 
-        A number has a second column that says whether it is unknown, and each category has a column of 0 and 1.
+        Each category has a column of 0 and 1. An unknown number is the lowest, and a second column marks it.
         """
         values = np.broadcast_to(self.values[rows].reshape(len(rows), -1), (len(rows), 2))
         if self.categories:
             return (values[..., None] == np.arange(self.categories)).astype(float)
-        return np.stack([np.nan_to_num(values), np.isnan(values)], axis=2)
+        return np.stack([np.where(np.isnan(values), -np.inf, values), np.isnan(values)], axis=2)
 
 
 def _condition(column: Column) -> Condition:
@@ -57,9 +57,8 @@ def read_conditions(columns: Iterable[Column]) -> dict[str, Condition]:
     for column in sorted(columns, key=lambda column: column.name):
         conditions[column.name] = condition = _condition(column)
         where, width = f"{column.source}: {column.name!r}", width + (condition.categories or 1)
-        if not np.fmin.reduce(condition.values, None, initial=np.inf) < np.fmax.reduce(
-            condition.values, None, initial=-np.inf
-        ):
+        known = condition.values[~np.isnan(condition.values)]
+        if (known == known[:1]).all():
             raise InputError(f"{where} does not vary, so there is nothing to adjust for. Leave it out of --adjust.")
         if width > MOST_COLUMNS:
             raise InputError(

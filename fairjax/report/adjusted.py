@@ -1,8 +1,10 @@
 """How much of each gap remains if all groups have the same conditions."""
 
 import math
+from collections.abc import Iterable
 
 from fairjax.audit.verification.adjusted import KINDS, LEAST_PEOPLE, GapNote
+from fairjax.errors import format_names
 from fairjax.outputs.metrics import METRICS
 from fairjax.outputs.results import MetricKey, Results
 from fairjax.report.first_page import Finding, Topic
@@ -18,7 +20,25 @@ _METHOD = (
     "This shows association, not cause: a gap that shrinks may come from something else that goes with these "
     "conditions, and one that remains may come from a condition that was not measured."
 )
+_NEARLY_ALL = 0.9
 _OF_SKIN = " Brightness follows skin tone too, so adjusting for it can hide a real gap."
+
+
+def _listed(conditions: Iterable[str], conjunction: str) -> str:
+    *others, last = (shortened(name.replace("_", " ")) for name in conditions)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def _scope(note: GapNote) -> str:
+    """Says what a finding does not cover."""
+    text = ""
+    if note.get("shared", 1) < _NEARLY_ALL:
+        text += (
+            f" That covers only the conditions that the groups share, which are those of {note['shared']:.0%} of pairs."
+        )
+    if left_out := note.get("left_out"):
+        text += f" It leaves out {format_names(map(shortened, left_out))}, with too few people in like conditions."
+    return text
 
 
 def _sentence(results: Results, family: str, kind: str, note: GapNote) -> str:
@@ -29,12 +49,15 @@ def _sentence(results: Results, family: str, kind: str, note: GapNote) -> str:
         return f"The test cannot tell how the groups compare in {rate}: {reason}."
     worse, better = shortened(note["worse"]), shortened(note["better"])
     if note["before"] is None or note["after"] is None:
-        extent = f"A gap in {rate} remains" if note["remains"] else f"The test cannot tell if a gap in {rate} remains"
+        is_shown = note["remains"] and not note["unknown"]
+        extent = f"A gap in {rate} remains" if is_shown else f"The test cannot tell if a gap in {rate} remains"
         return f"{extent}: {better} has no errors."
     text = f"The {rate} of {worse} goes from {times(note['before'])} to {times(note['after'])} that of {better}"
     key = MetricKey(f"{kind}_ratio_adjusted", attribute=results.sections["families"][family]["attribute"])
     ratio, most = results.estimate(key), worst_ratio(results, key.metric, family)
-    if note["remains"]:
+    if note["remains"] and note["unknown"]:
+        text += f", but what remains may come from the pairs with no {_listed(note['unknown'], 'or')}."
+    elif note["remains"]:
         text += ", so a gap remains."
     elif math.isinf(most) or ratio.left_out or any(doubt.stops_pass for doubt in results.doubts):
         text += ", and the test cannot tell if a gap remains."
@@ -52,7 +75,7 @@ def _table(results: Results, family: str, kind: str, note: GapNote) -> DisplayTa
     if note["shared"] < 0.995:
         remark += " The other pairs count less or not at all, so every group's rate may move."
     if any(results.estimate(MetricKey(f"{kind}_adjusted", label)).value is None for label in about["people"]):
-        remark += f" A group needs such pairs of {LEAST_PEOPLE} people to be adjusted."
+        remark += f" To be adjusted, a group needs such pairs of {LEAST_PEOPLE} people in the others' conditions."
     table = rate_table(results, f"{kind.upper()} by {family}", list(about["people"]), headings, remark)
     keys = [MetricKey(f"{kind}_ratio{ending}", attribute=about["attribute"]) for ending in ("", "_adjusted")]
     ratios = ["Highest over lowest", *(estimate_cell(results.estimate(key), "{:.2f}".format) for key in keys)]
@@ -63,8 +86,7 @@ def describe(results: Results) -> Chapter:
     """Returns an empty chapter unless the audit was adjusted."""
     if not (section := results.sections.get("adjusted")):
         return Chapter()
-    *others, last = (shortened(name.replace("_", " ")) for name in section["conditions"])
-    conditions = f"{', '.join(others)} and {last}" if others else last
+    conditions = _listed(section["conditions"], "and")
     read_as = "; ".join(f"{name} as {reading}" for name, reading in section["conditions"].items())
     caveat = _OF_SKIN if "brightness" in section["conditions"] else ""
     blocks: list[Block] = [_METHOD.format(conditions=conditions), f"The conditions were read thus: {read_as}."]
@@ -72,7 +94,9 @@ def describe(results: Results) -> Chapter:
     for family, notes in section["families"].items():
         lead = f"By {shortened(family)}, with" if len(section["families"]) > 1 else "With"
         remaining_first = sorted(KINDS, key=lambda kind: not notes[kind].get("remains"))
-        sentences = " ".join(_sentence(results, family, kind, notes[kind]) for kind in remaining_first)
+        sentences = " ".join(
+            _sentence(results, family, kind, notes[kind]) + _scope(notes[kind]) for kind in remaining_first
+        )
         text = f"{lead} equal {conditions} in every group: {sentences} This is association, not cause.{caveat}"
         findings.append(Finding(Topic.ADJUSTED, text))
         blocks += [text, *(_table(results, family, kind, notes[kind]) for kind in KINDS if "worse" in notes[kind])]

@@ -139,7 +139,7 @@ def test_an_adjusted_limit_passes_only_on_complete_input(lacking, status):
     results = audit(frame)
     assert fairjax.gate(results, at_most={"fnmr_ratio_adjusted": 2}).status == status
     assert fairjax.gate(results, at_most={"fnmr_adjusted/a": 0.5}).status == status
-    assert said(results).count("may be noise") == {None: 2, "score": 1, "pose1": 0}[lacking]
+    assert said(results).count("may be noise") == {None: 2, "score": 1, "pose1": 1}[lacking]
 
 
 def test_a_tiny_group_is_left_out_of_the_ratio_by_name():
@@ -147,6 +147,88 @@ def test_a_tiny_group_is_left_out_of_the_ratio_by_name():
     results = audit(frame.assign(group=np.where(frame.id1 < 7, "c", frame.group)))
     assert results.metrics["fnmr_adjusted/c"] is None
     assert results.estimate("fnmr_ratio_adjusted").left_out == ["c"]
+
+
+def test_a_group_in_conditions_of_its_own_is_left_out_by_name_and_the_others_are_adjusted_without_it():
+    frame = pairs(people=600, own=1)
+    apart = pairs(people=60, seed=1).eval("id1 = id1 + 600\nid2 = id2 + 600\npose1 = pose1 + 9\npose2 = pose2 + 9")
+    results, without = audit(pd.concat([frame, apart.assign(group="c")], ignore_index=True)), audit(frame)
+    assert results.metrics["fnmr_adjusted/b"] == pytest.approx(without.metrics["fnmr_adjusted/b"])
+    assert "It leaves out c," in said(results)
+    assert "That covers only the conditions that the groups share" in said(audit(pairs(people=600, shift=2)))
+    assert fairjax.gate(results, at_most={"fnmr_ratio_adjusted": 100}).status == 4
+    assert fairjax.gate(results, at_most={"fnmr_adjusted/*": 0.99}).status == 4
+
+
+def abrupt(design, rng, frame):
+    """Returns a condition, and the pairs that it makes far harder. More of those are b's."""
+    in_b, count = (frame.group == "b").to_numpy(), len(frame)
+    if design == "children in one group":
+        is_child = (np.arange(count) % 2 == 1) & (rng.random(count) < 0.04)
+        age = np.where(is_child, rng.uniform(8, 18, count), rng.uniform(18, 70, count))[frame[["id1", "id2"]]]
+        return age, age.min(axis=1) < 18
+    if design == "a rare category":
+        hard = in_b & (rng.random(count) < 0.03)
+        return np.where(hard, "sunglasses", "none"), hard
+    if design == "a heavy tail":
+        blur = np.exp(rng.standard_t(np.where(in_b, 3, 12)).clip(max=30))
+        return blur, blur > 40
+    if design == "a narrow band":
+        angle = np.where(in_b & (rng.random(count) < 0.1), rng.uniform(28, 32, count), rng.uniform(0, 90, count))
+        return angle, abs(angle - 30) < 2
+    camera = np.where(in_b & (rng.random(count) < 0.2), 8, rng.integers(0, 16, count))
+    return camera, camera == 8
+
+
+@pytest.mark.parametrize(
+    "design", ["children in one group", "a rare category", "a heavy tail", "a narrow band", "codes"]
+)
+def test_a_gap_that_an_abrupt_or_rare_condition_causes_goes(design):
+    frame = pairs(people=2000)
+    condition, hard = abrupt(design, np.random.default_rng(1), frame)
+    wrong = hard | (frame.id1 // 2 % 50 == 0)  # Apart from the condition, both groups err on 2% of their people.
+    results = audit(frame.assign(score=np.where(wrong == frame.same, 0.4, 0.6)), {"x": condition})
+    for kind in ("fnmr", "fmr"):
+        assert results.metrics[f"{kind}_ratio"] > 1.5
+        assert results.metrics[f"{kind}_ratio_adjusted"] < 1.15
+
+
+def test_errors_in_conditions_that_another_group_lacks_count_for_exactly_nothing():
+    frame = pairs(people=600)
+    hard = (frame.id1 % 20 == 1).to_numpy()
+    results = audit(frame.assign(score=np.where(hard == frame.same, 0.4, 0.6)), {"mask": hard})
+    assert [results.metrics[f"{kind}_adjusted/b"] for kind in ("fnmr", "fmr")] == [0, 0]
+    assert results.intervals["fmr_adjusted/b"][1] < 0.02
+
+
+def test_a_condition_that_only_genuine_pairs_have_adjusts_the_fnmr_alone():
+    frame = pairs(
+        people=600,
+    )
+    results = audit(frame, {"age_gap": frame.pose1.where(frame.same)})
+    assert fairjax.gate(results, at_most={"fnmr_ratio_adjusted": 100}).status == 0
+    assert results.metrics["fmr_ratio_adjusted"] is None
+
+
+def test_no_gap_is_said_to_remain_that_an_unknown_condition_may_cause():
+    frame = pairs(people=600, shift=1.5)
+    text = said(audit(frame, frame[["pose1", "pose2"]].where(lambda pose: pose < 0.5)))
+    assert "may come from the pairs with no pose" in text
+    assert "so a gap remains" not in text
+
+
+@pytest.mark.slow
+def test_the_noise_of_sampling_is_in_the_difference_between_two_models(monkeypatch):
+    monkeypatch.setattr(adjusted, "_SAMPLED_PAIRS", 600)
+    monkeypatch.setattr(adjusted, "_FEWEST_SAMPLED", 300)
+    frame = pairs(shift=0.3, people=2000).eval("wrong = pose1 > 2")
+    models = []
+    for seed in range(12):  # They make the same errors, but order the scores differently, which changes the samples.
+        margin = np.random.default_rng(seed).uniform(0.01, 0.4, len(frame))
+        scores = 0.5 + np.where(frame.wrong == frame.same, -margin, margin)
+        models.append(audit(frame.assign(score=scores), frame.pose1).by_group["fnmr_adjusted"]["a"])
+    stated = np.std(models[0].replicates - models[1].replicates) / np.sqrt(2)
+    assert stated > 0.8 * np.std([model.value for model in models], ddof=1)
 
 
 @pytest.mark.parametrize(

@@ -381,6 +381,11 @@ def test_the_flags_know_a_tables_only_attribute_by_its_own_name(root):
     assert metrics(root)["fta"] == 0
 
 
+def test_a_measured_condition_makes_no_groups_and_the_refusal_names_the_flag(capsys):
+    assert run(f"{EVAL} --group-by=group,pose") == 2
+    assert "give --adjust=pose" in " ".join(capsys.readouterr().err.split())
+
+
 def test_conditions_are_kept_as_labels_that_make_no_groups_and_yield_to_the_users_own(root, computed):
     assert run(f"{EVAL} --adjust=brightness --where=face_size>=10") == 0
     stored = np.load("out/embeddings.npz")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
@@ -15,7 +16,7 @@ from fairjax.audit.intervals.people import PersonCounts, upper_bound_of_misses
 from fairjax.audit.intervals.rates import Rate, effective_size
 from fairjax.audit.intervals.resampling import variance_of
 from fairjax.audit.intervals.spreads import ratio_floors
-from fairjax.audit.verification.balancing import Standard, Terms
+from fairjax.audit.verification.balancing import Pairs, Profile, Standard, Terms
 from fairjax.audit.verification.disparities import spread_of
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings
 from fairjax.audit.verification.measurement import Threshold
@@ -50,18 +51,25 @@ class Adjustable:
         conditions, units: each input row's conditions and people.
         scored: the mask of the rows that have a score.
         pairs: yields a group's genuine pairs, or its impostor pairs. Their rows index those to [pairs, 2].
+        genuine: if the rows are pairs, the mask of the genuine ones.
     """
 
     conditions: Mapping[str, Condition]
     units: np.ndarray
     scored: np.ndarray
     pairs: Callable[[Group, bool], Iterable[PairSample]]
+    genuine: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name, condition in self.conditions.items():
             if condition.values.shape not in (self.units.shape, self.units.shape[:1]):
                 shapes = f"has shape {condition.values.shape}, where {self.units.shape} is needed"
                 raise InputError(f"The condition {name!r} {shapes}.")
+
+    def unknown(self, kind: str) -> list[str]:
+        """Names the conditions that some pairs of one rate lack. An age gap may be known for genuine pairs alone."""
+        rows = self.scored if self.genuine is None else self.scored & (self.genuine == (kind == "fnmr"))
+        return [name for name, condition in self.conditions.items() if condition.unknown(rows)]
 
 
 class GapNote(TypedDict, total=False):
@@ -70,6 +78,8 @@ class GapNote(TypedDict, total=False):
     Attributes:
         cannot_tell: why there is no figure. The other entries are then absent.
         shared: the share of the pairs whose conditions every group has.
+        left_out: the groups that have too few people, or too few in the others' conditions.
+        unknown: the conditions that some of the pairs lack.
         worse, better: the two groups whose gap is followed.
         before, after: the ratio of their rates, and of their adjusted rates. None if `better` has no errors.
         remains: whether their adjusted rates differ beyond noise.
@@ -77,6 +87,8 @@ class GapNote(TypedDict, total=False):
 
     shared: float
     cannot_tell: str
+    left_out: list[str]
+    unknown: list[str]
     worse: str
     better: str
     before: float | None
@@ -150,10 +162,35 @@ def _rate(
     return dataclasses.replace(rate, value=value, effective_sample_size=size, errors=plain.errors).bounded(upper)
 
 
+def _sampling_variance(counts: np.ndarray, weights: np.ndarray) -> float:
+    """Returns what a sample adds to the variance of a weighted mean, if its pairs stand for `counts` each."""
+    return float(np.square(weights / weights.sum()) @ np.maximum(1 - 1 / counts, 0))
+
+
+def _with_sampling_noise(
+    rate: Rate, variance: float, terms: np.ndarray, weights: np.ndarray, wrong: np.ndarray
+) -> Rate:
+    """Adds the noise of weights that were fitted to samples. It grows with how well the terms predict the errors."""
+    if not (variance and 0 < rate.value < 1):
+        return rate
+    assert rate.upper_bound is not None
+    apart = np.average(terms[wrong], axis=0, weights=weights[wrong]) - np.average(terms, axis=0, weights=weights)
+    covariance = np.cov(terms.T, aweights=weights, bias=True) + 1e-6 * np.eye(len(apart))
+    noise = rate.value * np.sqrt(variance * apart @ np.linalg.solve(covariance, apart))
+    # Two models have different samples, so their noise must not cancel in a comparison.
+    moves = np.random.default_rng(zlib.crc32(rate.replicates.tobytes())).normal(0, noise, len(rate.replicates))
+    return dataclasses.replace(
+        rate,
+        effective_sample_size=1 / (1 / rate.effective_sample_size + noise**2 / (rate.value * (1 - rate.value))),
+        replicates=np.clip(rate.replicates + moves, 0, 1),
+        upper_bound=min(rate.value + float(np.hypot(rate.upper_bound - rate.value, 1.96 * noise)), 1.0),
+    )
+
+
 def _adjust(
     source: Adjustable, groups: Mapping[Group, GroupFindings], kind: str, threshold: Threshold, resamples: np.ndarray
 ) -> tuple[dict[str, Rate], GapNote]:
-    """Returns the groups' rates of one kind by label, or none if the groups overlap too little."""
+    """Returns the groups' rates of one kind by label. A group that overlaps too little with the others has none."""
     if len(groups) < 2:
         return {}, GapNote(cannot_tell=f"fewer than two groups have such pairs of {LEAST_PEOPLE} people")
     size, rates = max(_SAMPLED_PAIRS // len(groups), _FEWEST_SAMPLED), [own.comparable[kind] for own in groups.values()]
@@ -161,27 +198,39 @@ def _adjust(
         _sample(source, group, kind, own.comparable[kind], threshold.value, size) for group, own in groups.items()
     ]
 
-    def conditions_of(sample: PairSample) -> dict[str, np.ndarray]:
-        return {name: condition.of_rows(sample.rows) for name, condition in source.conditions.items()}
+    def described(sample: PairSample) -> Pairs:
+        return Pairs({name: each.of_rows(sample.rows) for name, each in source.conditions.items()}, sample.counts)
 
+    def without(apart: Sequence[Group]) -> tuple[dict[str, Rate], GapNote]:
+        """Starts again, since those groups have narrowed the standard."""
+        others = {group: own for group, own in groups.items() if group not in apart}
+        if len(others) < 2:
+            return {}, GapNote(cannot_tell=f"{apart[0].label} has too few people in the other groups' conditions")
+        return _adjust(source, others, kind, threshold, resamples)
+
+    people = np.array([rate.identities for rate in rates])
+    terms = Terms(list(map(described, samples)), people)
+    profiles = [Profile.of(terms(described(sample)), sample.counts) for sample in samples]
+    if not profiles[0].means.size:
+        return {}, GapNote(cannot_tell="the conditions are unknown, or the same, for all such pairs")
     pool = _thinned(samples, -np.inf, [sum(rate.trials for rate in rates) / _POOLED_PAIRS] * 2)
-    shares = pool.counts / pool.counts.sum()
-    terms = Terms(conditions_of(pool), shares)
-    means = np.array([np.average(terms(conditions_of(each)), axis=0, weights=each.counts) for each in samples])
-    standard = Standard(terms(conditions_of(pool)), shares, means, [rate.identities for rate in rates])
+    standard = Standard(terms(described(pool)), pool.counts / pool.counts.sum(), profiles, people)
     if standard.shared < LEAST_SHARED:
-        scarcest = list(groups)[standard.shared_by.argmin()].label
-        return {}, GapNote(cannot_tell=f"{scarcest} has almost no pairs in the conditions of the other groups")
-    adjusted = {}
-    for index, (measured, sample) in enumerate(zip(groups.values(), samples, strict=True)):
-        weights, imbalance = standard.weigh(index, terms(conditions_of(sample)), sample.counts)
+        least = max(standard.shared_by.min(), LEAST_SHARED)
+        return without([group for group, shared in zip(groups, standard.shared_by, strict=True) if shared <= least])
+    adjusted, apart = {}, []
+    for index, ((group, measured), sample) in enumerate(zip(groups.items(), samples, strict=True)):
+        own_terms = terms(described(sample))
+        weights, imbalance = standard.weigh(index, own_terms, sample.counts)
         first, second = source.units[sample.rows].T
-        pairs = ScoredPairs(sample.scores, first, second, weights)
         heavy = float(np.average(weights / sample.counts, weights=weights))
-        adjusted[measured.label] = rate = _rate(pairs, heavy, measured, kind, threshold, resamples)
+        rate = _rate(ScoredPairs(sample.scores, first, second, weights), heavy, measured, kind, threshold, resamples)
+        variance = _sampling_variance(sample.counts, weights) + _sampling_variance(pool.counts, standard.shares)
+        wrong = (sample.scores < threshold.value) == (kind == "fnmr")
+        adjusted[group.label] = _with_sampling_noise(rate, variance, own_terms, weights, wrong)
         if imbalance > _MOST_IMBALANCE or rate.identities < LEAST_PEOPLE:
-            return {}, GapNote(cannot_tell=f"{measured.label} has too few people in the other groups' conditions")
-    return adjusted, GapNote(shared=min(standard.shared, 1.0))
+            apart.append(group)
+    return without(apart) if apart else (adjusted, GapNote(shared=min(standard.shared, 1.0)))
 
 
 def _followed_gap(plain: Mapping[str, Rate], adjusted: Mapping[str, Rate], kind: str, risk: float) -> GapNote:
@@ -223,10 +272,13 @@ def record_adjusted(
     """
     if not families:
         raise InputError("--adjust compares groups, and there are none. Name them with --group-by, or give --groups.")
-    counts = {name: condition.unknown(source.scored) for name, condition in source.conditions.items()}
-    unknown = [f"{count:,} rows have no {name!r}" for name, count in counts.items() if count]
-    remedy = "They are weighted as a kind of their own, and no limit on an adjusted rate passes. Fill them in."
-    results.doubts += [Doubt(f"{text}. {remedy}", stops_pass=False) for text in unknown]
+    unknown = {kind: source.unknown(kind) for kind in KINDS}
+    for name, condition in source.conditions.items():
+        if rates := " or ".join(kind.upper() for kind in KINDS if name in unknown[kind]):
+            text = (
+                f"{condition.unknown(source.scored):,} rows have no {name!r}, and are weighted as a kind of their own."
+            )
+            results.doubts.append(Doubt(f"{text} No limit on an adjusted {rates} passes.", stops_pass=False))
     notes: dict[str, dict[str, GapNote]] = {family.name: {} for family, _ in families}
     unbounded: dict[MetricKey, list[Slack]] = {}
     for (family, findings), kind in itertools.product(families, KINDS):
@@ -235,7 +287,7 @@ def record_adjusted(
         groups = {group: large[group.label] for group in family.groups if group.label in large}
         adjusted, note = _adjust(source, groups, kind, threshold, resamples)
         causes = [
-            *unknown,
+            *(f"some rows have no {name!r}" for name in unknown[kind]),
             *(cause for label in large for own in slacks[MetricKey(kind, label)] for cause in own.causes),
         ]
         for group in family.groups:
@@ -243,6 +295,8 @@ def record_adjusted(
             results.add(key, rate.estimate() if rate else Estimate(None))
             if rate and causes:
                 unbounded[key] = [Slack.unbounded(rate.trials, f"{causes[0]}, which leaves the weights unknown")]
+        if adjusted:
+            note |= GapNote(left_out=[label for label in measured if label not in adjusted], unknown=unknown[kind])
         plain = {own.label: own.comparable[kind] for own in findings.groups if own.label in adjusted}
         note |= _followed_gap(plain, adjusted, kind, 0.05 / len(KINDS) / len(families))
         ratio = dataclasses.replace(_ratio(findings.groups, kind, adjusted), beyond_noise=note.get("remains"))

@@ -190,7 +190,7 @@ def _listed_set(
         cross,
         suspect if sides.names or sides.images is not None else None,
         unlabelled,
-        Adjustable(conditions, units, np.isfinite(scores), pairs_of) if conditions else None,
+        Adjustable(conditions, units, np.isfinite(scores), pairs_of, genuine) if conditions else None,
     )
 
 
