@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from fairjax.audit.evidence.worst_case import ends_of
 from fairjax.audit.intervals.differences import Difference
 from fairjax.comparison.entries import Entry
 from fairjax.comparison.goals import goal_of
@@ -11,8 +12,9 @@ from fairjax.comparison.pooling import pool
 from fairjax.comparison.selection import Comparison, limit_for_each
 from fairjax.doubts import Doubt
 from fairjax.errors import format_names
-from fairjax.report.first_page import Finding, Topic, in_words, plain_figures
-from fairjax.report.numbers import percent, signed, span, with_interval
+from fairjax.outputs.results import Interval, MetricKey
+from fairjax.report.first_page import Finding, Topic, in_words, is_percentage, plain_figures
+from fairjax.report.numbers import percent, signed, three_digits, with_interval
 from fairjax.report.tables import shortened
 
 _MOST_NAMED = 8
@@ -67,17 +69,25 @@ def _shown_plainly(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -
         yield Finding(Topic.SHOWN, f"{text}{more}.", verdict == "is worse than")
 
 
+def _plain_bounds(key: MetricKey, interval: Interval) -> str:
+    scale, unit = (100, " percentage points") if is_percentage(key) else (1, "")
+    low, high = (three_digits(scale * end, sign=True) for end in ends_of(interval))
+    return f"{low} to {high}{unit} in the {in_words(key)}"
+
+
 def _not_shown(entry: Entry, baseline: Entry, gaps: dict[str, Difference]) -> str:
     """An interval that holds zero does not show that two models are equal, only how far apart they may be."""
     if all(gap.value == 0 and gap.interval in (None, (0, 0)) for gap in gaps.values()):
         return f"On these data, {entry.label} has exactly the figures of {baseline.label}."
     text = f"These data cannot tell whether {entry.label} differs from {baseline.label}."
     bounds = [
-        f"{span(gap.interval, signed)} in {metric}" for metric, gap in gaps.items() if gap.interval and not gap.too_few
+        _plain_bounds(entry.runs[0].key(metric), gap.interval)
+        for metric, gap in gaps.items()
+        if gap.interval and not gap.too_few
     ]
     if not bounds:
         return f"{text} There are too few errors or resamples to bound any difference."
-    return f"{text} The difference may be anywhere in {format_names(bounds, _MOST_BOUNDS)}."
+    return f"{text} The difference may be anywhere from {format_names(bounds, _MOST_BOUNDS)}."
 
 
 def _own_thresholds(entries: Sequence[Entry]) -> list[Finding]:

@@ -73,6 +73,11 @@ def open_source(
     """Opens a file. Any of the names `expect` marks a table's header, and `array` holds an archive's embeddings."""
     check_kind(path)
     if more_parts:
+        if others := [part.name for part in (path, *more_parts) if part.suffix.lower() != ".npz"]:
+            raise InputError(
+                f"Several files are read as one only if they are the parts of `embed --shard`, unlike {others[0]}. "
+                "Put the rows in one file, or audit each file and `compare` the audits."
+            )
         return Source.of(Embeddings.join([path, *more_parts]))
     if path.suffix.lower() == ".npz":
         found = Embeddings.load(path, array)

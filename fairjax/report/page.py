@@ -115,9 +115,10 @@ def write_page(
         taken.add(name)
         return "data:image/svg+xml;base64," + base64.b64encode(save_plot(plot, folder.figure(name))).decode()
 
-    stopping = [Finding(Topic.NOT_SHOWN, abridged(doubt.text)) for doubt in doubts if doubt.stops_pass]
-    first = first_page([*stopping, *findings_in(parts)], PAGE_LINES)
-    further = [finding.content for finding in first.further if finding not in stopping]
+    weighty = [doubt for doubt in doubts if doubt.stops_pass or doubt.across_groups]
+    limits = [Finding(Topic.NOT_SHOWN, abridged(doubt.text)) for doubt in weighty]
+    first = first_page([*limits, *findings_in(parts)], PAGE_LINES)
+    further = [finding.content for finding in first.further if finding not in limits]
     sections = [(name, section) for name, part in parts for section in part.sections]
     texts = (str(doubt) if show_people else doubt.text for doubt in doubts)
     warnings = list(dict.fromkeys(texts))

@@ -70,13 +70,6 @@ def _split_pairs(results: Results, family: str) -> list[Finding]:
     return [Finding(Topic.NOT_SHOWN, f"{text} The rates by {shortened(family)} leave those pairs out.", 4 * share)]
 
 
-def _ungrouped(results: Results, family: str) -> list[Finding]:
-    if not (blank := results.sections.get("omitted", {}).get(f"no_group/{family}")):
-        return []
-    text = f"The {blank['count']:,} {blank['what']} count in the rates for everyone, but for no group."
-    return [Finding(Topic.NOT_SHOWN, text, 0.5)]
-
-
 def summarize(results: Results, gaps: Mapping[str, Sequence[Gap]]) -> list[Finding]:
     """Returns the verdict and a finding on each gap, given each family's gaps by its name.
 
@@ -91,7 +84,7 @@ def summarize(results: Results, gaps: Mapping[str, Sequence[Gap]]) -> list[Findi
         lead = f"By {shortened(family)}: " if len(gaps) > 1 else ""
         scope = {family, *families[family]["columns"]}
         in_doubt = any(doubt.families is None or scope & set(doubt.families) for doubt in stopping)
-        findings += _split_pairs(results, family) + _ungrouped(results, family)
+        findings += _split_pairs(results, family)
         for gap in own:
             at_threshold = METRICS[gap.kind].at_threshold
             if gap.beyond_noise:

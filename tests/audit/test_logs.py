@@ -134,8 +134,9 @@ def test_only_rejections_that_the_score_does_not_explain_count_against_a_lower_t
 
 def test_attempts_with_no_group_and_users_with_two_are_counted():
     rejected = LOG.decision == "reject"
-    blank = audit_log(LOG.assign(group=LOG.group.mask(rejected)))
-    assert f"The {rejected.sum()} attempts with no 'group' count in the rates for everyone" in first_page_of(blank)
+    audit(LOG.assign(group=LOG.group.mask(rejected)))
+    first_page = Path("out/report.html").read_text().partition("Before you sign")[0]
+    assert first_page.count(f"{rejected.sum()} attempts") == 1
     moved = LOG.assign(group=LOG.group.mask(rejected, "a"))
     count = np.sum(moved.groupby("user_id").group.nunique() > 1)
     assert audit_log(moved).warnings[0].startswith(f"{count} users have more than one 'group'")
@@ -250,3 +251,10 @@ def test_too_many_periods_are_refused():
         audit_log(
             LOG.assign(timestamp=LOG.timestamp.where(LOG.index > 0, "2001-01-01")), over_time="timestamp", period="day"
         )
+
+
+def test_two_logs_at_once_are_refused_with_the_way_on(capsys):
+    LOG.to_csv("december.csv", index=False)
+    LOG.to_csv("log.csv", index=False)
+    assert main(["audit", "log.csv", "december.csv", "--out=both"]) == 2
+    assert "Put the rows in one file" in capsys.readouterr().err

@@ -205,7 +205,8 @@ def test_a_difference_within_noise_is_bounded_and_not_denied(tmp_path):
     comparison = load_comparison([tmp_path], Display())
     (text,) = summarize(comparison)
     assert "cannot tell" in text
-    assert signed(comparison.difference(comparison.entries[1], "eer").interval[1]) in text
+    high = comparison.difference(comparison.entries[1], "eer").interval[1]
+    assert f"to {100 * high:+.1f} percentage points in the equal error rate" in text
 
 
 def test_folders_are_found_in_the_order_of_their_numbers(tmp_path):
