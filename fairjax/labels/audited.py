@@ -137,7 +137,7 @@ def choose_evidence(
     reading = rows.reading | found.reading | Reading(rows_left_out=removed, doubts=doubts + found.doubts(kept))
     return kept, {
         "attributes": attributes,
-        "conditions": read_conditions(rows.columns[name].take(kept) for name in request.adjust),
+        "conditions": read_conditions((rows.columns[name].take(kept) for name in request.adjust), recorded),
         "excluded": excluded,
         "reading": reading,
         "may_overlap": bool(request.attributes),

@@ -1,7 +1,8 @@
 """Reads the columns that `--adjust` names: the conditions of each image, or of each pair."""
 
 import dataclasses
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fairjax.labels.columns import Column
 from fairjax.labels.tables import factorize
 
 MOST_COLUMNS = 24
+_BAND = re.compile(r"-?\d[\d.e+-]* to -?\d[\d.e+-]*")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,12 +53,17 @@ def _condition(column: Column) -> Condition:
     return Condition(np.where(known, np.cumsum(known) - 1, np.nan)[codes], int(known.sum()))
 
 
-def read_conditions(columns: Iterable[Column]) -> dict[str, Condition]:
-    """Returns each column's condition, in the order of their names."""
+def read_conditions(columns: Iterable[Column], recorded: Sequence[str] = ()) -> dict[str, Condition]:
+    """Returns each column's condition, in the order of their names. `recorded` are a file of embeddings' attributes."""
     conditions, width = {}, 0
     for column in sorted(columns, key=lambda column: column.name):
         conditions[column.name] = condition = _condition(column)
         where, width = f"{column.source}: {column.name!r}", width + (condition.categories or 1)
+        if column.name in recorded and (band := next(filter(_BAND.fullmatch, column.sample), None)):
+            raise InputError(
+                f"{where} is kept in bands, such as {band!r}, and groups may differ within one. Give its numbers to "
+                "--adjust with --groups=TABLE."
+            )
         known = condition.values[~np.isnan(condition.values)]
         if (known == known[:1]).all():
             raise InputError(f"{where} does not vary, so there is nothing to adjust for. Leave it out of --adjust.")

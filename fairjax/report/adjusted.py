@@ -56,7 +56,7 @@ def _sentence(results: Results, family: str, kind: str, note: GapNote) -> str:
     key = MetricKey(f"{kind}_ratio_adjusted", attribute=results.sections["families"][family]["attribute"])
     ratio, most = results.estimate(key), worst_ratio(results, key.metric, family)
     if note["remains"] and note["unknown"]:
-        text += f", but what remains may come from the pairs with no {_listed(note['unknown'], 'or')}."
+        text += f", but the pairs with no {_listed(note['unknown'], 'or')} could not be made equal."
     elif note["remains"]:
         text += ", so a gap remains."
     elif math.isinf(most) or ratio.left_out or any(doubt.stops_pass for doubt in results.doubts):

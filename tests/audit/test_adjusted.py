@@ -213,7 +213,7 @@ def test_a_condition_that_only_genuine_pairs_have_adjusts_the_fnmr_alone():
 def test_no_gap_is_said_to_remain_that_an_unknown_condition_may_cause():
     frame = pairs(people=600, shift=1.5)
     text = said(audit(frame, frame[["pose1", "pose2"]].where(lambda pose: pose < 0.5)))
-    assert "may come from the pairs with no pose" in text
+    assert "the pairs with no pose could not be made equal" in text
     assert "so a gap remains" not in text
 
 

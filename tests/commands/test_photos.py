@@ -386,6 +386,19 @@ def test_a_measured_condition_makes_no_groups_and_the_refusal_names_the_flag(cap
     assert "give --adjust=pose" in " ".join(capsys.readouterr().err.split())
 
 
+def test_an_age_that_embed_put_into_bands_is_adjusted_for_only_by_its_numbers(root, capsys):
+    rows = (
+        f"p{person}/{image}.bmp,{'AB'[person % 2]},{20 + 3 * person + image}\n" for person, image in np.ndindex(6, 3)
+    )
+    (root / "groups.csv").write_text("path,group,age\n" + "".join(rows))
+    assert run(f"{EMBED} {DETECT} --out=e.npz") == 0
+    assert run("audit e.npz --adjust=age --out=out") == 2
+    assert "is kept in bands" in " ".join(capsys.readouterr().err.split())
+    assert run("audit e.npz --groups=groups.csv --adjust=age,brightness --out=out") == 0
+    conditions = json.loads((root / "out/results.json").read_text())["adjusted"]["conditions"]
+    assert conditions == {"age": "a number", "brightness": "a number"}
+
+
 def test_conditions_are_kept_as_labels_that_make_no_groups_and_yield_to_the_users_own(root, computed):
     assert run(f"{EVAL} --adjust=brightness --where=face_size>=10") == 0
     stored = np.load("out/embeddings.npz")
