@@ -215,6 +215,8 @@ def _read_table(columns: Columns, request: InputRequest) -> ScoreInput | LogInpu
     check_truth(table, rows.people, kept, same)
     evidence["reading"] |= reading | describe_people(table, rows.people)
     score, fold = table.roles["score"].take(kept), chosen.find("fold")
+    if score.name in evidence["conditions"]:
+        raise InputError(f"{score.label} holds the scores, so it would explain any gap. Leave it out of --adjust.")
     distances = _named_direction(score)
     return ScoreInput(
         score.numbers(),

@@ -271,6 +271,7 @@ def test_the_command_takes_columns_of_sides_of_pairs_and_of_a_table(tmp_path, mo
     assert list(stored["families"]) == ["sex"]
     assert stored["adjusted"]["conditions"] == {"age_gap": "a number", "pose": "a number", "site": "3 categories"}
     assert "association, not cause" in (tmp_path / "out/report.html").read_text()
+    assert main(["audit", "scores.csv", "--groups=people.csv", "--adjust=Score", "--out=circular"]) == 2
 
 
 def test_groups_of_a_condition_say_how_many_pairs_they_leave_out_and_bound_a_gap_by_the_worst_case():

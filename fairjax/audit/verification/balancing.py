@@ -66,7 +66,7 @@ class _Curve:
         """Takes each group's values, their counts and its effective number of people."""
         self._values, positions = np.unique(np.concatenate(values), return_inverse=True)
         shares = np.bincount(positions, np.concatenate(counts))
-        shares /= shares.sum()
+        shares = shares / shares.sum()
         self._ranks = np.cumsum(shares) - shares / 2
         self._is_smooth = len(shares) > MOST_NUMBERED_CATEGORIES
         self._cuts = self._values[1:]
