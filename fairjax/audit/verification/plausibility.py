@@ -48,7 +48,7 @@ def _signs_of_misreading(groups: list[GroupFindings], curve: ErrorCurve) -> Iter
     elif aucs[""].bounds()[0] <= 0.5:
         yield (
             f"The scores are not shown to tell people apart better than chance (AUC {aucs[''].value:.3f}). "
-            "Check the model, the labels and the direction of the scores."
+            "With few people, test more. Otherwise check the model, the labels and the direction of the scores."
         )
     elif upturned := [label for label, auc in aucs.items() if auc.bounds()[1] < 0.5]:
         yield f"Impostors outscore genuine pairs in {format_names(upturned)}. Check those scores and labels."
