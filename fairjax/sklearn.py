@@ -169,7 +169,7 @@ class Debias(_Transformer):
     gallery, probes = repair.transform(gallery), repair.transform(probes)
     ```
 
-    If no design beats doing nothing on held-out people, `fit` warns, and the map changes no cosine. Otherwise scores
+    If the repair is not shown to help held-out people, `fit` warns, and the map changes no cosine. Otherwise scores
     change, so choose a new threshold, and audit on other people. `map_` is the fitted `DebiasMap`.
 
     Args:
@@ -186,7 +186,7 @@ class Debias(_Transformer):
         return tags
 
     def fit(self, X: Values, y: Values, *, sensitive_features: Values = None) -> Self:
-        """Tries each design on held-out people, and fits the winner to everyone.
+        """Checks the repair on held-out people, and fits it to everyone if it passes.
 
         Args:
             X: the embeddings, and no other column.

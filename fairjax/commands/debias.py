@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add_action(name: str, job: str) -> argparse.ArgumentParser:
         return actions.add_parser(name, help=job, description=job, allow_abbrev=False)
 
-    fit = add_action("fit", "try each design on held-out identities, then fit the winner to everyone").add_argument
+    fit = add_action("fit", "check the repair on held-out identities, then fit it to everyone").add_argument
     apply = add_action("apply", "copy an embedding file, with its embeddings mapped").add_argument
     debias_export.add_arguments(add_action("export", "write the map as ONNX, alone or after a model"))
     fit("file", type=folder_or_file, metavar="FILE", help="embeddings and their people, as for `audit`")

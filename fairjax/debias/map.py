@@ -114,7 +114,7 @@ class DebiasMap:
     def apply(self, embeddings: ArrayLike | Embeddings) -> np.ndarray | Embeddings:
         """Maps [images, size] embeddings of any length to float32 rows of length 1, each on its own.
 
-        If the fit kept no design, the rows keep their directions, and so every cosine is unchanged.
+        If the fit kept no repair, the rows keep their directions, and so every cosine is unchanged.
 
         Given the `Embeddings` of `fairjax.embed`, it returns them mapped and still labelled, for `fairjax.evaluate`.
         No gate passes on the very ones that the map was fitted to, so `split` them first.

@@ -18,7 +18,7 @@ def rewrite(fitted: DebiasMap, source: Path, target: Path, renamed: Mapping[str,
     """Returns the number of embeddings, and the doubts that the copy records besides the source's own.
 
     Other arrays are copied as bytes, so even pickled ones are kept, unopened.
-    A map with no design copies the whole file.
+    A map that changes nothing copies the whole file.
     """
     with open_arrays(source, renamed) as arrays:
         fitted.check(arrays.provenance, source)

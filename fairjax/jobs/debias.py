@@ -92,7 +92,7 @@ def _stored(trial: Trial, doubts: Sequence[Doubt]) -> Results:
 def fit(
     file: Path, folder: OutputFolder, settings: FitSettings, more_parts: Sequence[Path] = (), *, overwrite: bool = False
 ) -> Trial:
-    """Tries each design on held-out people, fits the winner to everyone, and writes the map and its report."""
+    """Checks the repair on held-out people, fits it to everyone, and writes the map and its report."""
     # `apply` draws nothing, and Matplotlib would be a tenth of its time.
     from fairjax.report.debias import trial_cautions, trial_chapter
     from fairjax.report.page import count_facts, write_page
@@ -154,7 +154,7 @@ def open_map(path: Path) -> DebiasMap:
     """Reads a map, and warns unless its trial showed that it helps."""
     fitted = DebiasMap.load(path)
     if fitted.design == "none":
-        _logger.warning("No design was shown to help, so this map leaves the embeddings unchanged.")
+        _logger.warning("No repair was shown to help, so this map leaves the embeddings unchanged.")
     elif fitted.verdict not in ("", "helps"):
         from fairjax.report.debias import VERDICTS
 
