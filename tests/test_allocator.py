@@ -23,10 +23,11 @@ def use(block):
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
 assert allocator.keep_freed_memory()
+at_start = allocator._resident_bytes()
 first, *later = [use(libc.malloc(size)) for _ in range(3)]
 for block in [libc.malloc(size) for _ in range(10)]:  # As if no step's buffer fitted the hole of the one before.
     use(block)
-print(min(later) / first, allocator._resident_bytes() / size)
+print(min(later) / first, (allocator._resident_bytes() - at_start) / size)
 """
 
 
@@ -34,9 +35,9 @@ print(min(later) / first, allocator._resident_bytes() / size)
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc is retuned.")
 def test_freed_memory_is_reused_and_does_not_pile_up():
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM], env=os.environ | {"JAX_PLATFORMS": "cpu"})
-    share_of_faults, resident_blocks = map(float, printed.split())
+    share_of_faults, blocks_gained = map(float, printed.split())
     assert share_of_faults < 0.5
-    assert resident_blocks < 5
+    assert blocks_gained < 5  # Of ten.
 
 
 @pytest.mark.parametrize("reason", ["imported", "plugin", "musl"])

@@ -45,7 +45,7 @@ def test_the_notebook_runs_on_real_photographs(shared_data, tmp_path):
     environment = os.environ | {"PHOTOGRAPHS": str(shared_data / "london"), "PYTHONPATH": path}
     arguments = {"input": json.dumps(SOURCES), "stdout": subprocess.PIPE, "text": True, "check": True}
     shown = subprocess.run([sys.executable, "-c", KERNEL], cwd=tmp_path, env=environment, **arguments).stdout
-    for text in ("Over all pairs the equal error rate", "PNG", "The gate fails", "Difference from before"):
+    for text in ("False non-match rate", "PNG", "The gate fails", "Difference from before"):
         assert text in shown
     results = json.loads((tmp_path / "results/before/results.json").read_text())
     assert results["counts"]["people"] == 51

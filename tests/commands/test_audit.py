@@ -46,14 +46,15 @@ def test_a_table_gives_the_promised_metrics_without_the_training_stack(tmp_path)
         env=os.environ | {"PYTHONIOENCODING": "ascii"},
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith(b"b has a higher false match rate")
+    assert done.stdout.startswith(b"The groups are not served equally.")
     assert b"\\xe9/report.html" in done.stdout
     results = json.loads((tmp_path / "é/results.json").read_text())
     promised = {"eer", "auc", "eer/a", "eer_std", "eer_gini", "eer_ser", "fmr/a", "fnmr/b", "fmr_ratio", "fdr", "garbe"}
     assert results["format"] == 1 and promised <= results["metrics"].keys() & results["intervals"].keys()
     assert results["metrics"]["eer/b"] == equal_error_rate(SCORES[GROUPS == "b"], SAME[GROUPS == "b"])
     figures = {path.name for path in (tmp_path / "é/figures").iterdir()}
-    assert figures == {f"{name}.{kind}" for name in ("det", "scores", "heatmap", "rates") for kind in ("svg", "pdf")}
+    plots = ("det", "scores", "heatmap", "rates", "thresholds")
+    assert figures == {f"{name}.{kind}" for name in plots for kind in ("svg", "pdf")}
 
 
 @pytest.mark.parametrize(

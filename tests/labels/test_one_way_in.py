@@ -94,8 +94,7 @@ def training(files):
 @pytest.fixture(scope="module", autouse=True)
 def no_pages():
     with pytest.MonkeyPatch.context() as patch:
-        for job in ("writing", "debias"):
-            patch.setattr(f"fairjax.jobs.{job}.write_page", lambda *_, **__: None)
+        patch.setattr("fairjax.report.page.save_plot", lambda plot, stem: b"")
         yield
 
 
