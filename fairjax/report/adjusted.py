@@ -58,7 +58,8 @@ def _sentence(results: Results, family: str, kind: str, note: GapNote) -> str:
     if note["remains"] and note["unknown"]:
         text += f", but the pairs with no {_listed(note['unknown'], 'or')} could not be made equal."
     elif note["remains"]:
-        text += ", so a gap remains."
+        was_shown = results.estimate(MetricKey(f"{kind}_ratio", attribute=key.attribute)).beyond_noise
+        text += ", so a gap remains." if was_shown else ", and only then is the gap beyond noise."
     elif math.isinf(most) or ratio.left_out or any(doubt.stops_pass for doubt in results.doubts):
         text += ", and the test cannot tell if a gap remains."
     else:

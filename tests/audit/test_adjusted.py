@@ -210,6 +210,12 @@ def test_a_condition_that_only_genuine_pairs_have_adjusts_the_fnmr_alone():
     assert results.metrics["fmr_ratio_adjusted"] is None
 
 
+def test_a_gap_that_better_conditions_hide_is_not_said_to_remain():
+    text = said(audit(pairs(shift=-0.7, own=0.63)))
+    assert "and only then is the gap beyond noise" in text
+    assert "so a gap remains" not in text
+
+
 def test_no_gap_is_said_to_remain_that_an_unknown_condition_may_cause():
     frame = pairs(people=600, shift=1.5)
     text = said(audit(frame, frame[["pose1", "pose2"]].where(lambda pose: pose < 0.5)))
