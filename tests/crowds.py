@@ -26,10 +26,11 @@ def narrowed(people=600, *, size=64, seed=0):
 
 
 def blocks(shares, strengths, people=1500, *, seed=0):
-    """Each group has its own 16 of the 64 dimensions, which are so many times as wide as the others."""
-    arrays, rng = crowded(people, size=64, crowding=0, seed=seed), np.random.default_rng(seed)
+    """Each group has its own 16 of 64 or more dimensions, which are so many times as wide as the others."""
+    size = 16 * max(len(shares), 4)
+    arrays, rng = crowded(people, size=size, crowding=0, seed=seed), np.random.default_rng(seed)
     group = rng.choice(len(shares), people, p=shares)[arrays["identity"]]
-    scales = np.where(np.arange(64) // 16 == group[:, None], np.array(strengths)[group, None], 1)
+    scales = np.where(np.arange(size) // 16 == group[:, None], np.array(strengths)[group, None], 1)
     return arrays | {"embeddings": arrays["embeddings"] * scales, "group": group.astype(str)}
 
 

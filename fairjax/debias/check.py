@@ -17,7 +17,7 @@ from fairjax.metrics.verification import ErrorCurve
 _TAIL = 0.05
 _MOST_EXCESS = 3.0  # In standard deviations, so that a mislabelled pair does not decide.
 _LEAST_PEOPLE = 5
-_NORMAL_QUANTILE = 1.645  # Both tests are one-sided, at 5%.
+_NORMAL_QUANTILE = 1.645  # The tests are one-sided, at 5%.
 _FNMR_FACTOR, _SAFE_FACTOR = 1.1, 2.0
 
 
@@ -51,11 +51,21 @@ def _votes(scores: np.ndarray, people: np.ndarray, level: float) -> tuple[np.nda
     return means_by(people, means_by(people, scores + reach * (shortfall - scores)).T), spread
 
 
+def _members(groups: np.ndarray) -> list[np.ndarray]:
+    return [own for group in range(groups.max() + 1) if (own := groups == group).sum() >= _LEAST_PEOPLE]
+
+
+def _noise(influence: np.ndarray) -> float:
+    """Returns the variance of a sum over pairs of people, from the [people, people] influence of each."""
+    by_pair = np.square(influence).sum() / 2
+    return max(np.square(influence.sum(axis=1)).sum() - by_pair, by_pair)
+
+
 def _variance_of_groups(
     scores: np.ndarray, people: np.ndarray, groups: np.ndarray, fmr: float
 ) -> tuple[float, np.ndarray]:
     influence, level = np.zeros((len(groups), len(groups)), np.float32), scipy.stats.norm.isf(WITHIN_GROUP * fmr)
-    members = [own for group in range(groups.max() + 1) if (own := groups == group).sum() >= _LEAST_PEOPLE]
+    members = _members(groups)
     if len(members) < 2:
         return 0.0, influence
     found = [_votes(scores[np.ix_(own[people], own[people])], people[own[people]], level) for own in members]
@@ -76,7 +86,7 @@ def _variance_of_groups(
 
 def _highest_fmr(accepted: np.ndarray, people: np.ndarray, groups: np.ndarray) -> float:
     """Each group counts one false match more than it has, so that a single chance error cannot double a rate."""
-    members = [own[people] for group in range(groups.max() + 1) if (own := groups == group).sum() >= _LEAST_PEOPLE]
+    members = [own[people] for own in _members(groups)]
     impostors = [accepted[np.ix_(own, own)][people[own, None] < people[own]] for own in members]
     impostors.append(accepted[people[:, None] < people])
     return float(max((each.sum() + 1) / each.size for each in impostors))
@@ -91,6 +101,29 @@ def score_fold(unit: np.ndarray, people: np.ndarray, groups: np.ndarray, fmr: fl
     genuine = np.bincount(people[first], minlength=len(groups))
     highest_fmr = _highest_fmr(scores >= old_threshold, people, groups)
     return FoldScore(*_variance_of_groups(scores, people, groups, fmr), misses, genuine, highest_fmr)
+
+
+def gap_terms(unit: np.ndarray, people: np.ndarray, groups: np.ndarray, lifted: np.ndarray, fmr: float) -> np.ndarray:
+    """Returns one fold's terms for `shown_gap`. `lifted` has each person's share of the whole lift, from 0 to 1."""
+    members, terms = _members(groups), np.zeros(3)
+    for own in members:
+        rows, size = unit[own[people]], own.sum()
+        votes = _votes(rows @ rows.T, people[own[people]], scipy.stats.norm.isf(WITHIN_GROUP * fmr))[0]
+        threshold = votes[np.triu_indices(size, 1)].mean()
+        # A height h multiplies 1 − s by 1 − h, so it is a step in the logarithm.
+        headroom = max(1 - threshold, 0.01)
+        influence = (votes - threshold) * (1 - np.eye(size)) / (size * (size - 1) / 2) / headroom
+        offset = lifted[own].mean() - lifted[np.any(members, axis=0)].mean()
+        terms += size * offset * np.array([np.log(headroom), offset, size * offset * _noise(influence)])
+    return terms
+
+
+def shown_gap(covariance: float, variance: float, noise: float) -> float:
+    """Returns a lower bound on the height that would even the groups out, from the sum of the folds' `gap_terms`.
+
+    It regresses the groups' thresholds on their shares of the lift.
+    """
+    return float(-np.expm1(-max(covariance - _NORMAL_QUANTILE * np.sqrt(noise), 0) / max(variance, 1e-9)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,11 +147,7 @@ class HeadToHead:
 
 def compare(before: Sequence[FoldScore], after: Sequence[FoldScore]) -> HeadToHead:
     """Each side has one score for each fold. The folds share no people."""
-    noise = 0.0
-    for old, new in zip(before, after, strict=True):
-        influence = new.influence - old.influence
-        by_pair = np.square(influence).sum() / 2
-        noise += max(np.square(influence.sum(axis=1)).sum() - by_pair, by_pair)
+    noise = sum(_noise(new.influence - old.influence) for old, new in zip(before, after, strict=True))
     variances = np.array([sum(fold.variance for fold in side) for side in (before, after)])
     misses = np.array([np.concatenate([fold.misses for fold in side]) for side in (before, after)])
     genuine = np.concatenate([fold.genuine for fold in before])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fairjax.debias import check, discovery
 from fairjax.debias.discovery import MIN_GROUP, Sample
-from fairjax.debias.lifting import Kinds, find_kinds, fit_lift, given_kinds
+from fairjax.debias.lifting import Kinds, find_kinds, fit_lift, given_kinds, height_for, lowered
 from fairjax.debias.map import DebiasMap, values_sha256
 from fairjax.debias.recentring import fit_recentring, mean_separation
 from fairjax.debias.rows import check_not_collapsed, people_rows, person_groups, random_ranks, sample_rows
@@ -26,7 +26,9 @@ HOLDOUT, FMR = 0.3, 0.001
 UNCHANGED = "No repair was shown to help held-out people, so the map leaves the embeddings unchanged."
 _LEAST_LABELLED = 5
 _MOST_FOLDS = 3
-_UNEVEN = 1.33  # Even within one real group, the found ones differ a little.
+# Found groups take in strangers, and understate a real gap. A lift of up to twice their gap leaves them no less even.
+_OVERSHOOT = 2.0
+_LEAST_GAP = 2.0  # In FMR. Two groups that are served alike show up to this if they are taken for one.
 # Margin-trained models measure up to 0.3 and 0.8, and FaceNet and dlib's over 1.3. Found groups are the narrower.
 _SEPARATED_GIVEN, _SEPARATED_FOUND = 0.6, 1.0
 
@@ -40,12 +42,14 @@ class Attempt:
     Attributes:
         map: that of the first fold.
         is_labelled: whether its groups were given, and not found.
+        most_lift: the highest lift that the held-out people support.
         objection: why it fails the check. Empty if it passes.
     """
 
     map: DebiasMap
     is_labelled: bool
     comparison: check.HeadToHead
+    most_lift: float
     objection: str
 
 
@@ -166,6 +170,26 @@ class Fold:
         members = kinds.clusters if as_clusters else np.eye(kinds.groups.max() + 1)[kinds.groups]
         return means_by(self.strangers, kinds.shares(kinds.model.logits(self.unseen)) @ members).argmax(axis=1)
 
+    def gap_terms(self, tried: DebiasMap | None) -> np.ndarray:
+        """Compares the few clusters, and their cores: the half of each who lie furthest in its direction.
+
+        Finer groups would only show that some faces of any one group are more crowded than others. A cluster that took
+        in a small group seems less crowded than it is, and the core of one with a mean of its own seems more so.
+        """
+        kinds = self.fitter.kinds(False)
+        if kinds is None or tried is None:
+            return np.zeros((2, 3))
+        assert tried.lift is not None and kinds.anchors is not None and kinds.clusters is not None
+        clusters, (base, top) = self.found(as_clusters=True), tried.lift.bounds
+        coordinates = means_by(self.strangers, kinds.model.logits(self.unseen))
+        reach = np.vecdot(coordinates, (kinds.anchors @ kinds.clusters).T[clusters])
+        names, own = np.unique(clusters, return_inverse=True)
+        cores = np.where(reach >= np.array([np.median(reach[clusters == name]) for name in names])[own], clusters, -1)
+        heights = means_by(self.strangers, np.square(tried.apply(self.unseen) @ tried.lift.axis)[:, None])[:, 0]
+        lifted, fmr = (heights - base) / max(top - base, 1e-4), self.fitter.fmr
+        unit = tried.recentring.apply(self.unseen) if tried.recentring else self.unseen
+        return np.array([check.gap_terms(unit, self.strangers, groups, lifted, fmr) for groups in (clusters, cores)])
+
     def score(self, tried: DebiasMap | None, groups: np.ndarray) -> check.FoldScore:
         unit = tried.apply(self.unseen) if tried else self.unseen
         return check.score_fold(unit, self.strangers, groups, self.fitter.fmr, self.old_threshold)
@@ -184,6 +208,15 @@ class Fold:
         return dataclasses.replace(stored, threshold=threshold, fmr=fmr)
 
 
+def _lowered(tried: DebiasMap | None, most: float) -> DebiasMap | None:
+    return dataclasses.replace(tried, lift=lowered(tried.lift, most)) if tried and tried.lift and most < 1 else tried
+
+
+def _shown_gap(folds: list[Fold], maps: list[DebiasMap | None]) -> float:
+    terms = np.sum([fold.gap_terms(tried) for fold, tried in zip(folds, maps, strict=True)], axis=0)
+    return min(check.shown_gap(*each) for each in terms)
+
+
 def _attempt(folds: list[Fold], kinds: Kinds, is_labelled: bool) -> Attempt:
     """`kinds` are those of the first fold."""
     everyone = folds[0].everyone
@@ -192,14 +225,21 @@ def _attempt(folds: list[Fold], kinds: Kinds, is_labelled: bool) -> Attempt:
     separation = mean_separation(everyone.unit[kinds.rows[one_each]], kinds.groups[kinds.kinds[one_each]])
     recentres = separation > (_SEPARATED_GIVEN if is_labelled else _SEPARATED_FOUND)
     maps = [fold.fitter.fit(is_labelled, recentres=recentres) for fold in folds]
+    most, is_uneven = 1.0, True
+    if not is_labelled:
+        gap = _shown_gap(folds, maps)
+        own_gap = _shown_gap(folds, [fold.fitter.fit(False, recentres=False) for fold in folds]) if recentres else gap
+        is_uneven = own_gap > height_for(_LEAST_GAP, everyone.unit, everyone.people, everyone.fmr)
+        most = _OVERSHOOT * gap
+        maps = [_lowered(tried, most) for tried in maps]
     groups = [fold.groups(is_labelled) for fold in folds]
     before = [fold.score(None, own) for fold, own in zip(folds, groups, strict=True)]
     after = [fold.score(tried, own) for fold, tried, own in zip(folds, maps, groups, strict=True)]
     comparison, objection = check.compare(before, after), ""
     if is_labelled and not comparison.is_more_even:
         objection = "no more even beyond noise"
-    elif not is_labelled and comparison.unevenness[0] < _UNEVEN:
-        objection = "the groups are nearly even already"
+    elif not is_uneven:
+        objection = "no twofold gap beyond noise"
     # Found groups are finer than real ones, and hide most of the gain. So of them, it is enough that they do not lose.
     elif comparison.is_less_even:
         objection = "less even beyond noise"
@@ -208,7 +248,7 @@ def _attempt(folds: list[Fold], kinds: Kinds, is_labelled: bool) -> Attempt:
     elif not comparison.fails_safe:
         objection = "unsafe at the model's threshold"
     assert maps[0] is not None
-    return Attempt(maps[0], is_labelled, comparison, objection)
+    return Attempt(maps[0], is_labelled, comparison, most, objection)
 
 
 def make_folds(
@@ -230,7 +270,7 @@ def choose(folds: list[Fold]) -> Choice:
         if kinds := folds[0].fitter.kinds(is_labelled):
             attempts.append(tried := _attempt(folds, kinds, is_labelled))
             if not tried.objection:
-                refitted = everyone.fit(is_labelled, recentres=bool(tried.map.recentring))
+                refitted = _lowered(everyone.fit(is_labelled, recentres=bool(tried.map.recentring)), tried.most_lift)
                 return Choice(folds[0].with_threshold(refitted or tried.map, tried.map), tried, attempts)
     return Choice(folds[0].with_threshold(everyone.nothing), None, attempts)
 

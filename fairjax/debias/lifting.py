@@ -29,11 +29,12 @@ _OWN_SHARE = 0.3
 _CROWDED, _TYPICAL = 0.65, 0.5  # Quantiles of the need. The ramp runs between the means beyond them.
 _ALIKE = 0.3  # The least cosine of two people's coordinates.
 _FOUND_SHARE = 0.72  # People who were put together for being close overstate the gap of a real group.
-# A service may keep its old threshold. So beyond the room that recentring makes, a face is lifted at most this high, or
-# by this share of a wider gap.
+# A service may keep its old threshold. So beyond the room that recentring makes, a given group is lifted at most this
+# high, or by this share of a wider gap.
 _SAFE_HEIGHT, _SAFE_SHARE = 0.065, 0.65
 # Near 0 the square root is steep, and a small doubt about the kind pulls a person's images apart.
 _BASE = 0.2
+_SAFE_FACTOR_EACH = 0.7  # For each coordinate that stands out.
 _HEIGHTS = (0.0001, 0.9)
 
 
@@ -151,6 +152,20 @@ def _found_profile(kinds: Kinds, rows: np.ndarray, needs: np.ndarray, fmr: float
     return profile, _FOUND_SHARE * max(high - low, 0) / max(1 - low, 0.01)
 
 
+def height_for(factor: float, unit: np.ndarray, people: np.ndarray, fmr: float) -> float:
+    """Returns the height that would multiply the FMR at the model's threshold by `factor`, if all were lifted to it."""
+    old, loose = sample_threshold(unit, people, fmr), sample_threshold(unit, people, factor * fmr)
+    return (old - loose) / max(1 - loose, 0.01)
+
+
+def lowered(lift: Lift, most: float) -> Lift:
+    """Scales the lift down, if need be, so that its highest height is at `most` so far above its lowest."""
+    base, top = lift.bounds
+    share = min(most * (1 - base) / max(top - base, 1e-9), 1)
+    limits = np.array([base, base + share * (top - base)], np.float32)
+    return dataclasses.replace(lift, heights=base + share * (lift.heights - base), limits=limits)
+
+
 def fit_lift(unit: np.ndarray, people: np.ndarray, kinds: Kinds, recentring: Recentring | None, fmr: float) -> Lift:
     """Sets the heights so that every kind needs the same threshold, as far as is safe, after any recentring.
 
@@ -170,7 +185,12 @@ def fit_lift(unit: np.ndarray, people: np.ndarray, kinds: Kinds, recentring: Rec
         profile, gap = _given_profile(kinds, (needs + apart) / 2)
     else:
         profile, gap = _given_profile(kinds, needs)
-    ceiling = room + (1 - room) * max(_SAFE_HEIGHT, _SAFE_SHARE * gap)
+    if kinds.anchors is None:
+        ceiling = room + (1 - room) * max(_SAFE_HEIGHT, _SAFE_SHARE * gap)
+    else:
+        # A crowded group that was not found is lifted with the majority, and gains less room from recentring. The fewer
+        # coordinates stand out, the likelier such a group is.
+        ceiling = max(room, height_for(max(_SAFE_FACTOR_EACH * len(kinds.anchors), 2), unit, people, fmr))
     rise = min(gap, ceiling)
     base = min(_BASE, room, max(ceiling - rise, 0) / max(1 - rise, 0.01))
     heights = (base + (1 - base) * rise * profile).astype(np.float32)

@@ -38,7 +38,7 @@ def test_it_lifts_groups_that_differ_only_in_covariance(labelled):
     mapped = fitted.apply(unseen["embeddings"])
     assert "lift" in fitted.design and mapped.shape == unseen["embeddings"].shape
     before, after = cosines(unseen["embeddings"]), cosines(mapped)
-    assert 1 / 1.5 < rates(after, unseen)[0] < 0.6 * rates(before, unseen)[0]
+    assert 1 / 1.5 < rates(after, unseen)[0] < (0.6 if labelled > 0.5 else 0.7) * rates(before, unseen)[0]
     impostor = unseen["identity"][:, None] < unseen["identity"]
     old_threshold = np.quantile(before[impostor], 0.99)
     within = [impostor & np.outer(unseen["group"] == name, unseen["group"] == name) for name in ("rare", "usual")]
@@ -68,10 +68,27 @@ def test_a_fair_model_is_left_alone(seed, labelled, caplog):
     np.testing.assert_array_equal(fitted.apply(arrays["embeddings"]), directions(arrays["embeddings"]))
 
 
-@pytest.mark.parametrize("shares", [(0.5, 0.5), (0.2, 0.8)])
-def test_distinct_groups_that_are_served_alike_are_left_alone(shares):
-    arrays = blocks(shares, [2] * len(shares))
-    assert fit_map(arrays["embeddings"], arrays["identity"], fmr=0.01).design == "none"
+@pytest.mark.parametrize(
+    "shares", [(0.5, 0.5), (0.2, 0.8), (0.6, 0.3, 0.1), (0.5, 0.25, 0.15, 0.1), (0.4, 0.25, 0.15, 0.12, 0.08)]
+)
+@pytest.mark.parametrize(("seed", "fmr"), [(0, 0.01), (1, 0.001), (2, 0.001)])
+def test_distinct_groups_that_are_served_alike_are_left_alone(shares, seed, fmr):
+    arrays = blocks(shares, [2] * len(shares), seed=seed)
+    assert fit_map(arrays["embeddings"], arrays["identity"], fmr=fmr).design == "none"
+
+
+def test_found_groups_with_one_mean_are_not_recentred():
+    arrays = narrowed(600)
+    assert fit_map(arrays["embeddings"], arrays["identity"], fmr=0.01).design == "lift"
+
+
+@pytest.mark.parametrize("size", [48, 192])
+def test_one_found_coordinate_at_most_doubles_the_fmr_at_the_old_threshold_whatever_the_spread(size):
+    known, unseen = narrowed(1000, size=size), narrowed(600, size=size, seed=1)
+    mapped = fit_map(known["embeddings"], known["identity"], fmr=0.01).apply(unseen["embeddings"])
+    impostor = unseen["identity"][:, None] < unseen["identity"]
+    old_threshold = np.quantile(cosines(unseen["embeddings"])[impostor], 0.99)
+    assert 0.012 < np.mean(cosines(mapped)[impostor] > old_threshold) < 0.02
 
 
 @pytest.mark.parametrize(
@@ -121,6 +138,25 @@ def test_a_stored_map_means_what_its_format_says(fitted, tmp_path):
     wanted = np.sqrt(1 - height) * flat / np.linalg.norm(flat) + np.sqrt(height) * stored["lift/axis"]
     assert stored["format"] == 4 and stored["design"] == "recentre+lift"
     np.testing.assert_allclose(DebiasMap.load(tmp_path).apply([row])[0], wanted, atol=1e-5)
+
+
+def test_a_map_of_format_3_means_what_that_format_said(fitted, tmp_path):
+    fitted.save(tmp_path)
+    stored = {name: value for name, value in np.load(tmp_path / "map.npz").items() if "anchor" not in name}
+    rng, unit = np.random.default_rng(0), directions(UNSEEN["embeddings"])
+    shapes = {"groups/forms": (2, 32, 32), "groups/slopes": (32, 2), "groups/biases": (2,), "lift/spread": (32, 32)}
+    stored |= {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    stored["lift/spread"] /= 100
+    stored |= {"format": 3, "lift/heights": np.float32([0.1, 0.4]), "lift/limits": np.float32([0.1, 0.3])}
+    np.savez(tmp_path / "map.npz", **stored)
+    moved, axis = fitted.recentring.apply(unit), stored["lift/axis"]
+    query = normalized((unit - stored["groups/centre"]) @ stored["groups/whitening"])
+    squares = np.einsum("ni,kij,nj->nk", query, stored["groups/forms"], query)
+    weights = np.exp(squares + query @ stored["groups/slopes"] + stored["groups/biases"])
+    heights = weights @ [0.1, 0.4] / weights.sum(axis=1) - np.linalg.norm(moved @ stored["lift/spread"], axis=1)
+    heights = np.clip(heights, 0.1, 0.3)[:, None]
+    wanted = np.sqrt(1 - heights) * normalized(moved - np.outer(moved @ axis, axis)) + np.sqrt(heights) * axis
+    np.testing.assert_allclose(DebiasMap.load(tmp_path).apply(unit), wanted, atol=1e-5)
 
 
 def test_no_stored_row_is_one_persons_embedding(fitted, tmp_path):
