@@ -28,7 +28,7 @@ _MOST_ROWS_EACH = 10
 _MAX_RANK, _STORED_RANK = 512, 256
 _VARIANCE_FLOOR = 0.02  # Of the mean variance. Whitening amplifies no direction much past this.
 _CAP = 4.0  # In standard deviations, so that twins and mislabelled people make no group.
-_COORDINATES = 8
+COORDINATES = 8
 _CLUSTERED, _USEFUL = 1.3, 1.1  # Multiples of the chance eigenvalue: for the first coordinate, and for the others.
 _SKEWED, _SKEW_ERRORS = 0.3, 3.5  # A skewness must pass the first, and so many standard errors.
 _LEAST_DISCRIMINANT_SIZE = 32  # In fewer dimensions, the curve of the unit sphere alone makes a skew.
@@ -55,7 +55,7 @@ def _leading(points: np.ndarray, rng: np.random.Generator, count: int) -> tuple[
 
 def _by_covariance(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Returns the spectral coordinates of unit rows that stand out from those of as many Gaussian points."""
-    values, vectors = _leading(points, rng, _COORDINATES)
+    values, vectors = _leading(points, rng, COORDINATES)
     gaussian = rng.standard_normal(points.shape, np.float32)
     gaussian *= points.std(axis=0) / gaussian.std(axis=0)
     chance = _leading(normalized(gaussian), rng, 1)[0][0]
@@ -83,7 +83,7 @@ def _discriminant(centred: np.ndarray, people: np.ndarray) -> np.ndarray:
     # The ridge counts as one more image for each dimension, and keeps the estimate invertible when images are few.
     size = centred.shape[1]
     within = residuals.T @ residuals + max(size * np.mean(np.square(residuals)), 1e-9) * np.eye(size)
-    return means @ linalg.eigh(means.T @ means, within)[1][:, -_COORDINATES:]
+    return means @ linalg.eigh(means.T @ means, within)[1][:, -COORDINATES:]
 
 
 def _clusters(coordinates: np.ndarray, rng: np.random.Generator, *, by_direction: bool) -> np.ndarray:
@@ -151,7 +151,7 @@ class Sample:
         # Whitening nearly as many directions as there are people would make them all orthogonal.
         rank = max(min(int(np.sum(variances > _VARIANCE_FLOOR / 4)), len(chosen) // 3, _MAX_RANK), 1)
         self._whitening = (axes / np.sqrt(variances + _VARIANCE_FLOOR))[:, -rank:].astype(np.float32)
-        self._principal = means_by(self.people, centred) @ axes[:, variances >= 1][:, -_COORDINATES:]
+        self._principal = means_by(self.people, centred) @ axes[:, variances >= 1][:, -COORDINATES:]
         self._centred = centred
         self._queries = normalized(centred @ self._whitening)
         self._points = normalized(means_by(self.people, self._queries))

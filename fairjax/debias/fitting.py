@@ -28,7 +28,9 @@ _LEAST_LABELLED = 5
 _MOST_FOLDS = 3
 # Found groups take in strangers, and understate a real gap. A lift of up to twice their gap leaves them no less even.
 _OVERSHOOT = 2.0
-_LEAST_GAP = 2.0  # In FMR. Two groups that are served alike show up to this if they are taken for one.
+# In FMR. Groups that are served alike show a gap if they are taken for one: twofold for two of them. Where only some
+# coordinates stand out, more groups are merged.
+_LEAST_GAP, _LEAST_COARSE_GAP = 2.0, 2.5
 # Margin-trained models measure up to 0.3 and 0.8, and FaceNet and dlib's over 1.3. Found groups are the narrower.
 _SEPARATED_GIVEN, _SEPARATED_FOUND = 0.6, 1.0
 
@@ -225,11 +227,14 @@ def _attempt(folds: list[Fold], kinds: Kinds, is_labelled: bool) -> Attempt:
     separation = mean_separation(everyone.unit[kinds.rows[one_each]], kinds.groups[kinds.kinds[one_each]])
     recentres = separation > (_SEPARATED_GIVEN if is_labelled else _SEPARATED_FOUND)
     maps = [fold.fitter.fit(is_labelled, recentres=recentres) for fold in folds]
-    most, is_uneven = 1.0, True
+    most, is_uneven, is_widened = 1.0, True, False
     if not is_labelled:
         gap = _shown_gap(folds, maps)
         own_gap = _shown_gap(folds, [fold.fitter.fit(False, recentres=False) for fold in folds]) if recentres else gap
-        is_uneven = own_gap > height_for(_LEAST_GAP, everyone.unit, everyone.people, everyone.fmr)
+        is_coarse = len(kinds.model.forms) < discovery.COORDINATES
+        least = _LEAST_COARSE_GAP if is_coarse else _LEAST_GAP
+        is_uneven = own_gap > height_for(least, everyone.unit, everyone.people, everyone.fmr)
+        is_widened = is_coarse and gap > own_gap
         most = _OVERSHOOT * gap
         maps = [_lowered(tried, most) for tried in maps]
     groups = [fold.groups(is_labelled) for fold in folds]
@@ -239,7 +244,9 @@ def _attempt(folds: list[Fold], kinds: Kinds, is_labelled: bool) -> Attempt:
     if is_labelled and not comparison.is_more_even:
         objection = "no more even beyond noise"
     elif not is_uneven:
-        objection = "no twofold gap beyond noise"
+        objection = "no wide gap beyond noise"
+    elif is_widened:
+        objection = "recentring widens the gap"
     # Found groups are finer than real ones, and hide most of the gain. So of them, it is enough that they do not lose.
     elif comparison.is_less_even:
         objection = "less even beyond noise"

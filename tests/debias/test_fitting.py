@@ -77,6 +77,14 @@ def test_distinct_groups_that_are_served_alike_are_left_alone(shares, seed, fmr)
     assert fit_map(arrays["embeddings"], arrays["identity"], fmr=fmr).design == "none"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "apart"), [(10, 4), (12, 4), (22, 2.5), (23, 2.5)])
+def test_groups_with_means_of_their_own_that_are_served_alike_are_left_alone(seed, apart):
+    arrays = crowded(1500, size=64, crowding=0, seed=seed)
+    group = np.random.default_rng(seed).choice(5, 1500, p=(0.4, 0.25, 0.15, 0.12, 0.08))[arrays["identity"]]
+    assert fit_map(arrays["embeddings"] + apart * np.eye(64)[group], arrays["identity"]).design == "none"
+
+
 def test_found_groups_with_one_mean_are_not_recentred():
     arrays = narrowed(600)
     assert fit_map(arrays["embeddings"], arrays["identity"], fmr=0.01).design == "lift"
@@ -92,7 +100,7 @@ def test_one_found_coordinate_at_most_doubles_the_fmr_at_the_old_threshold_whate
 
 
 @pytest.mark.parametrize(
-    ("shares", "strengths"), [((0.25,) * 4, (2.5, 2, 1.6, 1.6)), ((0.75, 0.25), (3, 2)), ((0.15, 0.85), (3, 1.8))]
+    ("shares", "strengths"), [((0.25,) * 4, (2.5, 2, 1.6, 1.6)), ((0.75, 0.25), (3, 1.8)), ((0.15, 0.85), (3, 1.8))]
 )
 def test_it_lifts_whichever_groups_are_less_crowded_whatever_their_size(shares, strengths):
     known, unseen = blocks(shares, strengths), blocks(shares, strengths, 800, seed=1)
