@@ -121,7 +121,7 @@ def test_a_part_looks_only_at_its_own_photographs(monkeypatch):
         ("2.npz 0.npz", "Only 2 parts are given. Missing: 1/3"),
         ("0.npz 1.npz 2.npz copy.npz", "Part 1/3 is repeated, in 1.npz, copy.npz"),
         ("0.npz theirs.npz", "theirs.npz is no part"),
-        ("groups.csv 0.npz", "Only the parts of `embed --shard`"),
+        ("groups.csv 0.npz", "the parts of `embed --shard`, unlike groups.csv"),
     ],
 )
 def test_anything_but_each_part_once_is_refused(files, message, capsys):
