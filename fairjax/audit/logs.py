@@ -23,9 +23,10 @@ from fairjax.audit.intervals.resampling import draw_resamples
 from fairjax.audit.over_time import counts_by_person, record_over_time
 from fairjax.audit.verification.disparities import find_gaps, record_spreads
 from fairjax.audit.verification.findings import FamilyFindings, GroupFindings
+from fairjax.audit.verification.plausibility import check_dominance
 from fairjax.audit.verification.relative import find_reference, record_relative
 from fairjax.doubts import Doubt
-from fairjax.errors import InputError, check_range, format_names
+from fairjax.errors import InputError, check_range
 from fairjax.labels.audited import LogInput, read_log
 from fairjax.labels.memory import SOURCE, Labels, keyed_table
 from fairjax.labels.request import InputRequest
@@ -38,7 +39,6 @@ _LOTS = 4096
 _FINGERPRINT = f"users in {_LOTS} lots"
 _ANONYMOUS_USERS = 2**18
 _CURVE_POINTS = 100
-_DOMINANT_SHARE = 0.2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -231,14 +231,7 @@ def _check_users(attempts: _Attempts, groups: Sequence[GroupFindings], *, indepe
                 "or give --independent-pairs if no two attempts share one."
             )
         yield Doubt(text, stops_pass=not (attempts.names or independent))
-    busy = [
-        (attempts.names[group.busiest[0]], f"{group.busiest[1]:.0%} of {group.label or 'all'}")
-        for group in groups
-        if group.busiest[0] < len(attempts.names) and group.busiest[1] > max(_DOMINANT_SHARE, 3 / max(group.people, 1))
-    ]
-    if busy:
-        text = f"One user makes many of the attempts: {format_names(share for _, share in busy)}. See --max-images."
-        yield Doubt(text, stops_pass=False, private=format_names(f"{name} has {share}" for name, share in busy))
+    yield from check_dominance(groups, attempts.names, "One user makes many of the attempts: {}. See --max-images.")
 
 
 def _check_moves(attempts: _Attempts, families: Sequence[GroupFamily]) -> Iterator[Doubt]:

@@ -1,6 +1,6 @@
 """Checks measured rates for signs that the input was misread, or that it says too little."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,21 +13,24 @@ from fairjax.metrics.verification import ErrorCurve
 _VERIFICATION = Task("fmr", "fnmr", "impostor pairs")
 _NEAR_THE_CUT = 10
 _DOMINANT_SHARE = 0.2
+_ONE_DOMINATES = (
+    "One person dominates the genuine pairs, and so the FNMR: {}. Use fewer images of each person, with --max-images."
+)
 
 
-def _check_dominance(groups: list[GroupFindings], names: list[str]) -> Iterator[Doubt]:
-    """The intervals count such a group as fewer people, so this need not stop a pass."""
+def check_dominance(groups: Sequence[GroupFindings], names: list[str], text: str) -> Iterator[Doubt]:
+    """Doubts the groups in which one person has many of the trials. `text` has {} where their shares go.
+
+    The intervals count such a group as fewer people, so this need not stop a pass.
+    """
     cases = [
         (names[group.busiest[0]], f"{group.busiest[1]:.0%} of {group.label or 'all'}")
         for group in groups
         if group.busiest[0] < len(names) and group.busiest[1] > max(_DOMINANT_SHARE, 3 / max(group.people, 1))
     ]
     if cases:
-        text = (
-            f"One person dominates the genuine pairs, and so the FNMR: {format_names([share for _, share in cases])}. "
-            "Use fewer images of each person, with --max-images."
-        )
-        yield Doubt(text, stops_pass=False, private=format_names([f"{name} has {share}" for name, share in cases]))
+        private = format_names([f"{name} has {share}" for name, share in cases])
+        yield Doubt(text.format(format_names([share for _, share in cases])), stops_pass=False, private=private)
 
 
 def _is_cut_by_labels(curve: ErrorCurve) -> bool:
@@ -81,4 +84,4 @@ def check_findings(
         yield Doubt(text, stops_pass=False, at_threshold=True)
     usable = USABLE_IF_GIVEN if is_given else USABLE
     yield from check_operating_point(_VERIFICATION, rates, threshold, findings.target_fmr, usable)
-    yield from _check_dominance(groups, names)
+    yield from check_dominance(groups, names, _ONE_DOMINATES)
